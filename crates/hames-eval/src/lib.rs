@@ -1,0 +1,1 @@
+//! Test, record and check agents and adapters.

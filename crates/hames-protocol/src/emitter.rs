@@ -1,0 +1,283 @@
+use std::collections::{BTreeMap, HashSet, VecDeque};
+
+use serde::de::IgnoredAny;
+
+use crate::{Error, ErrorKind, Event, Sealed, Stop, StopReason, ToolCall, ToolResult, Usage};
+
+/// The only way to put an [`Event`] in a stream. Whatever is called, in whatever order, the result is well formed.
+///
+/// What cannot be made well formed, such as a delta for a part that has ended, fails the reply with a protocol error.
+/// Everything after the stop is ignored.
+#[derive(Debug, Default)]
+pub struct Emitter {
+    queue: VecDeque<Event>,
+    attempt: Attempt,
+    /// The usage of the attempts before this one.
+    billed: Usage,
+    stopped: bool,
+}
+
+#[derive(Debug, Default)]
+struct Attempt {
+    parts: usize,
+    open: BTreeMap<usize, Open>,
+    /// The part that [`Emitter::text`] or [`Emitter::thinking`] is writing to.
+    running: Option<usize>,
+    /// Calls that ended on broken JSON. Only the stop reason tells a malformed call from a cut one.
+    doubtful: Vec<(usize, ToolCall)>,
+    ids: HashSet<String>,
+    unanswered: HashSet<String>,
+    usage: Option<Usage>,
+}
+
+#[derive(Debug)]
+enum Open {
+    Text,
+    Thinking,
+    Call { id: String, name: String, arguments: String },
+}
+
+impl Emitter {
+    /// Appends text, starting a part unless the last thing written was text too.
+    pub fn text(&mut self, text: impl Into<String>) {
+        self.run(Open::Text, text.into());
+    }
+
+    /// Appends reasoning, starting a part unless the last thing written was reasoning too.
+    pub fn thinking(&mut self, text: impl Into<String>) {
+        self.run(Open::Thinking, text.into());
+    }
+
+    /// Emits a whole call.
+    pub fn call(&mut self, call: ToolCall) {
+        let index = self.start_call(call.id, call.name);
+        self.delta(index, &*call.arguments);
+        self.end(index, call.sealed);
+    }
+
+    /// Starts a text part and returns its index.
+    pub fn start_text(&mut self) -> usize {
+        self.start(Open::Text)
+    }
+
+    /// Starts a reasoning part and returns its index.
+    pub fn start_thinking(&mut self) -> usize {
+        self.start(Open::Thinking)
+    }
+
+    /// Starts a call and returns its index. An id that is empty or already used in this reply is replaced.
+    pub fn start_call(&mut self, id: impl Into<String>, name: impl Into<String>) -> usize {
+        let mut id = id.into();
+        let mut number = self.attempt.parts;
+        while id.is_empty() || !self.attempt.ids.insert(id.clone()) {
+            id = format!("call_{number}");
+            number += 1;
+        }
+        self.start(Open::Call { id, name: name.into(), arguments: String::new() })
+    }
+
+    /// Appends text, reasoning or arguments to an open part.
+    pub fn delta(&mut self, index: usize, text: impl Into<String>) {
+        let text = text.into();
+        if text.is_empty() {
+            return;
+        }
+        let event = match self.attempt.open.get_mut(&index) {
+            Some(Open::Text) => Event::TextDelta { index, text },
+            Some(Open::Thinking) => Event::ThinkingDelta { index, text },
+            Some(Open::Call { arguments, .. }) => {
+                arguments.push_str(&text);
+                Event::ToolCallDelta { index, arguments: text }
+            }
+            None => {
+                return self
+                    .fail(Error::new(ErrorKind::Protocol, format!("part {index} is not open")));
+            }
+        };
+        self.push(event);
+    }
+
+    /// Ends a part, if it is open. A call whose arguments are not whole JSON ends only if the reply finishes.
+    pub fn end(&mut self, index: usize, sealed: Option<Sealed>) {
+        match self.attempt.open.remove(&index) {
+            Some(Open::Text) => self.push(Event::TextEnd { index, sealed }),
+            Some(Open::Thinking) => self.push(Event::ThinkingEnd { index, sealed }),
+            Some(Open::Call { id, name, arguments }) => {
+                let call = ToolCall { id, name, arguments: arguments.into(), sealed };
+                if serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok() {
+                    self.end_call(index, call);
+                } else {
+                    self.attempt.doubtful.push((index, call));
+                }
+            }
+            None => {}
+        }
+    }
+
+    /// Emits a part that only the provider understands.
+    pub fn sealed(&mut self, sealed: Sealed) {
+        let index = self.next_index();
+        self.push(Event::Sealed { index, sealed });
+    }
+
+    /// Answers a complete call of this reply, which the client then does not run.
+    pub fn tool_result(&mut self, result: ToolResult) {
+        if self.attempt.unanswered.remove(&result.call_id) {
+            self.push(Event::ToolResult(Box::new(result)));
+        } else {
+            self.fail(Error::new(
+                ErrorKind::Protocol,
+                format!("no call `{}` awaits a result", result.call_id),
+            ));
+        }
+    }
+
+    /// Reports the attempt's running totals, which replace any reported before.
+    pub fn usage(&mut self, usage: Usage) {
+        if self.attempt.usage.replace(usage) != Some(usage) {
+            self.push(Event::Usage(usage));
+        }
+    }
+
+    /// Abandons the attempt and begins another. Its usage is still billed.
+    pub fn restart(&mut self, error: Error) {
+        self.billed += Usage { unknown: true, ..self.attempt.usage.unwrap_or_default() };
+        self.attempt = Attempt::default();
+        self.push(Event::Restart { error: Box::new(error) });
+    }
+
+    /// Ends the reply. `EndTurn` and `ToolUse` are interchangeable here: the calls decide which it is.
+    pub fn stop(&mut self, reason: StopReason) {
+        let error = (reason == StopReason::Error)
+            .then(|| Error::new(ErrorKind::Server, "the reply failed"));
+        self.finish(reason, error);
+    }
+
+    /// Ends the reply with an error.
+    pub fn fail(&mut self, error: Error) {
+        self.finish(StopReason::Error, Some(error));
+    }
+
+    /// Re-emits an event of another stream, for an adapter that wraps an adapter. Indexes must not have gaps.
+    pub fn forward(&mut self, event: Event) {
+        match event {
+            Event::TextStart { .. } => _ = self.start_text(),
+            Event::ThinkingStart { .. } => _ = self.start_thinking(),
+            Event::ToolCallStart { id, name, .. } => _ = self.start_call(id, name),
+            Event::TextDelta { index, text }
+            | Event::ThinkingDelta { index, text }
+            | Event::ToolCallDelta { index, arguments: text } => self.delta(index, text),
+            Event::TextEnd { index, sealed } | Event::ThinkingEnd { index, sealed } => {
+                self.end(index, sealed)
+            }
+            Event::ToolCallEnd { index, call } => {
+                if let Some(Open::Call { id, .. }) = self.attempt.open.get_mut(&index) {
+                    let id = std::mem::take(id);
+                    self.attempt.open.remove(&index);
+                    self.end_call(index, ToolCall { id, ..*call });
+                }
+            }
+            Event::Sealed { sealed, .. } => self.sealed(sealed),
+            Event::ToolResult(result) => self.tool_result(*result),
+            Event::Usage(usage) => self.usage(usage),
+            Event::Restart { error } => self.restart(*error),
+            Event::Stop(stop) => self.finish(stop.reason, stop.error),
+        }
+    }
+
+    /// Whether the reply has ended.
+    pub fn is_stopped(&self) -> bool {
+        self.stopped
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<Event> {
+        self.queue.pop_front()
+    }
+
+    fn push(&mut self, event: Event) {
+        if !self.stopped {
+            self.queue.push_back(event);
+        }
+    }
+
+    fn run(&mut self, kind: Open, text: String) {
+        if text.is_empty() {
+            return;
+        }
+        let same_kind = |open: &Open| std::mem::discriminant(open) == std::mem::discriminant(&kind);
+        let index = match self.attempt.running {
+            Some(index) if self.attempt.open.get(&index).is_some_and(same_kind) => index,
+            _ => self.start(kind),
+        };
+        self.attempt.running = Some(index);
+        self.delta(index, text);
+    }
+
+    fn next_index(&mut self) -> usize {
+        if let Some(index) = self.attempt.running.take() {
+            self.end(index, None);
+        }
+        self.attempt.parts += 1;
+        self.attempt.parts - 1
+    }
+
+    fn start(&mut self, open: Open) -> usize {
+        let index = self.next_index();
+        self.push(match &open {
+            Open::Text => Event::TextStart { index },
+            Open::Thinking => Event::ThinkingStart { index },
+            Open::Call { id, name, .. } => {
+                Event::ToolCallStart { index, id: id.clone(), name: name.clone() }
+            }
+        });
+        self.attempt.open.insert(index, open);
+        index
+    }
+
+    fn end_call(&mut self, index: usize, mut call: ToolCall) {
+        if matches!(call.arguments.trim(), "" | "null") {
+            call.arguments = "{}".into();
+        }
+        self.attempt.unanswered.insert(call.id.clone());
+        self.push(Event::ToolCallEnd { index, call: Box::new(call) });
+    }
+
+    fn finish(&mut self, mut reason: StopReason, error: Option<Error>) {
+        if self.stopped {
+            return;
+        }
+        let whole = matches!(reason, StopReason::EndTurn | StopReason::ToolUse);
+        let broken = matches!(reason, StopReason::Aborted | StopReason::Error);
+        if broken {
+            self.attempt.open.retain(|_, open| !matches!(open, Open::Call { .. }));
+        }
+        while let Some((&index, _)) = self.attempt.open.first_key_value() {
+            self.end(index, None);
+        }
+        if whole {
+            for (index, call) in std::mem::take(&mut self.attempt.doubtful) {
+                self.end_call(index, call);
+            }
+            reason = if self.attempt.unanswered.is_empty() {
+                StopReason::EndTurn
+            } else {
+                StopReason::ToolUse
+            };
+        }
+
+        let mut last = self.attempt.usage.unwrap_or(Usage::UNKNOWN);
+        last.unknown |= broken;
+        if self.queue.back() != Some(&Event::Usage(last)) {
+            self.push(Event::Usage(last));
+        }
+        let prompt_tokens = Some(last.input_tokens).filter(|&tokens| tokens > 0);
+        let error = error.filter(|_| reason == StopReason::Error);
+        self.push(Event::Stop(Box::new(Stop {
+            reason,
+            usage: self.billed + last,
+            prompt_tokens,
+            error,
+        })));
+        self.stopped = true;
+    }
+}

@@ -1,0 +1,99 @@
+use std::{fmt, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+/// Why a reply failed, sorted by what the caller can do about it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorKind {
+    /// The key is missing, wrong or not allowed to do this.
+    Auth,
+    /// Too many requests for now; waiting helps.
+    RateLimit,
+    /// Credit or a spending limit is used up; waiting does not help.
+    Quota,
+    /// The provider is short of capacity.
+    Overloaded,
+    /// The request holds more tokens or bytes than the model takes; a shorter history helps.
+    ContextOverflow,
+    /// The request cannot be honoured as it stands.
+    InvalidRequest,
+    /// No such model or endpoint.
+    NotFound,
+    /// The provider failed.
+    Server,
+    /// The connection failed, went silent or closed early.
+    Transport,
+    /// The reply could not be understood, or passed a size limit.
+    Protocol,
+}
+
+impl ErrorKind {
+    /// The name that this kind is serialised under.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Auth => "auth",
+            Self::RateLimit => "rate_limit",
+            Self::Quota => "quota",
+            Self::Overloaded => "overloaded",
+            Self::ContextOverflow => "context_overflow",
+            Self::InvalidRequest => "invalid_request",
+            Self::NotFound => "not_found",
+            Self::Server => "server",
+            Self::Transport => "transport",
+            Self::Protocol => "protocol",
+        }
+    }
+}
+
+/// A failed reply. It never holds a credential.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Error {
+    /// What sort of failure it was.
+    pub kind: ErrorKind,
+    /// The provider's own words, where it gave any.
+    pub message: String,
+    /// Whether sending the same request again may succeed.
+    pub retryable: bool,
+    /// The HTTP status.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
+    /// The provider's id for the request, to quote to its support.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<String>,
+    /// How long the provider asked us to wait.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after: Option<Duration>,
+}
+
+impl Error {
+    /// An error that is retryable if its kind usually is.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        use ErrorKind::{Overloaded, RateLimit, Server, Transport};
+        let retryable = matches!(kind, RateLimit | Overloaded | Server | Transport);
+        Self {
+            kind,
+            message: message.into(),
+            retryable,
+            status: None,
+            request_id: None,
+            retry_after: None,
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.kind.as_str(), self.message)?;
+        if let Some(status) = self.status {
+            write!(f, " (HTTP {status})")?;
+        }
+        if let Some(id) = &self.request_id {
+            write!(f, " (request {id})")?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,86 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Sealed, ToolCall, ToolResult, Usage};
+
+/// One step of a model's reply, the same for every provider.
+///
+/// A reply is a list of parts. `index` is a part's place in that list; parts start in index order, from 0, and may
+/// overlap. Deltas are never empty and come between their part's start and end. Text and thinking always end
+/// before the `Stop`; a call that was cut off never ends. The last two events are `Usage` and `Stop`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[allow(missing_docs, reason = "the fields are described with their variants")]
+pub enum Event {
+    /// Text begins.
+    TextStart { index: usize },
+    /// More text.
+    TextDelta { index: usize, text: String },
+    /// The text is whole.
+    TextEnd {
+        index: usize,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        sealed: Option<Sealed>,
+    },
+    /// Reasoning begins.
+    ThinkingStart { index: usize },
+    /// More reasoning.
+    ThinkingDelta { index: usize, text: String },
+    /// The reasoning is whole.
+    ThinkingEnd {
+        index: usize,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        sealed: Option<Sealed>,
+    },
+    /// A call begins.
+    ToolCallStart { index: usize, id: String, name: String },
+    /// More of a call's arguments.
+    ToolCallDelta { index: usize, arguments: String },
+    /// The call is whole.
+    ToolCallEnd { index: usize, call: Box<ToolCall> },
+    /// A whole part that only the provider understands.
+    Sealed { index: usize, sealed: Sealed },
+    /// The adapter ran one of this reply's calls itself, so the client must not.
+    ToolResult(Box<ToolResult>),
+    /// The running totals of the current attempt. They replace the earlier ones; never add them up.
+    Usage(Usage),
+    /// The attempt failed with `error` and another begins: discard every part so far. Indexes start again from 0.
+    Restart { error: Box<Error> },
+    /// The reply is over.
+    Stop(Box<Stop>),
+}
+
+/// How a reply ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stop {
+    /// Why it ended.
+    pub reason: StopReason,
+    /// What is billed: the totals of every attempt, failed ones included.
+    pub usage: Usage,
+    /// The size of the prompt in the last attempt, if the provider reported it.
+    pub prompt_tokens: Option<u64>,
+    /// Present exactly when `reason` is [`StopReason::Error`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+}
+
+/// Why a reply ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    /// The model finished, and no call awaits a result.
+    EndTurn,
+    /// The model finished, and at least one complete call awaits a result.
+    ToolUse,
+    /// The output limit cut the reply off.
+    MaxTokens,
+    /// The model wrote one of the request's stop sequences.
+    StopSequence,
+    /// The model or a filter declined.
+    Refusal,
+    /// The provider paused a long turn: send the history again with this reply appended.
+    Pause,
+    /// The request was cancelled.
+    Aborted,
+    /// The request failed.
+    Error,
+}

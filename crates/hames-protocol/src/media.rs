@@ -1,0 +1,64 @@
+use std::{fmt, sync::Arc};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Serialize};
+
+/// An image or a file. Clones share the data.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Media {
+    media_type: String,
+    // Base64, because every provider and the journal want it so.
+    data: Arc<str>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+}
+
+impl Media {
+    /// Wraps the bytes of a file of the given type, such as `image/png` or `application/pdf`.
+    pub fn new(media_type: impl Into<String>, bytes: impl AsRef<[u8]>) -> Self {
+        Self::from_base64(media_type, BASE64_STANDARD.encode(bytes))
+    }
+
+    /// Wraps data that is already in standard base64.
+    pub fn from_base64(media_type: impl Into<String>, data: impl Into<Arc<str>>) -> Self {
+        Self { media_type: media_type.into(), data: data.into(), name: None }
+    }
+
+    /// Gives it a file name, which some providers show to the model.
+    #[must_use]
+    pub fn named(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Its MIME type.
+    pub fn media_type(&self) -> &str {
+        &self.media_type
+    }
+
+    /// Its file name.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// Whether its type is `image/*`.
+    pub fn is_image(&self) -> bool {
+        self.media_type.starts_with("image/")
+    }
+
+    /// The data in standard base64.
+    pub fn base64(&self) -> &str {
+        &self.data
+    }
+
+    /// The decoded bytes, or `None` if [`Media::from_base64`] was given something else.
+    pub fn bytes(&self) -> Option<Vec<u8>> {
+        BASE64_STANDARD.decode(&*self.data).ok()
+    }
+}
+
+impl fmt::Debug for Media {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Media({}, {} bytes of base64)", self.media_type, self.data.len())
+    }
+}

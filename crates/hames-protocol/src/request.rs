@@ -1,0 +1,150 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use crate::Message;
+
+/// Everything that one model call needs. Clones share the history.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// The system prompt; empty for none.
+    pub system: Arc<str>,
+    /// The conversation. Adapters mend whatever the target would refuse.
+    pub messages: Vec<Message>,
+    /// The tools on offer.
+    pub tools: Arc<[ToolSpec]>,
+    /// How to generate.
+    pub settings: Settings,
+    /// Requests with the same key are kept on the same prompt cache, where the provider takes such a hint.
+    pub cache_key: Option<Arc<str>>,
+    /// Cancelling it ends the reply promptly, with [`StopReason::Aborted`](crate::StopReason::Aborted).
+    pub cancel: CancellationToken,
+}
+
+impl Request {
+    /// A request for the next reply in a conversation, with default settings.
+    pub fn new(messages: impl IntoIterator<Item = impl Into<Message>>) -> Self {
+        Self { messages: messages.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+}
+
+/// How to generate. What is left unset is not sent; what the target cannot honour is an error.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// The longest reply, reasoning included.
+    pub max_output_tokens: Option<u64>,
+    /// Sampling temperature.
+    pub temperature: Option<f64>,
+    /// Nucleus sampling.
+    pub top_p: Option<f64>,
+    /// Text that ends the reply.
+    pub stop_sequences: Vec<String>,
+    /// How hard to think.
+    pub reasoning: Option<Effort>,
+    /// Whether the model may, must or must not call a tool.
+    pub tool_choice: ToolChoice,
+    /// A JSON Schema that the reply's text must fit.
+    pub output_schema: Option<OutputSchema>,
+    /// Whether to ask for prompt caching where it must be asked for. On by default.
+    pub prompt_caching: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            max_output_tokens: None,
+            temperature: None,
+            top_p: None,
+            stop_sequences: Vec::new(),
+            reasoning: None,
+            tool_choice: ToolChoice::Auto,
+            output_schema: None,
+            prompt_caching: true,
+        }
+    }
+}
+
+/// How hard a model thinks before it answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Effort {
+    /// No reasoning.
+    None,
+    /// A little.
+    Low,
+    /// A fair amount.
+    Medium,
+    /// A lot.
+    High,
+    /// More than `High`.
+    XHigh,
+    /// The most that the model offers.
+    Max,
+}
+
+/// Whether the model may, must or must not call a tool.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToolChoice {
+    /// The model decides.
+    #[default]
+    Auto,
+    /// No calls.
+    None,
+    /// At least one call.
+    Required,
+    /// A call to this tool.
+    Tool(String),
+}
+
+/// A named JSON Schema for a reply's text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OutputSchema {
+    /// A label, which some providers show to the model.
+    pub name: String,
+    /// The schema. Adapters rewrite it to what the target accepts.
+    pub schema: Arc<Value>,
+}
+
+/// A tool as the model sees it. Clones share it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolSpec(Arc<Spec>);
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Spec {
+    name: String,
+    description: String,
+    schema: Value,
+}
+
+impl ToolSpec {
+    /// `schema` is a JSON Schema for the arguments. Adapters rewrite it to what the target accepts.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, schema: Value) -> Self {
+        Self(Arc::new(Spec { name: name.into(), description: description.into(), schema }))
+    }
+
+    /// Whether every provider takes `name`: a letter or `_`, then up to 63 letters, digits, `_` or `-`.
+    pub fn is_valid_name(name: &str) -> bool {
+        name.len() <= 64
+            && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+            && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_' || b == b'-')
+    }
+
+    /// What the model calls it by.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// What it does and when to use it.
+    pub fn description(&self) -> &str {
+        &self.0.description
+    }
+
+    /// The JSON Schema of its arguments.
+    pub fn schema(&self) -> &Value {
+        &self.0.schema
+    }
+}

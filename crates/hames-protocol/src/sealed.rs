@@ -1,0 +1,61 @@
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+/// The dialect, endpoint and model that made a [`Sealed`]. It is stored, so it must hold no credential.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Origin(Arc<str>);
+
+impl Origin {
+    /// Two origins are the same if their names are.
+    pub fn new(name: impl Into<Arc<str>>) -> Self {
+        Self(name.into())
+    }
+}
+
+/// What a provider needs back verbatim: a signature, encrypted reasoning, an item id, a server-side block.
+///
+/// Only its origin can open it, so it never reaches another provider.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sealed(Arc<Inner>);
+
+#[derive(PartialEq, Eq, Serialize, Deserialize)]
+struct Inner {
+    origin: Origin,
+    data: String,
+    bound: bool,
+}
+
+impl Sealed {
+    /// Data that stays valid when earlier history is edited.
+    pub fn new(origin: &Origin, data: impl Into<String>) -> Self {
+        Self(Arc::new(Inner { origin: origin.clone(), data: data.into(), bound: false }))
+    }
+
+    /// Data that the provider ties to everything sent before it, so that an edit voids it.
+    pub fn bound(origin: &Origin, data: impl Into<String>) -> Self {
+        Self(Arc::new(Inner { origin: origin.clone(), data: data.into(), bound: true }))
+    }
+
+    /// The data, if `origin` made it.
+    pub fn open(&self, origin: &Origin) -> Option<&str> {
+        (self.0.origin == *origin).then_some(&self.0.data)
+    }
+
+    /// Whether an edit to earlier history voids it.
+    pub fn is_bound(&self) -> bool {
+        self.0.bound
+    }
+
+    /// The size of the data in bytes.
+    pub fn size(&self) -> usize {
+        self.0.data.len()
+    }
+}
+
+impl fmt::Debug for Sealed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Sealed({} bytes)", self.size())
+    }
+}

@@ -1,0 +1,102 @@
+use std::{
+    fmt,
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use futures_util::{FutureExt, Stream, StreamExt, future::BoxFuture, stream};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Emitter, Error, ErrorKind, Event, Reply, ReplyBuilder, StopReason};
+
+type Pull = Box<dyn FnMut(&mut Context<'_>, &mut Emitter) -> Poll<()> + Send>;
+
+/// One reply, as it is written. It ends with exactly one [`Stop`](crate::Stop), whatever happens.
+///
+/// Await it for the whole [`Reply`]. Dropping it ends the request.
+#[must_use = "a stream does nothing until it is polled"]
+pub struct EventStream {
+    out: Emitter,
+    /// Feeds one input to the emitter. Dropped at the stop, which frees the connection.
+    pull: Option<Pull>,
+}
+
+impl EventStream {
+    /// Turns `inputs` into events. `decode` is called with each input, once the events of the last have been taken.
+    ///
+    /// The reply is aborted when `cancel` fires, and fails if the inputs end before `decode` has stopped it.
+    pub fn new<T>(
+        cancel: &CancellationToken,
+        inputs: impl Stream<Item = T> + Send + 'static,
+        mut decode: impl FnMut(T, &mut Emitter) + Send + 'static,
+    ) -> Self {
+        let mut inputs = Box::pin(inputs);
+        let mut cancelled = Box::pin(cancel.clone().cancelled_owned());
+        let pull = move |cx: &mut Context<'_>, out: &mut Emitter| {
+            if cancelled.poll_unpin(cx).is_ready() {
+                out.stop(StopReason::Aborted);
+                return Poll::Ready(());
+            }
+            inputs.poll_next_unpin(cx).map(|input| match input {
+                Some(input) => decode(input, out),
+                None => out.fail(Error::new(
+                    ErrorKind::Transport,
+                    "the reply ended before it was complete",
+                )),
+            })
+        };
+        Self { out: Emitter::default(), pull: Some(Box::new(pull)) }
+    }
+
+    /// A reply that fails at once.
+    pub fn failed(error: Error) -> Self {
+        Self::new(&CancellationToken::new(), stream::iter([error]), |error, out| out.fail(error))
+    }
+
+    /// The next event, or `None` after the stop.
+    pub async fn next(&mut self) -> Option<Event> {
+        StreamExt::next(self).await
+    }
+
+    /// Reads to the end. The reply holds the events that had not been taken yet.
+    pub async fn finish(mut self) -> Reply {
+        let mut reply = ReplyBuilder::default();
+        while let Some(event) = self.next().await {
+            reply.push(&event);
+        }
+        reply.finish()
+    }
+}
+
+impl Stream for EventStream {
+    type Item = Event;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
+        let Self { out, pull } = &mut *self;
+        loop {
+            if out.is_stopped() {
+                *pull = None;
+            }
+            if let Some(event) = out.pop() {
+                return Poll::Ready(Some(event));
+            }
+            let Some(pull) = pull else { return Poll::Ready(None) };
+            std::task::ready!(pull(cx, out));
+        }
+    }
+}
+
+impl IntoFuture for EventStream {
+    type Output = Reply;
+    type IntoFuture = BoxFuture<'static, Reply>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.finish())
+    }
+}
+
+impl fmt::Debug for EventStream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EventStream").finish_non_exhaustive()
+    }
+}
