@@ -1,1 +1,22 @@
 //! Test, record and check agents and adapters.
+//!
+//! A [`Script`] says what a model will answer, and a [`FauxAdapter`] plays it in process.
+//!
+//! ```
+//! use hames_eval::{FauxAdapter, Script, Turn};
+//! use hames_protocol::{Adapter, Request};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() {
+//! let model = FauxAdapter::new(Script::new().then(Turn::new().text("Hello.")));
+//!
+//! let reply = model.stream(Request::new(["Hi"])).await;
+//!
+//! assert_eq!(reply.message.text(), "Hello.");
+//! assert_eq!(model.requests()[0].messages[0].text(), "Hi");
+//! # }
+//! ```
+
+mod faux;
+
+pub use faux::{FauxAdapter, Gate, Script, Turn, prompt_tokens};

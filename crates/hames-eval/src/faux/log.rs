@@ -1,0 +1,47 @@
+use std::{
+    collections::VecDeque,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+/// The latest requests, and a count of them all.
+#[derive(Debug)]
+pub(crate) struct Log<T>(Mutex<Inner<T>>);
+
+#[derive(Debug)]
+struct Inner<T> {
+    entries: VecDeque<T>,
+    limit: usize,
+    count: usize,
+}
+
+impl<T: Clone> Log<T> {
+    pub(crate) fn new(limit: usize) -> Self {
+        Self(Mutex::new(Inner { entries: VecDeque::new(), limit, count: 0 }))
+    }
+
+    pub(crate) fn push(&self, entry: T) {
+        let mut log = lock(&self.0);
+        log.count += 1;
+        log.entries.push_back(entry);
+        if log.entries.len() > log.limit {
+            log.entries.pop_front();
+        }
+    }
+
+    pub(crate) fn entries(&self) -> Vec<T> {
+        lock(&self.0).entries.iter().cloned().collect()
+    }
+
+    pub(crate) fn last(&self) -> Option<T> {
+        lock(&self.0).entries.back().cloned()
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        lock(&self.0).count
+    }
+}
+
+/// A test that panicked elsewhere must not hide its cause behind a poisoned lock.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
