@@ -1,5 +1,7 @@
 //! Development tasks. Each lives in a module of its own.
 
+mod replay;
+
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -7,9 +9,13 @@ use clap::Parser;
 /// Development tasks for Hames.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
-enum Task {}
+enum Task {
+    Replay(replay::Args),
+}
 
 #[tokio::main]
 async fn main() -> anyhow::Result<ExitCode> {
-    match Task::parse() {}
+    match Task::parse() {
+        Task::Replay(args) => replay::run(args).await,
+    }
 }

@@ -2,7 +2,12 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 
 use serde::de::IgnoredAny;
 
-use crate::{Error, ErrorKind, Event, Sealed, Stop, StopReason, ToolCall, ToolResult, Usage};
+use crate::{
+    Error, ErrorKind, Event, Sealed, Stop, StopReason, ToolCall, ToolResult, Usage, limits,
+};
+
+/// What a part counts for against [`limits::REPLY_BYTES`] before it has any content.
+const PART_BYTES: usize = 256;
 
 /// The only way to put an [`Event`] in a stream. Whatever is called, in whatever order, the result is well formed.
 ///
@@ -20,6 +25,7 @@ pub struct Emitter {
 #[derive(Debug, Default)]
 struct Attempt {
     parts: usize,
+    bytes: usize,
     open: BTreeMap<usize, Open>,
     /// The part that [`Emitter::text`] or [`Emitter::thinking`] is writing to.
     running: Option<usize>,
@@ -73,13 +79,15 @@ impl Emitter {
             id = format!("call_{number}");
             number += 1;
         }
-        self.start(Open::Call { id, name: name.into(), arguments: String::new() })
+        let name = name.into();
+        self.charge(id.len() + name.len());
+        self.start(Open::Call { id, name, arguments: String::new() })
     }
 
     /// Appends text, reasoning or arguments to an open part.
     pub fn delta(&mut self, index: usize, text: impl Into<String>) {
         let text = text.into();
-        if text.is_empty() {
+        if text.is_empty() || !self.charge(text.len()) {
             return;
         }
         let event = match self.attempt.open.get_mut(&index) {
@@ -99,6 +107,9 @@ impl Emitter {
 
     /// Ends a part, if it is open. A call whose arguments are not whole JSON ends only if the reply finishes.
     pub fn end(&mut self, index: usize, sealed: Option<Sealed>) {
+        if let Some(sealed) = &sealed {
+            self.charge(sealed.size());
+        }
         match self.attempt.open.remove(&index) {
             Some(Open::Text) => self.push(Event::TextEnd { index, sealed }),
             Some(Open::Thinking) => self.push(Event::ThinkingEnd { index, sealed }),
@@ -116,6 +127,7 @@ impl Emitter {
 
     /// Emits a part that only the provider understands.
     pub fn sealed(&mut self, sealed: Sealed) {
+        self.charge(sealed.size());
         let index = self.next_index();
         self.push(Event::Sealed { index, sealed });
     }
@@ -194,6 +206,70 @@ impl Emitter {
         self.queue.pop_front()
     }
 
+    /// Counts bytes that the reply holds in memory. Past the limit it fails the reply and returns `false`.
+    pub(crate) fn charge(&mut self, bytes: usize) -> bool {
+        self.attempt.bytes = self.attempt.bytes.saturating_add(bytes);
+        let fits = self.attempt.bytes <= limits::REPLY_BYTES;
+        if !fits {
+            self.fail(limits::exceeded("the reply", limits::REPLY_BYTES));
+        }
+        fits
+    }
+
+    /// The error that ended the reply, while its `Stop` has not been taken.
+    pub(crate) fn failure(&self) -> Option<&Error> {
+        match self.queue.back()? {
+            Event::Stop(stop) => stop.error.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// Whether the attempt has begun any part.
+    pub(crate) fn has_output(&self) -> bool {
+        self.attempt.parts > 0
+    }
+
+    /// Takes back a [failure](Self::failure), so that another attempt can follow in the same stream.
+    pub(crate) fn reopen(&mut self) {
+        let Some(error) = self.failure().cloned() else { return };
+        self.queue.pop_back();
+        self.stopped = false;
+        let reported = self.attempt.usage.is_some();
+        if !reported {
+            self.queue.pop_back();
+        }
+        let seen = reported || self.has_output();
+        self.restart(error);
+        if !seen {
+            self.queue.pop_back();
+        }
+    }
+
+    /// Carries on where the emitter of another stream stands.
+    pub(crate) fn adopt(&mut self, other: Self) {
+        self.queue.extend(other.queue);
+        self.attempt = other.attempt;
+        self.billed += other.billed;
+        self.stopped = other.stopped;
+    }
+
+    /// The arguments that an open call has so far.
+    #[cfg(feature = "http")]
+    pub(crate) fn arguments(&mut self, index: usize) -> Option<&mut String> {
+        match self.attempt.open.get_mut(&index)? {
+            Open::Call { arguments, .. } => Some(arguments),
+            Open::Text | Open::Thinking => None,
+        }
+    }
+
+    /// Leaves a call unfinished for good, however whole its arguments look.
+    #[cfg(feature = "http")]
+    pub(crate) fn cut(&mut self, index: usize) {
+        if self.arguments(index).is_some() {
+            self.attempt.open.remove(&index);
+        }
+    }
+
     fn push(&mut self, event: Event) {
         if !self.stopped {
             self.queue.push_back(event);
@@ -217,6 +293,7 @@ impl Emitter {
         if let Some(index) = self.attempt.running.take() {
             self.end(index, None);
         }
+        self.charge(PART_BYTES);
         self.attempt.parts += 1;
         self.attempt.parts - 1
     }

@@ -81,6 +81,10 @@ impl Error {
             retry_after: None,
         }
     }
+
+    pub(crate) fn cut() -> Self {
+        Self::new(ErrorKind::Transport, "the reply ended before it was complete")
+    }
 }
 
 impl fmt::Display for Error {

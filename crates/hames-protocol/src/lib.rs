@@ -1,26 +1,67 @@
-//! The event contract between a model and an agent.
+//! A typed, streaming LLM client, and the event contract between a model and an agent.
+//!
+//! An [`Adapter`] turns a [`Request`] into an [`EventStream`]. The stream has no error item: whatever happens, it
+//! ends with one [`Stop`]. With the default `http` feature, `model` gives an adapter for any major provider.
+//!
+//! ```no_run
+//! # #[cfg(feature = "http")]
+//! # async fn ask() -> Result<(), Box<dyn std::error::Error>> {
+//! use hames_protocol::{Adapter, Event, Request};
+//!
+//! let model = hames_protocol::model("anthropic/claude-sonnet-5-6")?;
+//! let mut reply = model.stream(Request::new(["Why is the sky blue?"]));
+//! while let Some(event) = reply.next().await {
+//!     match event {
+//!         Event::TextDelta { text, .. } => print!("{text}"),
+//!         Event::Restart { error } => println!("\n[starting again after {error}]"),
+//!         Event::Stop(stop) => println!("\n[{:?}, {} tokens]", stop.reason, stop.usage.total_tokens()),
+//!         _ => {}
+//!     }
+//! }
+//! # Ok(())
+//! # }
+//! ```
 
 mod adapter;
+mod cancelled;
+#[cfg(feature = "http")]
+mod codec;
+mod dialect;
 mod emitter;
 mod error;
 mod event;
+#[cfg(feature = "http")]
+mod http;
+pub mod limits;
 mod media;
 mod message;
 mod reply;
 mod request;
+mod retry;
 mod sealed;
 mod stream;
 mod usage;
+#[cfg(feature = "http")]
+mod vendor;
 
 pub use adapter::{Adapter, Capabilities, ModelInfo};
+pub use dialect::{Dialect, UnknownDialect};
 pub use emitter::Emitter;
 pub use error::{Error, ErrorKind};
 pub use event::{Event, Stop, StopReason};
+#[cfg(feature = "http")]
+pub use http::{ConfigError, HookError, HttpRequest, Model, ModelBuilder, decode_response, model};
 pub use media::Media;
 pub use message::{Content, Message, Part, Role, ToolCall, ToolResult};
 pub use reply::{Reply, ReplyBuilder};
 pub use request::{Effort, OutputSchema, Request, Settings, ToolChoice, ToolSpec};
+/// The HTTP client, whose types appear in [`ModelBuilder::http`] and [`HttpRequest`].
+#[cfg(feature = "http")]
+pub use reqwest;
+pub use retry::{Fallback, Retry, RetryPolicy};
 pub use sealed::{Origin, Sealed};
 pub use stream::EventStream;
 pub use tokio_util::sync::CancellationToken;
 pub use usage::Usage;
+#[cfg(feature = "http")]
+pub use vendor::{CacheHint, Quirks, ReasoningControl, ToolChoiceSupport, Vendor};

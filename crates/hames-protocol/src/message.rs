@@ -22,12 +22,20 @@ pub struct Message(Arc<Inner>);
 struct Inner {
     role: Role,
     parts: Vec<Part>,
+    #[cfg(feature = "http")]
+    #[serde(skip)]
+    literals: crate::codec::Memo<Box<[crate::codec::Literal]>>,
 }
 
 impl Message {
     /// A message made of the given parts, in order.
     pub fn new(role: Role, parts: impl IntoIterator<Item = Part>) -> Self {
-        Self(Arc::new(Inner { role, parts: parts.into_iter().collect() }))
+        Self(Arc::new(Inner {
+            role,
+            parts: parts.into_iter().collect(),
+            #[cfg(feature = "http")]
+            literals: Default::default(),
+        }))
     }
 
     /// A user's text.
@@ -89,6 +97,13 @@ impl Message {
             _ => None,
         });
         Self::new(self.role(), parts)
+    }
+
+    /// Its parts with their JSON, which is worked out once for every request and every target.
+    #[cfg(feature = "http")]
+    pub(crate) fn encoded(&self) -> impl Iterator<Item = (&Part, &crate::codec::Literal)> {
+        let encode = || self.parts().iter().map(crate::codec::Literal::of).collect();
+        self.parts().iter().zip(self.0.literals.get(encode))
     }
 }
 

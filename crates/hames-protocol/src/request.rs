@@ -118,12 +118,21 @@ struct Spec {
     name: String,
     description: String,
     schema: Value,
+    #[cfg(feature = "http")]
+    #[serde(skip)]
+    encoded: [crate::codec::Memo<String>; crate::Dialect::ALL.len()],
 }
 
 impl ToolSpec {
     /// `schema` is a JSON Schema for the arguments. Adapters rewrite it to what the target accepts.
     pub fn new(name: impl Into<String>, description: impl Into<String>, schema: Value) -> Self {
-        Self(Arc::new(Spec { name: name.into(), description: description.into(), schema }))
+        Self(Arc::new(Spec {
+            name: name.into(),
+            description: description.into(),
+            schema,
+            #[cfg(feature = "http")]
+            encoded: Default::default(),
+        }))
     }
 
     /// Whether every provider takes `name`: a letter or `_`, then up to 63 letters, digits, `_` or `-`.
@@ -146,5 +155,11 @@ impl ToolSpec {
     /// The JSON Schema of its arguments.
     pub fn schema(&self) -> &Value {
         &self.0.schema
+    }
+
+    /// Its JSON in `dialect`; `encode` runs only the first time.
+    #[cfg(feature = "http")]
+    pub(crate) fn encoded(&self, dialect: crate::Dialect, encode: impl FnOnce() -> String) -> &str {
+        self.0.encoded[dialect as usize].get(encode)
     }
 }

@@ -25,17 +25,31 @@ struct Inner {
     origin: Origin,
     data: String,
     bound: bool,
+    /// Set once its origin has refused it.
+    #[cfg(feature = "http")]
+    #[serde(skip)]
+    refused: crate::codec::Memo<()>,
 }
 
 impl Sealed {
     /// Data that stays valid when earlier history is edited.
     pub fn new(origin: &Origin, data: impl Into<String>) -> Self {
-        Self(Arc::new(Inner { origin: origin.clone(), data: data.into(), bound: false }))
+        Self::seal(origin, data.into(), false)
     }
 
     /// Data that the provider ties to everything sent before it, so that an edit voids it.
     pub fn bound(origin: &Origin, data: impl Into<String>) -> Self {
-        Self(Arc::new(Inner { origin: origin.clone(), data: data.into(), bound: true }))
+        Self::seal(origin, data.into(), true)
+    }
+
+    fn seal(origin: &Origin, data: String, bound: bool) -> Self {
+        Self(Arc::new(Inner {
+            origin: origin.clone(),
+            data,
+            bound,
+            #[cfg(feature = "http")]
+            refused: Default::default(),
+        }))
     }
 
     /// The data, if `origin` made it.
@@ -51,6 +65,19 @@ impl Sealed {
     /// The size of the data in bytes.
     pub fn size(&self) -> usize {
         self.0.data.len()
+    }
+}
+
+#[cfg(feature = "http")]
+impl Sealed {
+    /// The data, if `origin` made it and has not refused it since.
+    pub(crate) fn replay(&self, origin: &Origin) -> Option<&str> {
+        self.open(origin).filter(|_| !self.0.refused.is_set())
+    }
+
+    /// Keeps it, and its clones, out of later requests.
+    pub(crate) fn refuse(&self) {
+        self.0.refused.get(|| ());
     }
 }
 

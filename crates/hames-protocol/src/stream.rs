@@ -4,12 +4,12 @@ use std::{
     task::{Context, Poll},
 };
 
-use futures_util::{FutureExt, Stream, StreamExt, future::BoxFuture, stream};
+use futures_util::{Stream, StreamExt, future::BoxFuture, stream};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Emitter, Error, ErrorKind, Event, Reply, ReplyBuilder, StopReason};
+use crate::{Emitter, Error, Event, Reply, ReplyBuilder, StopReason, cancelled::Cancelled};
 
-type Pull = Box<dyn FnMut(&mut Context<'_>, &mut Emitter) -> Poll<()> + Send>;
+pub(crate) type Pull = Box<dyn FnMut(&mut Context<'_>, &mut Emitter) -> Poll<()> + Send>;
 
 /// One reply, as it is written. It ends with exactly one [`Stop`](crate::Stop), whatever happens.
 ///
@@ -31,21 +31,37 @@ impl EventStream {
         mut decode: impl FnMut(T, &mut Emitter) + Send + 'static,
     ) -> Self {
         let mut inputs = Box::pin(inputs);
-        let mut cancelled = Box::pin(cancel.clone().cancelled_owned());
-        let pull = move |cx: &mut Context<'_>, out: &mut Emitter| {
-            if cancelled.poll_unpin(cx).is_ready() {
+        Self::cancellable(cancel, move |cx, out| {
+            inputs.poll_next_unpin(cx).map(|input| match input {
+                Some(input) => decode(input, out),
+                None => out.fail(Error::cut()),
+            })
+        })
+    }
+
+    /// A reply written by `pull`, which is aborted when `cancel` fires.
+    pub(crate) fn cancellable(
+        cancel: &CancellationToken,
+        mut pull: impl FnMut(&mut Context<'_>, &mut Emitter) -> Poll<()> + Send + 'static,
+    ) -> Self {
+        let mut cancelled = Cancelled::new(cancel);
+        Self::from_pull(Box::new(move |cx, out| {
+            if cancelled.poll(cx) {
                 out.stop(StopReason::Aborted);
                 return Poll::Ready(());
             }
-            inputs.poll_next_unpin(cx).map(|input| match input {
-                Some(input) => decode(input, out),
-                None => out.fail(Error::new(
-                    ErrorKind::Transport,
-                    "the reply ended before it was complete",
-                )),
-            })
-        };
-        Self { out: Emitter::default(), pull: Some(Box::new(pull)) }
+            pull(cx, out)
+        }))
+    }
+
+    pub(crate) fn from_pull(pull: Pull) -> Self {
+        Self { out: Emitter::default(), pull: Some(pull) }
+    }
+
+    /// Hands the reply over to `out`, so that a wrapper costs no second pass over its events.
+    pub(crate) fn continue_in(self, out: &mut Emitter) -> Option<Pull> {
+        out.adopt(self.out);
+        self.pull
     }
 
     /// A reply that fails at once.

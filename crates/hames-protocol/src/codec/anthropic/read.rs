@@ -1,0 +1,355 @@
+use std::{borrow::Cow, collections::BTreeMap};
+
+use serde::Deserialize;
+use serde_json::value::{RawValue, to_raw_value};
+
+use crate::{
+    Emitter, Error, ErrorKind, Origin, Sealed, StopReason, Usage,
+    codec::{
+        Decoder, Fault, Flow, classify,
+        decoder::{failed, report},
+        json::Json,
+        text::{Slot, Text, some},
+    },
+};
+
+#[derive(Deserialize)]
+struct Frame<'a> {
+    #[serde(borrow, default)]
+    r#type: Cow<'a, str>,
+    index: Option<u64>,
+    delta: Option<Delta>,
+    content_block: Option<&'a RawValue>,
+    message: Option<&'a RawValue>,
+    usage: Option<Box<Counts>>,
+    incomplete: Option<bool>,
+    error: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Delta {
+    text: Option<Text>,
+    thinking: Option<Text>,
+    signature: Option<Text>,
+    partial_json: Option<Text>,
+    /// A compaction's summary.
+    content: Option<Text>,
+    stop_reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Message<'a> {
+    #[serde(borrow)]
+    content: Option<Vec<&'a RawValue>>,
+    stop_reason: Option<String>,
+    usage: Option<Counts>,
+}
+
+#[derive(Deserialize)]
+struct Start<'a> {
+    #[serde(borrow)]
+    r#type: Cow<'a, str>,
+    text: Option<Text>,
+    thinking: Option<Text>,
+    signature: Option<Text>,
+    id: Option<String>,
+    name: Option<String>,
+    input: Option<&'a RawValue>,
+    caller: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+struct Counts {
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    cache_read_input_tokens: Option<u64>,
+    cache_creation_input_tokens: Option<u64>,
+    output_tokens_details: Option<OutputDetails>,
+}
+
+#[derive(Deserialize)]
+struct OutputDetails {
+    thinking_tokens: Option<u64>,
+}
+
+enum Block {
+    Text(Slot),
+    Thinking {
+        slot: Slot,
+        text: Text,
+        signature: Text,
+    },
+    /// `input` is what the start held, which stands if no delta follows.
+    Call {
+        slot: Slot,
+        input: Option<Text>,
+        seal: Option<Sealed>,
+    },
+    /// A server-side block, with what its deltas have added to its `input` or `content`.
+    Other {
+        start: String,
+        input: Text,
+        content: Text,
+    },
+}
+
+pub(in crate::codec) struct Reader {
+    origin: Origin,
+    blocks: BTreeMap<u64, Block>,
+    counts: Counts,
+    stop_reason: Option<String>,
+    done: bool,
+}
+
+impl Reader {
+    pub(in crate::codec) fn new(origin: Origin) -> Self {
+        Self {
+            origin,
+            blocks: BTreeMap::new(),
+            counts: Counts::default(),
+            stop_reason: None,
+            done: false,
+        }
+    }
+
+    fn message(&mut self, json: &str, out: &mut Emitter) -> Result<(), Fault> {
+        let message: Message<'_> = serde_json::from_str(json)?;
+        self.count(message.usage, out);
+        self.stop_reason = message.stop_reason;
+        let truncated = matches!(self.reason(), Ok(StopReason::MaxTokens));
+        let mut blocks = message.content.into_iter().flatten().peekable();
+        while let Some(block) = blocks.next() {
+            match self.start(block, out)? {
+                // A call that the limit cut off comes with `{}` or whatever could be parsed.
+                Some(Block::Call { slot, .. }) if truncated && blocks.peek().is_none() => {
+                    out.cut(slot.index)
+                }
+                Some(block) => self.stop(block, out)?,
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&self, block: &RawValue, out: &mut Emitter) -> Result<Option<Block>, Fault> {
+        let start: Start<'_> = serde_json::from_str(block.get())?;
+        let mut block = match &*start.r#type {
+            "text" => Block::Text(Slot::new(out.start_text())),
+            "thinking" => Block::Thinking {
+                slot: Slot::new(out.start_thinking()),
+                text: Text::default(),
+                signature: Text::default(),
+            },
+            "redacted_thinking" => {
+                let index = out.start_thinking();
+                out.end(index, Some(Sealed::bound(&self.origin, block.get())));
+                return Ok(None);
+            }
+            "tool_use" => {
+                let index =
+                    out.start_call(start.id.unwrap_or_default(), start.name.unwrap_or_default());
+                let input = start.input.map(RawValue::get).filter(|&input| input != "{}");
+                let caller = start.caller.filter(|caller| !caller.get().contains(r#""direct""#));
+                let seal = caller.map(|caller| Json::text(|json| json.field("caller", caller)));
+                let seal = seal.map(|seal| Sealed::new(&self.origin, seal));
+                Block::Call { slot: Slot::new(index), input: input.map(Text::from), seal }
+            }
+            _ => {
+                out.charge(block.get().len());
+                let (input, content) = Default::default();
+                Block::Other { start: block.get().to_owned(), input, content }
+            }
+        };
+        let Start { text, thinking, signature, .. } = start;
+        let rest = Delta {
+            text,
+            thinking,
+            signature,
+            partial_json: None,
+            content: None,
+            stop_reason: None,
+        };
+        block.push(rest, out);
+        Ok(Some(block))
+    }
+
+    fn stop(&self, block: Block, out: &mut Emitter) -> Result<(), Fault> {
+        match block {
+            Block::Text(slot) => slot.end(None, out),
+            Block::Thinking { slot, text, signature } => {
+                let whole = some(Some(signature)).map(|signature| {
+                    Json::text(|json| {
+                        json.word("type", "thinking");
+                        json.field("thinking", text.into_string());
+                        json.field("signature", signature.into_string());
+                    })
+                });
+                slot.end(whole.map(|whole| Sealed::bound(&self.origin, whole)), out);
+            }
+            Block::Call { mut slot, input, seal } => {
+                slot.push(input.unwrap_or_default(), out);
+                slot.end(seal, out);
+            }
+            Block::Other { mut start, input, content } => {
+                if !input.is_empty() || !content.is_empty() {
+                    let mut whole: BTreeMap<String, Box<RawValue>> = serde_json::from_str(&start)?;
+                    if input.is_empty() {
+                        whole.insert("content".into(), to_raw_value(&content.into_string())?);
+                    } else if let Ok(input) = RawValue::from_string(input.into_string()) {
+                        whole.insert("input".into(), input);
+                    } else {
+                        // The output limit cut it off, so it cannot be sent back.
+                        return Ok(());
+                    }
+                    start = serde_json::to_string(&whole)?;
+                }
+                out.sealed(Sealed::new(&self.origin, start));
+            }
+        }
+        Ok(())
+    }
+
+    /// Counts are running totals, and a later frame may leave some out.
+    fn count(&mut self, new: Option<Counts>, out: &mut Emitter) {
+        let Some(new) = new else { return };
+        let all = &mut self.counts;
+        // Some gateways repeat the prompt's counts as zeros.
+        let latest = |new: Option<u64>, old: Option<u64>| new.filter(|&n| n > 0).or(old).or(new);
+        let reports_prompt = new.input_tokens.is_some_and(|tokens| tokens > 0);
+        let cached =
+            |new: Option<u64>, old| if reports_prompt { new.or(old) } else { latest(new, old) };
+        all.cache_read_input_tokens =
+            cached(new.cache_read_input_tokens, all.cache_read_input_tokens);
+        all.cache_creation_input_tokens =
+            cached(new.cache_creation_input_tokens, all.cache_creation_input_tokens);
+        all.input_tokens = latest(new.input_tokens, all.input_tokens);
+        all.output_tokens = new.output_tokens.or(all.output_tokens);
+        all.output_tokens_details = new.output_tokens_details.or(all.output_tokens_details.take());
+
+        let read = all.cache_read_input_tokens.unwrap_or(0);
+        let written = all.cache_creation_input_tokens.unwrap_or(0);
+        let thinking =
+            all.output_tokens_details.as_ref().and_then(|details| details.thinking_tokens);
+        let usage = Usage {
+            input_tokens: all
+                .input_tokens
+                .unwrap_or(0)
+                .saturating_add(read)
+                .saturating_add(written),
+            output_tokens: all.output_tokens.unwrap_or(0),
+            cache_read_tokens: read,
+            cache_write_tokens: written,
+            reasoning_tokens: thinking.unwrap_or(0),
+            unknown: all.input_tokens.is_none() || all.output_tokens.is_none(),
+        };
+        report(usage, out);
+    }
+
+    fn reason(&self) -> Result<StopReason, Error> {
+        Ok(match self.stop_reason.as_deref() {
+            Some("max_tokens" | "model_context_window_exceeded") => StopReason::MaxTokens,
+            Some("stop_sequence") => StopReason::StopSequence,
+            Some("refusal") => StopReason::Refusal,
+            Some("pause_turn" | "compaction") => StopReason::Pause,
+            Some(reason @ ("schema_enforcement_failed" | "server_timeout")) => {
+                return Err(failed(reason));
+            }
+            None if !self.blocks.is_empty() => return Err(Error::cut()),
+            _ => StopReason::EndTurn,
+        })
+    }
+}
+
+impl Block {
+    fn push(&mut self, delta: Delta, out: &mut Emitter) {
+        let mut keep = |kept: &mut Text, more: &Option<Text>| {
+            if let Some(more) = more {
+                out.charge(more.as_bytes().len());
+                kept.append(more);
+            }
+        };
+        match self {
+            Self::Text(slot) => slot.push(delta.text.unwrap_or_default(), out),
+            Self::Thinking { slot, text, signature } => {
+                keep(signature, &delta.signature);
+                if let Some(more) = delta.thinking {
+                    text.append(&more);
+                    slot.push(more, out);
+                }
+            }
+            Self::Call { slot, input, .. } => {
+                if let Some(more) = some(delta.partial_json) {
+                    *input = None;
+                    slot.push(more, out);
+                }
+            }
+            Self::Other { input, content, .. } => {
+                keep(input, &delta.partial_json);
+                keep(content, &delta.content);
+            }
+        }
+    }
+}
+
+impl Decoder for Reader {
+    fn frame(&mut self, data: &str, out: &mut Emitter) -> Result<Flow, Fault> {
+        let frame: Frame<'_> = serde_json::from_str(data)?;
+        let index = frame.index.unwrap_or(0);
+        match &*frame.r#type {
+            "content_block_delta" => match (self.blocks.get_mut(&index), frame.delta) {
+                (Some(block), Some(delta)) => block.push(delta, out),
+                (None, Some(Delta { text: None, partial_json: None, .. })) | (_, None) => {}
+                (None, Some(_)) => {
+                    let message = format!("a delta came for block {index}, which is not open");
+                    return Err(Error::new(ErrorKind::Protocol, message).into());
+                }
+            },
+            "content_block_start" => {
+                if let Some(unstopped) = self.blocks.remove(&index) {
+                    self.stop(unstopped, out)?;
+                }
+                let block = frame.content_block.map(|block| self.start(block, out)).transpose()?;
+                self.blocks.extend(block.flatten().map(|block| (index, block)));
+            }
+            "content_block_stop" => match (self.blocks.remove(&index), frame.incomplete) {
+                (Some(Block::Call { slot, .. }), Some(true)) => out.cut(slot.index),
+                (Some(Block::Other { .. }), Some(true)) | (None, _) => {}
+                (Some(block), _) => self.stop(block, out)?,
+            },
+            "message_start" => self.message(frame.message.map_or("{}", RawValue::get), out)?,
+            "message_delta" => {
+                let reason = frame.delta.and_then(|delta| delta.stop_reason);
+                self.stop_reason = reason.or(self.stop_reason.take());
+                self.count(frame.usage.map(|counts| *counts), out);
+            }
+            "message_stop" => self.done = true,
+            "message" => {
+                self.message(data, out)?;
+                self.done = true;
+            }
+            kind if kind == "error" || kind.is_empty() && frame.error.is_some() => {
+                return Err(classify(None, data, ErrorKind::Server).into());
+            }
+            _ => {}
+        }
+        Ok(if self.done { Flow::Done } else { Flow::More })
+    }
+
+    fn reads(&self, event_type: &str) -> bool {
+        let read = ["start", "delta", "stop"];
+        let step =
+            event_type.strip_prefix("content_block_").or(event_type.strip_prefix("message_"));
+        event_type == "message" || step.is_some_and(|step| read.contains(&step))
+    }
+
+    fn finish(&mut self, out: &mut Emitter) -> Result<StopReason, Error> {
+        if !self.done {
+            return Err(Error::cut());
+        }
+        let reason = self.reason()?;
+        for block in std::mem::take(&mut self.blocks).into_values() {
+            self.stop(block, out)?;
+        }
+        Ok(reason)
+    }
+}

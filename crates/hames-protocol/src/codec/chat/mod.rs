@@ -1,0 +1,15 @@
+//! OpenAI Chat Completions, and the many servers that copy it.
+
+mod calls;
+mod details;
+mod read;
+mod wire;
+mod write;
+
+pub(super) use read::Reader;
+pub(super) use write::write;
+
+/// The seals of reasoning text. Each names the field that the text came in, and must go back in.
+const REASONING: &str = "reasoning";
+const REASONING_CONTENT: &str = "reasoning_content";
+const THINKING_PART: &str = "thinking";

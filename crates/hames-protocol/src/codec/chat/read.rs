@@ -1,0 +1,188 @@
+use super::{
+    REASONING, REASONING_CONTENT, THINKING_PART,
+    calls::Calls,
+    details::Details,
+    wire::{CallDelta, Chunk, Content, Delta},
+};
+use crate::{
+    Emitter, Error, ErrorKind, Origin, Sealed, StopReason,
+    codec::{
+        Decoder, Fault, Flow, classify,
+        decoder::{failed, report},
+        text::{Prose, Text, Voice, some},
+    },
+};
+
+pub(in crate::codec) struct Reader {
+    origin: Origin,
+    prose: Prose,
+    calls: Calls,
+    details: Details,
+    refused: bool,
+    streamed: bool,
+    /// `[DONE]` or a whole message came, so the reply is complete even without a finish reason.
+    closed: bool,
+    ending: Option<Result<StopReason, Error>>,
+}
+
+impl Reader {
+    pub(in crate::codec) fn new(origin: Origin) -> Self {
+        Self {
+            origin,
+            prose: Prose::default(),
+            calls: Calls::default(),
+            details: Details::default(),
+            refused: false,
+            streamed: false,
+            closed: false,
+            ending: None,
+        }
+    }
+
+    fn delta(&mut self, delta: Delta<'_>, whole: bool, out: &mut Emitter) -> Result<(), Fault> {
+        // Servers that send the same reasoning in several fields are heard once.
+        let mut reasoning = some(delta.reasoning_content)
+            .map(|text| (REASONING_CONTENT, text))
+            .or_else(|| Some((REASONING, some(delta.reasoning)?)));
+        let only_in_details = reasoning.is_none();
+        for piece in delta.reasoning_details.into_iter().flatten() {
+            let text = self.details.push(piece, out)?;
+            if only_in_details {
+                reasoning.get_or_insert((REASONING, Text::default())).1.append(&text);
+            }
+        }
+        if let Some((field, text)) = reasoning {
+            self.say(Some(field), text, out);
+        }
+        if let Some(content) = delta.content {
+            self.content(None, content, out);
+        }
+        if let Some(refusal) = some(delta.refusal) {
+            self.refused = true;
+            self.say(None, refusal, out);
+        }
+        let legacy = delta
+            .function_call
+            .map(|function| CallDelta { function: Some(*function), ..CallDelta::default() });
+        let calls = delta.tool_calls.filter(|calls| !calls.is_empty());
+        for call in calls.or_else(|| legacy.map(|call| vec![call])).into_iter().flatten() {
+            if call
+                .function
+                .as_ref()
+                .is_some_and(|function| function.name.as_ref().is_some_and(|name| !name.is_empty()))
+            {
+                self.prose.end(out);
+            }
+            self.calls.push(call, whole, out)?;
+        }
+        Ok(())
+    }
+
+    fn content(&mut self, field: Option<&'static str>, content: Content, out: &mut Emitter) {
+        match content {
+            Content::Text(text) => self.say(field, text, out),
+            Content::Parts(parts) => {
+                for part in parts {
+                    if let Some(thinking) = part.thinking {
+                        self.content(Some(THINKING_PART), thinking, out);
+                    }
+                    self.say(field, part.text.unwrap_or_default(), out);
+                }
+            }
+        }
+    }
+
+    /// Writes reasoning that came in `field`, or else text.
+    fn say(&mut self, field: Option<&'static str>, text: Text, out: &mut Emitter) {
+        if !text.is_empty() {
+            let voice = if field.is_some() { Voice::Thinking } else { Voice::Text };
+            self.prose.push(voice, text, || Some(Sealed::new(&self.origin, field?)), out);
+        }
+    }
+}
+
+/// `None` for a plain stop.
+fn unusual_ending(reason: &str) -> Option<Result<StopReason, Error>> {
+    Some(Ok(match &*reason.to_ascii_lowercase() {
+        "length"
+        | "model_length"
+        | "max_tokens"
+        | "max_output_tokens"
+        | "model_context_window_exceeded" => StopReason::MaxTokens,
+        "content_filter" | "sensitive" | "refusal" | "safety" => StopReason::Refusal,
+        "stop_sequence" => StopReason::StopSequence,
+        "error" | "network_error" | "abort" | "malformed_function_call" => {
+            return Some(Err(failed(reason)));
+        }
+        "insufficient_system_resource" => {
+            return Some(Err(Error { kind: ErrorKind::Overloaded, ..failed(reason) }));
+        }
+        _ => return None,
+    }))
+}
+
+impl Decoder for Reader {
+    fn frame(&mut self, data: &str, out: &mut Emitter) -> Result<Flow, Fault> {
+        let chunk: Chunk<'_> = serde_json::from_str(data)?;
+        let bare_error = chunk.message.is_some() && chunk.choices.is_none();
+        let mut choice = chunk.choices.and_then(|choices| choices.0);
+        let counts = chunk.usage.or(chunk.x_groq.and_then(|groq| groq.usage));
+        let counts = counts.or_else(|| choice.as_mut()?.usage.take());
+        let usage = counts.and_then(|counts| counts.usage());
+
+        let mut error = (chunk.error.is_some() || bare_error && is_error(data)).then_some(data);
+        if let Some(choice) = choice {
+            error = error.or(choice.error.map(|error| error.get()));
+            match (choice.delta, choice.message) {
+                (Some(delta), _) => {
+                    self.streamed = true;
+                    self.delta(delta, false, out)?;
+                }
+                (None, Some(message)) if !self.streamed && !self.closed => {
+                    self.closed = true;
+                    self.delta(serde_json::from_str(message.get())?, true, out)?;
+                }
+                (None, _) => {}
+            }
+            if let Some(reason) = choice.finish_reason.filter(|reason| !reason.is_empty()) {
+                // A router can report a plain stop where its upstream was cut off or failed.
+                let native = choice.native_finish_reason.and_then(|native| unusual_ending(&native));
+                let ending = unusual_ending(&reason).or(native).or(self.ending.take());
+                self.ending = Some(ending.unwrap_or(Ok(StopReason::EndTurn)));
+            }
+        }
+        if let Some(usage) = usage {
+            report(usage, out);
+        }
+        error.map_or(Ok(Flow::More), |error| Err(classify(None, error, ErrorKind::Server).into()))
+    }
+
+    fn done_marker(&mut self) -> Flow {
+        self.closed |= self.streamed;
+        Flow::Done
+    }
+
+    fn is_whole(&self) -> bool {
+        self.closed || self.ending.is_some()
+    }
+
+    fn finish(&mut self, out: &mut Emitter) -> Result<StopReason, Error> {
+        let reason = match self.ending.take() {
+            Some(ending) => ending?,
+            None if self.closed && !self.calls.any_unfinished(out) => StopReason::EndTurn,
+            None => return Err(Error::cut()),
+        };
+        self.prose.end(out);
+        std::mem::take(&mut self.calls).end(&self.origin, out);
+        if let Some(details) = std::mem::take(&mut self.details).seal(&self.origin) {
+            out.sealed(details);
+        }
+        Ok(if self.refused && reason == StopReason::EndTurn { StopReason::Refusal } else { reason })
+    }
+}
+
+/// Whether a frame that has only a `message` is an error, and not some server's progress note.
+fn is_error(data: &str) -> bool {
+    let says_so = |frame: serde_json::Value| frame["object"] == "error" || !frame["code"].is_null();
+    serde_json::from_str(data).is_ok_and(says_so)
+}

@@ -1,0 +1,239 @@
+use super::{REASONING, REASONING_CONTENT, THINKING_PART};
+use crate::{
+    CacheHint, Dialect, Effort, Error, Media, Quirks, ReasoningControl, ToolChoice, ToolSpec,
+    codec::{
+        cache_key,
+        history::{Answer, Call, Input, Output, Turn, cache_points},
+        json::{Json, escape},
+        media::{data_url, openai_file},
+        schema,
+        target::{Draft, name_tool},
+    },
+};
+
+pub(in crate::codec) fn write(json: &mut Json, draft: &Draft<'_>) -> Result<(), Error> {
+    let Draft { target, settings, .. } = draft;
+    let quirks = &target.quirks;
+    json.field("model", &target.info.model);
+    json.field("stream", true);
+    if quirks.stream_options {
+        json.key("stream_options").raw(r#"{"include_usage":true}"#);
+    }
+    let limit = if quirks.max_completion_tokens { "max_completion_tokens" } else { "max_tokens" };
+    json.optional(limit, settings.max_output_tokens);
+    json.optional("temperature", settings.temperature);
+    json.optional("top_p", settings.top_p);
+    json.optional("stop", draft.stop_sequences());
+    if quirks.cache_hint == CacheHint::Body {
+        json.optional("prompt_cache_key", cache_key(draft.request));
+    }
+    if let Some(effort) = draft.effort() {
+        reasoning(json, quirks.reasoning, effort);
+    }
+    if let Some(output) = &settings.output_schema {
+        json.key("response_format").object(|json| {
+            json.word("type", "json_schema");
+            json.key("json_schema")
+                .object(|json| schema::openai_format(json, output, target.dialect));
+        });
+    }
+    tools(json, draft);
+    json.key("messages").array(|json| messages(json, draft));
+    Ok(())
+}
+
+fn reasoning(json: &mut Json, control: ReasoningControl, effort: Effort) {
+    let on = effort != Effort::None;
+    match control {
+        ReasoningControl::Effort => json.field("reasoning_effort", effort),
+        ReasoningControl::NestedEffort => {
+            json.key("reasoning").object(|json| json.field("effort", effort))
+        }
+        ReasoningControl::ThinkingAndEffort => {
+            json.key("thinking")
+                .object(|json| json.word("type", if on { "enabled" } else { "disabled" }));
+            // These servers have three levels.
+            let level = match effort {
+                Effort::None => None,
+                Effort::Low => Some(Effort::Low),
+                Effort::Medium | Effort::High => Some(Effort::High),
+                Effort::XHigh | Effort::Max => Some(Effort::Max),
+            };
+            json.optional("reasoning_effort", level);
+        }
+        ReasoningControl::EnableThinking => json.field("enable_thinking", on),
+        ReasoningControl::NestedSwitch => {
+            json.key("reasoning").object(|json| json.field("enabled", on))
+        }
+        ReasoningControl::TemplateSwitch => {
+            json.key("chat_template_kwargs").object(|json| json.field("enable_thinking", on));
+        }
+    }
+}
+
+fn tools(json: &mut Json, draft: &Draft<'_>) {
+    fn tool(json: &mut Json, tool: &ToolSpec) {
+        json.word("type", "function");
+        json.key("function").object(|json| {
+            name_tool(json, tool);
+            json.field("parameters", schema::parameters(tool.schema(), Dialect::OpenAiChat));
+        });
+    }
+    match draft.tool_choice() {
+        ToolChoice::Auto => {}
+        ToolChoice::None => json.word("tool_choice", "none"),
+        ToolChoice::Required => json.word("tool_choice", "required"),
+        ToolChoice::Tool(name) => json.key("tool_choice").object(|json| {
+            json.word("type", "function");
+            json.key("function").object(|json| json.field("name", name));
+        }),
+    }
+    if !draft.tools.is_empty() {
+        json.key("tools").array(|json| draft.encoded_tools(tool).for_each(|tool| json.raw(tool)));
+    }
+}
+
+/// How a message's content is written.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    /// As a string if it is one text, which every server takes.
+    Plain,
+    /// As parts, so that adding or removing a cache marker changes nothing else.
+    Parts { marked: bool },
+}
+
+fn messages(json: &mut Json, draft: &Draft<'_>) {
+    let Draft { target, settings, turns, .. } = draft;
+    let quirks = &target.quirks;
+    let needs_markers =
+        quirks.cache_markers_for.as_ref().is_some_and(|start| target.info.model.starts_with(start));
+    let form = |marked| match needs_markers && settings.prompt_caching {
+        true => Form::Parts { marked },
+        false => Form::Plain,
+    };
+    if let Some(system) = draft.system {
+        json.object(|json| {
+            json.word("role", "system");
+            content(json, &[Input::Text(escape(system).into())], form(true));
+        });
+    }
+    let marked = cache_points(turns);
+    let mut after_result = false;
+    let user = |json: &mut Json, inputs: &[Input<'_>], form, after_result: bool| {
+        if after_result && quirks.bridge_after_results {
+            json.raw(r#"{"role":"assistant","content":"Noted."}"#);
+        }
+        json.object(|json| {
+            json.word("role", "user");
+            content(json, inputs, form);
+        });
+    };
+    for (at, turn) in turns.iter().enumerate() {
+        let marked = marked.contains(&Some(at));
+        let follows_result = std::mem::take(&mut after_result);
+        match turn {
+            Turn::User(inputs) => user(json, inputs, form(marked), follows_result),
+            Turn::Assistant(outputs) => json.object(|json| assistant(json, outputs, quirks)),
+            Turn::Results(answers) => {
+                // A tool message holds text only.
+                let attached: Vec<_> = answers.iter().flat_map(Answer::attachment).collect();
+                for (number, answer) in (1..).zip(answers) {
+                    let last = number == answers.len() && attached.is_empty();
+                    json.object(|json| {
+                        json.word("role", "tool");
+                        json.key("tool_call_id").plain([&*answer.id]);
+                        content(json, &[Input::Text((&*answer.text).into())], form(marked && last));
+                    });
+                }
+                after_result = attached.is_empty();
+                if !after_result {
+                    user(json, &attached, form(marked), true);
+                }
+            }
+        }
+    }
+}
+
+fn content(json: &mut Json, inputs: &[Input<'_>], form: Form) {
+    if let ([Input::Text(text)], Form::Plain) = (inputs, form) {
+        return json.key("content").plain([&**text]);
+    }
+    json.key("content").array(|json| {
+        for input in inputs {
+            match input {
+                Input::Text(text) => json.text_part("text", text),
+                Input::Media(part) => json.object(|json| media(json, part)),
+            }
+        }
+        json.mark_last(form == Form::Parts { marked: true });
+    });
+}
+
+fn media(json: &mut Json, media: &Media) {
+    if media.is_image() {
+        json.word("type", "image_url");
+        json.key("image_url").object(|json| data_url(json.key("url"), media));
+    } else {
+        json.word("type", "file");
+        json.key("file").object(|json| openai_file(json, media));
+    }
+}
+
+fn assistant(json: &mut Json, outputs: &[Output<'_>], quirks: &Quirks) {
+    let texts = || {
+        outputs.iter().filter_map(|output| match output {
+            Output::Text { text, .. } => Some(*text),
+            _ => None,
+        })
+    };
+    let thoughts = |field: &'static str| {
+        outputs.iter().filter_map(move |output| match output {
+            Output::Thinking { text, seal } if *seal == field => Some(*text),
+            _ => None,
+        })
+    };
+    let details = outputs.iter().find_map(|output| match output {
+        Output::Sealed(details) => Some(*details),
+        _ => None,
+    });
+    let has = |field| thoughts(field).next().is_some();
+
+    json.word("role", "assistant");
+    if has(THINKING_PART) {
+        json.key("content").array(|json| {
+            json.object(|json| {
+                json.word("type", "thinking");
+                json.key("thinking").array(|json| {
+                    thoughts(THINKING_PART).for_each(|text| json.text_part("text", text))
+                });
+            });
+            texts().for_each(|text| json.text_part("text", text));
+        });
+    } else if texts().next().is_some() {
+        json.key("content").plain(texts());
+    } else {
+        json.key("content").raw("null");
+    }
+    json.members(details);
+    if has(REASONING_CONTENT) || quirks.needs_reasoning_content {
+        json.key(REASONING_CONTENT).plain(thoughts(REASONING_CONTENT));
+    }
+    if has(REASONING) && details.is_none() {
+        json.key(REASONING).plain(thoughts(REASONING));
+    }
+    let mut calls = outputs.iter().filter_map(Output::call).peekable();
+    if calls.peek().is_some() {
+        json.key("tool_calls")
+            .array(|json| calls.for_each(|each| json.object(|json| call(json, each))));
+    }
+}
+
+fn call(json: &mut Json, call: &Call<'_>) {
+    json.key("id").plain([&*call.id]);
+    json.word("type", "function");
+    json.key("function").object(|json| {
+        json.key("name").plain([&*call.name]);
+        json.key("arguments").plain([call.escaped_arguments]);
+    });
+    json.members(call.seal);
+}

@@ -1,0 +1,206 @@
+//! Sorts a provider's error by what the caller can do about it. The body counts before the status: a spent quota
+//! hides in a 400 or 429, a bad key in a 400, and anything in a 200.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::{Error, ErrorKind};
+
+const QUOTA: &[&str] = &[
+    "insufficient_quota",
+    "billing_error",
+    "billing_hard_limit",
+    "spend_limit",
+    "usage_limit",
+    "credit_balance",
+    "credit balance",
+    "insufficient balance",
+    "insufficient credits",
+    "exceeded_current_quota",
+    "exceeded your current quota",
+    "reached your specified",
+    "usage limit reached",
+    "payment required",
+    "payment_required",
+    "spending limit",
+    " 1308 ",
+    " 1113 ",
+];
+const RATE_LIMIT: &[&str] = &[
+    "rate_limit",
+    "rate limit",
+    "rate-limit",
+    "ratelimit",
+    "too many requests",
+    "too many tokens",
+    "throttl",
+    "slow_down",
+    "resource_exhausted",
+    "ramp_limit_exceeded",
+];
+const OVERFLOW: &[&str] = &[
+    "prompt is too long",
+    "prompt too long",
+    "prompt exceeds max length",
+    "input is too long",
+    "context_length_exceeded",
+    "context_window_exceeded",
+    "exceed_context_size",
+    "request_too_large",
+    "exceeds the context window",
+    "context window exceed",
+    "exceed context limit",
+    "exceeds the available context size",
+    "exceed the configured limit",
+    "maximum context length",
+    "maximum prompt length",
+    "maximum allowed input length",
+    "exceeds the maximum number of tokens",
+    "reduce the length of the messages",
+    "too large for model with",
+    "exceeded model token limit",
+    "longer than the model's context length",
+    "greater than the context length",
+    "range of input length should be",
+    "request payload size exceeds",
+    " 1261 ",
+];
+const AUTH: &[&str] = &[
+    "authentication_error",
+    "permission_error",
+    "invalid_api_key",
+    "api_key_invalid",
+    "incorrect api key",
+    "invalid api key",
+    "api key not valid",
+    "api key expired",
+    "unauthenticated",
+    "permission_denied",
+];
+const NOT_FOUND: &[&str] =
+    &["not_found_error", "model_not_found", "model not found", "invalid_model"];
+const OVERLOADED: &[&str] = &["overloaded", "insufficient_system_resource", " unavailable "];
+const SERVER: &[&str] = &["server_error", "api_error", "timeout_error", "internal"];
+const INVALID: &[&str] = &["invalid_", "invalid-", "_policy", "data_residency_mismatch", "image_"];
+const REFUSED_SEAL: &[&str] = &[
+    "bound to a different conversation",
+    "invalid `signature`",
+    "invalid signature",
+    "invalid thought signature",
+    "corrupted thought signature",
+    "invalid_encrypted_content",
+    "encrypted content",
+];
+
+/// The error that `body` describes. `otherwise` is its kind when neither body nor status tells.
+pub(crate) fn classify(status: Option<u16>, body: &str, otherwise: ErrorKind) -> Error {
+    let body = body.trim_start_matches('\u{feff}').trim();
+    let root: Value = serde_json::from_str(body).unwrap_or_default();
+    let root = root.get(0).unwrap_or(&root);
+    let error = root.get("error").filter(|error| error.is_object()).unwrap_or(root);
+
+    let message = words(error).unwrap_or_else(|| match body {
+        "" => "the server gave no reason".to_owned(),
+        body => body.to_owned(),
+    });
+    let details = error["details"].as_array().map_or(&[][..], Vec::as_slice);
+    let labels =
+        [&error["type"], &error["code"], &error["status"], &error["details"]["error_code"]];
+    let labels = labels.into_iter().chain(details.iter().map(|detail| &detail["reason"]));
+    let labels: String = labels.map(|label| format!(" {label} ").replace('"', "")).collect();
+    let inner_status = ["status_code", "code", "status"].into_iter().find_map(|key| {
+        error[key]
+            .as_u64()
+            .and_then(|code| u16::try_from(code).ok())
+            .filter(|code| (400..600).contains(code))
+    });
+    let evidence = Evidence {
+        status: status.or(inner_status),
+        labels: labels.to_lowercase(),
+        message: message.to_lowercase(),
+        details: error["details"].to_string(),
+    };
+
+    let mut failure = Error::new(evidence.kind().unwrap_or(otherwise), message);
+    // Groq reports a malformed call by the model as a bad request. Another sample may be sound.
+    failure.retryable |= evidence.labels.contains("tool_use_failed");
+    failure.request_id = root["request_id"].as_str().map(str::to_owned);
+    failure.retry_after = details.iter().find_map(|detail| {
+        let seconds = detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok()?;
+        Duration::try_from_secs_f64(seconds).ok()
+    });
+    failure
+}
+
+/// Whether the provider refused a signature or encrypted reasoning that it had made.
+pub(crate) fn refuses_seal(error: &Error) -> bool {
+    let message = error.message.to_lowercase();
+    error.kind == ErrorKind::InvalidRequest
+        && REFUSED_SEAL.iter().any(|text| message.contains(text))
+}
+
+fn words(error: &Value) -> Option<String> {
+    let text = |value: &Value| match value {
+        Value::String(text) => Some(text.clone()).filter(|text| !text.is_empty()),
+        Value::Array(_) | Value::Object(_) => Some(value.to_string()),
+        _ => None,
+    };
+    let message =
+        ["message", "error", "detail", "msg"].into_iter().find_map(|key| text(&error[key]))?;
+    // OpenRouter's own message only says that its upstream failed.
+    Some(match text(&error["metadata"]["raw"]) {
+        Some(cause) => format!("{message}: {cause}"),
+        None => message,
+    })
+}
+
+struct Evidence {
+    status: Option<u16>,
+    /// The error's type and codes, each between spaces.
+    labels: String,
+    message: String,
+    details: String,
+}
+
+impl Evidence {
+    fn kind(&self) -> Option<ErrorKind> {
+        let labelled = |texts: &[&str]| texts.iter().any(|text| self.labels.contains(text));
+        // A fragment between spaces is a whole code, and means nothing in prose.
+        let says = |texts: &[&str]| {
+            labelled(texts)
+                || texts.iter().any(|text| !text.starts_with(' ') && self.message.contains(text))
+        };
+        let mentions = |text| self.message.contains(text);
+        // Google words its limits alike, and only the quota's id tells which one clears soon.
+        let google = self.labels.contains("resource_exhausted");
+        let spent = self.details.contains("PerDay") || mentions("limit: 0");
+        let token_count = mentions("input token count") && mentions("exceeds the maximum");
+        Some(match self.status {
+            Some(401) => ErrorKind::Auth,
+            Some(402) => ErrorKind::Quota,
+            Some(413) => ErrorKind::ContextOverflow,
+            _ if google && spent => ErrorKind::Quota,
+            _ if google && self.details.contains("PerMinute") => ErrorKind::RateLimit,
+            _ if google && self.details.contains("retryDelay") => ErrorKind::RateLimit,
+            _ if says(QUOTA) => ErrorKind::Quota,
+            // One request above the limit for a minute: only a smaller one can pass.
+            _ if mentions("request too large for") => ErrorKind::ContextOverflow,
+            Some(429) if says(OVERLOADED) => ErrorKind::Overloaded,
+            Some(429) => ErrorKind::RateLimit,
+            _ if says(RATE_LIMIT) && !labelled(OVERFLOW) => ErrorKind::RateLimit,
+            _ if says(OVERFLOW) || token_count => ErrorKind::ContextOverflow,
+            _ if says(AUTH) => ErrorKind::Auth,
+            Some(403) => ErrorKind::Auth,
+            Some(404) => ErrorKind::NotFound,
+            _ if says(NOT_FOUND) => ErrorKind::NotFound,
+            Some(503 | 529) => ErrorKind::Overloaded,
+            Some(500..) | None if says(OVERLOADED) => ErrorKind::Overloaded,
+            Some(408 | 409 | 500..) => ErrorKind::Server,
+            Some(_) => ErrorKind::InvalidRequest,
+            None if labelled(SERVER) => ErrorKind::Server,
+            None if labelled(INVALID) => ErrorKind::InvalidRequest,
+            None => return None,
+        })
+    }
+}

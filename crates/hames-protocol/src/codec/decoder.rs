@@ -1,0 +1,146 @@
+use std::{borrow::Cow, fmt, marker::PhantomData};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{SeqAccess, Visitor},
+};
+
+use super::{anthropic, chat, gemini, responses};
+use crate::{Dialect, Emitter, Error, ErrorKind, Origin, StopReason, Usage};
+
+/// Turns the frames of one reply into events. It never stops the reply itself.
+pub(crate) trait Decoder: Send {
+    /// Takes one event of a stream, or a whole reply that was not streamed.
+    fn frame(&mut self, data: &str, out: &mut Emitter) -> Result<Flow, Fault>;
+
+    /// Takes `[DONE]`.
+    fn done_marker(&mut self) -> Flow {
+        Flow::Done
+    }
+
+    /// Whether events of this type matter, so that a malformed one is an error.
+    fn reads(&self, _event_type: &str) -> bool {
+        false
+    }
+
+    /// Whether the reply may end here, in a dialect that has no last frame.
+    fn is_whole(&self) -> bool {
+        false
+    }
+
+    /// No frames are left. Closes what is open and says why the reply ended, or that it was cut.
+    fn finish(&mut self, out: &mut Emitter) -> Result<StopReason, Error>;
+}
+
+/// `limit` is the output limit that the request set.
+pub(crate) fn decoder(dialect: Dialect, origin: Origin, limit: Option<u64>) -> Box<dyn Decoder> {
+    match dialect {
+        Dialect::Anthropic => Box::new(anthropic::Reader::new(origin)),
+        Dialect::OpenAiChat => Box::new(chat::Reader::new(origin)),
+        Dialect::OpenAiResponses => Box::new(responses::Reader::new(origin, limit)),
+        Dialect::Gemini => Box::new(gemini::Reader::new(origin)),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Flow {
+    More,
+    /// That was the dialect's last frame.
+    Done,
+}
+
+pub(crate) enum Fault {
+    /// The frame is not what the dialect sends.
+    Json(serde_json::Error),
+    Failed(Box<Error>),
+}
+
+impl From<serde_json::Error> for Fault {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Json(error)
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Failed(Box::new(error))
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Json(error) => {
+                Self::new(ErrorKind::Protocol, format!("an event could not be read: {error}"))
+            }
+            Fault::Failed(error) => *error,
+        }
+    }
+}
+
+/// Whether a frame that did not parse is of a type that the dialect does not know, and so may have any shape.
+pub(crate) fn is_foreign(decoder: &dyn Decoder, event_name: &str, data: &str) -> bool {
+    #[derive(Deserialize)]
+    struct Typed<'a> {
+        #[serde(borrow)]
+        r#type: Cow<'a, str>,
+    }
+    match serde_json::from_str::<Typed<'_>>(data) {
+        Ok(typed) => !decoder.reads(&typed.r#type),
+        Err(_) => event_name != "message" && !decoder.reads(event_name),
+    }
+}
+
+/// The error for a finish reason that means failure.
+pub(super) fn failed(reason: &str) -> Error {
+    Error::new(ErrorKind::Server, format!("the reply ended with `{reason}`"))
+}
+
+/// Reports totals, keeping each part within its whole. Some servers' counts do not add up.
+pub(super) fn report(mut usage: Usage, out: &mut Emitter) {
+    usage.cache_read_tokens = usage.cache_read_tokens.min(usage.input_tokens);
+    usage.cache_write_tokens = usage.cache_write_tokens.min(usage.input_tokens);
+    usage.reasoning_tokens = usage.reasoning_tokens.min(usage.output_tokens);
+    out.usage(usage);
+}
+
+/// One of several alternative replies.
+pub(super) trait Indexed {
+    fn index(&self) -> Option<u64>;
+}
+
+/// The alternative numbered 0 in a list, read without allocating the list.
+pub(super) struct First<T>(pub(super) Option<T>);
+
+impl<'de, T: Deserialize<'de> + Indexed> Deserialize<'de> for First<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Pick<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de> + Indexed> Visitor<'de> for Pick<T> {
+            type Value = First<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a list")
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<First<T>, A::Error> {
+                let mut first = None;
+                while let Some(item) = list.next_element::<T>()? {
+                    if first.is_none() && item.index().unwrap_or(0) == 0 {
+                        first = Some(item);
+                    }
+                }
+                Ok(First(first))
+            }
+        }
+
+        deserializer.deserialize_seq(Pick(PhantomData))
+    }
+}
+
+/// xAI leaves reasoning out of its output count, which only the total shows.
+pub(super) fn include_reasoning(usage: &mut Usage, total: Option<u64>) {
+    if total == Some(usage.total_tokens().saturating_add(usage.reasoning_tokens)) {
+        usage.output_tokens = usage.output_tokens.saturating_add(usage.reasoning_tokens);
+    }
+}

@@ -1,0 +1,292 @@
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use super::partial::PartialArg;
+use crate::{
+    Emitter, Error, ErrorKind, Origin, Sealed, StopReason, Usage,
+    codec::{
+        Decoder, Fault, Flow, classify,
+        decoder::{First, Indexed, failed, report},
+        json::Json,
+        text::{Prose, Text, Voice},
+    },
+};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Frame<'a> {
+    #[serde(borrow)]
+    candidates: Option<First<Candidate<'a>>>,
+    usage_metadata: Option<Counts>,
+    prompt_feedback: Option<Feedback>,
+    error: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Feedback {
+    block_reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Candidate<'a> {
+    index: Option<u64>,
+    #[serde(borrow)]
+    content: Option<Content<'a>>,
+    finish_reason: Option<String>,
+    finish_message: Option<Text>,
+}
+
+impl Indexed for Candidate<'_> {
+    fn index(&self) -> Option<u64> {
+        self.index
+    }
+}
+
+#[derive(Deserialize)]
+struct Content<'a> {
+    #[serde(borrow)]
+    parts: Option<Vec<Part<'a>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Part<'a> {
+    text: Option<Text>,
+    thought: Option<bool>,
+    thought_signature: Option<String>,
+    #[serde(borrow)]
+    function_call: Option<Box<FunctionCall<'a>>>,
+    executable_code: Option<&'a RawValue>,
+    code_execution_result: Option<&'a RawValue>,
+    tool_call: Option<&'a RawValue>,
+    tool_response: Option<&'a RawValue>,
+    inline_data: Option<&'a RawValue>,
+    file_data: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct FunctionCall<'a> {
+    id: Option<String>,
+    name: Option<String>,
+    #[serde(borrow)]
+    args: Option<&'a RawValue>,
+    partial_args: Option<Vec<PartialArg>>,
+    will_continue: Option<bool>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Counts {
+    prompt_token_count: Option<u64>,
+    tool_use_prompt_token_count: Option<u64>,
+    cached_content_token_count: Option<u64>,
+    candidates_token_count: Option<u64>,
+    thoughts_token_count: Option<u64>,
+}
+
+/// A call whose arguments are still arriving.
+struct OpenCall {
+    index: usize,
+    arguments: Value,
+    seal: Option<Sealed>,
+}
+
+pub(in crate::codec) struct Reader {
+    origin: Origin,
+    prose: Prose,
+    call: Option<OpenCall>,
+    counts: Counts,
+    ending: Option<Result<StopReason, Error>>,
+}
+
+impl Reader {
+    pub(in crate::codec) fn new(origin: Origin) -> Self {
+        Self {
+            origin,
+            prose: Prose::default(),
+            call: None,
+            counts: Counts::default(),
+            ending: None,
+        }
+    }
+
+    fn part(&mut self, part: Part<'_>, out: &mut Emitter) -> Result<(), Error> {
+        let signature = part.thought_signature.filter(|signature| !signature.is_empty());
+        let server_side = [
+            ("executableCode", part.executable_code),
+            ("codeExecutionResult", part.code_execution_result),
+            ("toolCall", part.tool_call),
+            ("toolResponse", part.tool_response),
+            ("inlineData", part.inline_data),
+            ("fileData", part.file_data),
+        ];
+        let is_server_side = server_side.iter().any(|(_, value)| value.is_some());
+        let seal = (is_server_side || signature.is_some()).then(|| {
+            let members = Json::text(|json| {
+                server_side.into_iter().for_each(|(key, value)| json.optional(key, value));
+                json.optional("thoughtSignature", signature);
+            });
+            Sealed::new(&self.origin, members)
+        });
+        let voice = if part.thought == Some(true) { Voice::Thinking } else { Voice::Text };
+        let text = part.text.unwrap_or_default();
+        if seal.is_none() && part.function_call.is_none() {
+            if !text.is_empty() {
+                self.prose.push(voice, text, || None, out);
+            }
+            return Ok(());
+        }
+        // A signed part must go back alone, so it is never joined to its neighbours.
+        self.prose.end(out);
+        match (part.function_call, seal) {
+            (Some(call), seal) => return self.call(*call, seal, out),
+            (None, Some(seal)) if is_server_side => out.sealed(seal),
+            (None, seal) => {
+                self.prose.push(voice, text, || seal, out);
+                self.prose.end(out);
+            }
+        }
+        Ok(())
+    }
+
+    fn call(
+        &mut self,
+        call: FunctionCall<'_>,
+        seal: Option<Sealed>,
+        out: &mut Emitter,
+    ) -> Result<(), Error> {
+        if let Some(name) = call.name.filter(|name| !name.is_empty()) {
+            self.end_call(out);
+            let index = out.start_call(call.id.unwrap_or_default(), name);
+            self.call = Some(OpenCall { index, arguments: Value::Null, seal: None });
+        }
+        let Some(open) = &mut self.call else { return Ok(()) };
+        open.seal = open.seal.take().or(seal);
+        let continues = call.will_continue == Some(true);
+        for piece in call.partial_args.into_iter().flatten() {
+            piece.apply(&mut open.arguments, out)?;
+        }
+        if !continues {
+            if let Some(whole) = call.args.filter(|_| open.arguments.is_null()) {
+                out.delta(open.index, whole.get());
+            }
+            self.end_call(out);
+        }
+        Ok(())
+    }
+
+    fn end_call(&mut self, out: &mut Emitter) {
+        let Some(OpenCall { index, arguments, seal }) = self.call.take() else { return };
+        if out.arguments(index).is_some_and(|written| written.is_empty()) {
+            out.delta(
+                index,
+                if arguments.is_null() { "{}".to_owned() } else { arguments.to_string() },
+            );
+        }
+        out.end(index, seal);
+    }
+
+    /// Counts are running totals, and a later frame may leave some out.
+    fn count(&mut self, new: Counts, out: &mut Emitter) {
+        let old = self.counts;
+        let all = Counts {
+            prompt_token_count: new.prompt_token_count.or(old.prompt_token_count),
+            tool_use_prompt_token_count: new
+                .tool_use_prompt_token_count
+                .or(old.tool_use_prompt_token_count),
+            cached_content_token_count: new
+                .cached_content_token_count
+                .or(old.cached_content_token_count),
+            candidates_token_count: new.candidates_token_count.or(old.candidates_token_count),
+            thoughts_token_count: new.thoughts_token_count.or(old.thoughts_token_count),
+        };
+        self.counts = all;
+        let sum = |a: Option<u64>, b: Option<u64>| a.unwrap_or(0).saturating_add(b.unwrap_or(0));
+        let usage = Usage {
+            input_tokens: sum(all.prompt_token_count, all.tool_use_prompt_token_count),
+            output_tokens: sum(all.candidates_token_count, all.thoughts_token_count),
+            cache_read_tokens: all.cached_content_token_count.unwrap_or(0),
+            cache_write_tokens: 0,
+            reasoning_tokens: all.thoughts_token_count.unwrap_or(0),
+            unknown: all.prompt_token_count.is_none(),
+        };
+        if usage.total_tokens() > 0 {
+            report(usage, out);
+        }
+    }
+}
+
+fn ending(reason: &str, message: Option<Text>) -> Result<StopReason, Error> {
+    match reason {
+        "STOP" => Ok(StopReason::EndTurn),
+        "MAX_TOKENS" | "CONTINUATION" => Ok(StopReason::MaxTokens),
+        "SAFETY"
+        | "RECITATION"
+        | "LANGUAGE"
+        | "BLOCKLIST"
+        | "PROHIBITED_CONTENT"
+        | "SPII"
+        | "MODEL_ARMOR"
+        | "ESCALATION"
+        | "IMAGE_SAFETY"
+        | "IMAGE_PROHIBITED_CONTENT"
+        | "IMAGE_RECITATION" => Ok(StopReason::Refusal),
+        _ => {
+            let mut error = failed(reason);
+            if let Some(message) = message {
+                error.message = format!("{}: {}", error.message, message.into_string());
+            }
+            error.retryable =
+                !matches!(reason, "MISSING_THOUGHT_SIGNATURE" | "PUP_LIMITED_DISABLED");
+            Err(error)
+        }
+    }
+}
+
+impl Decoder for Reader {
+    fn frame(&mut self, data: &str, out: &mut Emitter) -> Result<Flow, Fault> {
+        let frame: Frame<'_> = serde_json::from_str(data)?;
+        if frame.error.is_some() {
+            return Err(classify(None, data, ErrorKind::Server).into());
+        }
+        if frame.prompt_feedback.is_some_and(|feedback| feedback.block_reason.is_some()) {
+            self.ending = Some(Ok(StopReason::Refusal));
+        }
+        if let Some(candidate) = frame.candidates.and_then(|candidates| candidates.0) {
+            for part in candidate.content.and_then(|content| content.parts).into_iter().flatten() {
+                // Built-in tools report a finish and then go on, and the reply then needs another.
+                let adds = part.function_call.is_some()
+                    || part.text.as_ref().is_some_and(|text| !text.is_empty());
+                if adds && matches!(self.ending, Some(Ok(StopReason::EndTurn))) {
+                    self.ending = None;
+                }
+                self.part(part, out)?;
+            }
+            if let Some(reason) = candidate.finish_reason.filter(|reason| !reason.is_empty()) {
+                self.ending = Some(ending(&reason, candidate.finish_message));
+            }
+        }
+        if let Some(counts) = frame.usage_metadata {
+            self.count(counts, out);
+        }
+        Ok(Flow::More)
+    }
+
+    fn is_whole(&self) -> bool {
+        self.ending.is_some()
+    }
+
+    fn finish(&mut self, out: &mut Emitter) -> Result<StopReason, Error> {
+        let reason = self.ending.take().ok_or_else(Error::cut)??;
+        self.prose.end(out);
+        match self.call.take() {
+            Some(_) if reason == StopReason::EndTurn => return Err(Error::cut()),
+            Some(unfinished) => out.cut(unfinished.index),
+            None => {}
+        }
+        Ok(reason)
+    }
+}

@@ -1,0 +1,116 @@
+use serde::Serialize;
+
+/// Writes JSON around pieces that are JSON already, so that a long history is copied and never escaped again.
+#[derive(Default)]
+pub(super) struct Json(Vec<u8>);
+
+impl Json {
+    /// Room for about `bytes`. A power of two lets the allocator reuse the block of the last, shorter request.
+    pub(super) fn with_capacity(bytes: usize) -> Self {
+        Self(Vec::with_capacity(bytes.next_power_of_two()))
+    }
+
+    pub(super) fn into_bytes(self) -> Vec<u8> {
+        self.0
+    }
+
+    /// The object that `members` writes, as text.
+    pub(super) fn text(members: impl FnOnce(&mut Self)) -> String {
+        let mut json = Self::default();
+        json.object(members);
+        String::from_utf8(json.0).unwrap_or_default()
+    }
+
+    /// Starts the next value or key.
+    #[inline]
+    fn next(&mut self) -> &mut Vec<u8> {
+        if !matches!(self.0.last(), None | Some(b'{' | b'[' | b':')) {
+            self.0.push(b',');
+        }
+        &mut self.0
+    }
+
+    /// A value that is JSON already.
+    #[inline]
+    pub(super) fn raw(&mut self, json: &str) {
+        self.next().extend_from_slice(json.as_bytes());
+    }
+
+    /// One string made of pieces that need no escaping.
+    #[inline]
+    pub(super) fn plain<'a>(&mut self, pieces: impl IntoIterator<Item = &'a str>) {
+        self.next().push(b'"');
+        pieces.into_iter().for_each(|piece| self.0.extend_from_slice(piece.as_bytes()));
+        self.0.push(b'"');
+    }
+
+    #[inline]
+    pub(super) fn key(&mut self, key: &'static str) -> &mut Self {
+        self.plain([key]);
+        self.0.push(b':');
+        self
+    }
+
+    /// A member whose value is one of the dialect's own words.
+    #[inline]
+    pub(super) fn word(&mut self, key: &'static str, word: &'static str) {
+        self.key(key).plain([word]);
+    }
+
+    pub(super) fn field(&mut self, key: &'static str, value: impl Serialize) {
+        // Writing to a `Vec` cannot fail, and no value here has a key that is not a string.
+        _ = serde_json::to_writer(self.key(key).next(), &value);
+    }
+
+    pub(super) fn optional(&mut self, key: &'static str, value: Option<impl Serialize>) {
+        if let Some(value) = value {
+            self.field(key, value);
+        }
+    }
+
+    /// The members of an object that is JSON already.
+    pub(super) fn members(&mut self, object: Option<&str>) {
+        let members = object.and_then(|object| object.strip_prefix('{')?.strip_suffix('}'));
+        if let Some(members) = members.filter(|members| !members.is_empty()) {
+            self.raw(members);
+        }
+    }
+
+    /// A part of the given type that holds escaped text.
+    pub(super) fn text_part(&mut self, kind: &'static str, text: &str) {
+        self.object(|json| {
+            json.word("type", kind);
+            json.key("text").plain([text]);
+        });
+    }
+
+    /// If `wanted`, adds a cache marker to the object just written.
+    pub(super) fn mark_last(&mut self, wanted: bool) {
+        if wanted && self.0.pop_if(|byte| *byte == b'}').is_some() {
+            self.key("cache_control").raw(r#"{"type":"ephemeral"}}"#);
+        }
+    }
+
+    #[inline]
+    pub(super) fn object(&mut self, members: impl FnOnce(&mut Self)) {
+        self.next().push(b'{');
+        members(self);
+        self.0.push(b'}');
+    }
+
+    #[inline]
+    pub(super) fn array(&mut self, items: impl FnOnce(&mut Self)) {
+        self.next().push(b'[');
+        items(self);
+        self.0.push(b']');
+    }
+}
+
+/// `text` as it stands between the quotes of a JSON string.
+pub(super) fn escape(text: &str) -> String {
+    let mut quoted = serde_json::to_string(text).unwrap_or_default();
+    quoted.pop();
+    quoted.drain(..quoted.len().min(1));
+    quoted.shrink_to_fit();
+    quoted
+}

@@ -1,0 +1,22 @@
+//! The dialects: requests to bytes, and frames to events. Nothing here does I/O.
+
+mod anthropic;
+mod chat;
+mod classify;
+mod decoder;
+mod gemini;
+mod history;
+mod ids;
+mod json;
+mod literal;
+mod media;
+mod responses;
+mod schema;
+mod target;
+mod text;
+
+pub(crate) use classify::{classify, refuses_seal};
+pub(crate) use decoder::{Decoder, Fault, Flow, decoder, is_foreign};
+pub(crate) use ids::cache_key;
+pub(crate) use literal::{Literal, Memo};
+pub(crate) use target::{Target, invalid};

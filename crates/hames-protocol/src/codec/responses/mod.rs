@@ -1,0 +1,8 @@
+//! OpenAI Responses.
+
+mod read;
+mod wire;
+mod write;
+
+pub(super) use read::Reader;
+pub(super) use write::write;

@@ -1,0 +1,326 @@
+use serde_json::value::RawValue;
+
+use super::wire::{ContentPart, Frame, Item, Kind, Labels, Response};
+use crate::{
+    Emitter, Error, ErrorKind, Origin, Sealed, StopReason, Usage,
+    codec::{
+        Decoder, Fault, Flow, classify,
+        decoder::{failed, report},
+        text::{Slot, Text, some},
+    },
+};
+
+/// An output item that has been seen. Servers leave out the position, or change the id from event to event.
+struct Seen {
+    kind: Kind,
+    position: Option<u64>,
+    id: Option<String>,
+    call_id: Option<String>,
+    slot: Option<Slot>,
+    /// Whether it has text yet, and from which part of a summary.
+    written: Option<u64>,
+    after_reasoning: bool,
+    closed: bool,
+}
+
+impl Seen {
+    fn is_called(&self, id: Option<&str>) -> bool {
+        id.is_some() && (self.id.as_deref() == id || self.call_id.as_deref() == id)
+    }
+
+    fn write(&mut self, part: u64, text: Text, out: &mut Emitter) {
+        if let Some(slot) = self.slot.as_mut().filter(|_| !text.is_empty()) {
+            if self.written.replace(part).is_some_and(|last| last != part) {
+                slot.push("\n\n".into(), out);
+            }
+            slot.push(text, out);
+        }
+    }
+}
+
+pub(in crate::codec) struct Reader {
+    origin: Origin,
+    limit: Option<u64>,
+    items: Vec<Seen>,
+    reasoned: bool,
+    refused: bool,
+    ending: Option<StopReason>,
+}
+
+impl Reader {
+    pub(in crate::codec) fn new(origin: Origin, limit: Option<u64>) -> Self {
+        Self { origin, limit, items: Vec::new(), reasoned: false, refused: false, ending: None }
+    }
+
+    fn add(&mut self, kind: Kind, position: Option<u64>, item: &Item, out: &mut Emitter) -> usize {
+        let (id, call_id) = (item.id.clone(), item.call_id.clone());
+        out.charge(size_of::<Seen>() + id.as_ref().map_or(0, String::len));
+        let index = match kind {
+            Kind::Message => Some(out.start_text()),
+            Kind::Reasoning => Some(out.start_thinking()),
+            Kind::FunctionCall => item.name.as_ref().filter(|name| !name.is_empty()).map(|name| {
+                out.start_call(call_id.clone().or(id.clone()).unwrap_or_default(), name)
+            }),
+            Kind::Other => None,
+        };
+        let (slot, after_reasoning) = (index.map(Slot::new), self.reasoned);
+        self.reasoned |= kind == Kind::Reasoning;
+        let seen = Seen {
+            kind,
+            position,
+            id,
+            call_id,
+            slot,
+            written: None,
+            after_reasoning,
+            closed: false,
+        };
+        self.items.push(seen);
+        self.items.len() - 1
+    }
+
+    /// The open item of this kind that an event is about.
+    fn find(&self, kind: Kind, position: Option<u64>, id: Option<&str>) -> Option<usize> {
+        let open = || {
+            self.items
+                .iter()
+                .enumerate()
+                .rev()
+                .filter(|(_, seen)| seen.kind == kind && !seen.closed)
+        };
+        let placed = |seen: &Seen| position.is_some() && seen.position == position;
+        let found = open().find(|(_, seen)| placed(seen) && seen.is_called(id));
+        let found = found.or_else(|| open().find(|(_, seen)| placed(seen) || seen.is_called(id)));
+        let found = found
+            .or_else(|| open().find(|(_, seen)| position.is_none() || seen.position.is_none()));
+        found.map(|(at, _)| at)
+    }
+
+    fn delta(&mut self, kind: Kind, frame: Frame<'_>, out: &mut Emitter) {
+        let position = frame.output_index;
+        let latest = self.items.last().filter(|seen| seen.kind == kind && !seen.closed);
+        let id = frame.item_id.map(|id| id.get().trim_matches('"'));
+        let at = match latest {
+            Some(seen) if seen.position == position && seen.is_called(id) => {
+                Some(self.items.len() - 1)
+            }
+            _ => self.find(kind, position, id),
+        };
+        let at = at.unwrap_or_else(|| {
+            self.add(kind, position, &Item { id: id.map(str::to_owned), ..Item::default() }, out)
+        });
+        self.items[at].write(
+            frame.summary_index.unwrap_or(0),
+            frame.delta.unwrap_or_default(),
+            out,
+        );
+    }
+
+    /// Takes an item's final form, which outranks its deltas. `last` says that no other form will come.
+    fn close(&mut self, at: usize, item: Item, raw: &RawValue, last: bool, out: &mut Emitter) {
+        let seen = &mut self.items[at];
+        let Item { id, status, phase, namespace, .. } = item;
+        let cut = status.as_deref() == Some("incomplete");
+        let labels = Labels { id, status, phase, namespace, after_reasoning: seen.after_reasoning };
+        let labels =
+            serde_json::to_string(&labels).ok().map(|labels| Sealed::new(&self.origin, labels));
+        let (content, summary) =
+            (item.content.unwrap_or_default(), item.summary.unwrap_or_default());
+        let unwritten = seen.written.is_none();
+        let seal = match seen.kind {
+            Kind::Message => {
+                for ContentPart { text, refusal } in content.into_iter().filter(|_| unwritten) {
+                    self.refused |= refusal.as_ref().is_some_and(|refusal| !refusal.is_empty());
+                    seen.write(0, some(text).or(refusal).unwrap_or_default(), out);
+                }
+                labels
+            }
+            Kind::Reasoning => {
+                let readable = !content.is_empty();
+                let parts = if readable { content } else { summary };
+                for (number, part) in (0..).zip(parts).filter(|_| unwritten) {
+                    seen.write(number, part.text.unwrap_or_default(), out);
+                }
+                match some(item.encrypted_content) {
+                    Some(_) => Some(Sealed::bound(&self.origin, raw.get())),
+                    None if readable => Some(Sealed::new(&self.origin, raw.get())),
+                    // Azure gives the encrypted form only at the very end.
+                    None if !last => return,
+                    None => None,
+                }
+            }
+            Kind::FunctionCall => {
+                let slot = seen.slot.get_or_insert_with(|| {
+                    Slot::new(out.start_call(
+                        item.call_id.unwrap_or_default(),
+                        item.name.unwrap_or_default(),
+                    ))
+                });
+                if let Some(arguments) = some(item.arguments) {
+                    *slot = Slot::new(slot.index);
+                    settle(slot.index, arguments.into_string(), out);
+                }
+                if cut {
+                    out.cut(slot.index);
+                    seen.slot = None;
+                }
+                labels
+            }
+            Kind::Other => {
+                out.sealed(Sealed::new(&self.origin, raw.get()));
+                None
+            }
+        };
+        seen.closed = true;
+        if let Some(slot) = seen.slot.take() {
+            slot.end(seal, out);
+        }
+    }
+
+    /// Takes from the final list whatever the stream left open or never showed.
+    fn reconcile(&mut self, output: Vec<&RawValue>, out: &mut Emitter) -> Result<(), Fault> {
+        let streamed = self.items.len();
+        // The next streamed item of each kind. The list keeps their order, if not their ids.
+        let mut cursors = [0; 4];
+        for raw in output {
+            let (kind, item) = Item::parse(raw)?;
+            let cursor = &mut cursors[kind as usize];
+            let of_kind = |at: &usize| self.items[*at].kind == kind;
+            let mut all = (*cursor..streamed).chain(0..*cursor).filter(of_kind);
+            let named = all.find(|&at| {
+                self.items[at].is_called(item.call_id.as_deref().or(item.id.as_deref()))
+            });
+            let known = named.or_else(|| (*cursor..streamed).find(of_kind));
+            *cursor = known.map_or(streamed, |at| at + 1);
+            let at = known.unwrap_or_else(|| self.add(kind, None, &item, out));
+            if !self.items[at].closed {
+                self.close(at, item, raw, true, out);
+            }
+        }
+        Ok(())
+    }
+
+    fn end(
+        &mut self,
+        json: &str,
+        event_status: Option<&str>,
+        out: &mut Emitter,
+    ) -> Result<(), Fault> {
+        let response: Response<'_> = serde_json::from_str(json)?;
+        let usage = response.usage.map(Usage::from);
+        if let Some(usage) = usage {
+            report(usage, out);
+        }
+        if let Some(error) = response.error {
+            return Err(classify(None, error.get(), ErrorKind::Server).into());
+        }
+        // llama.cpp calls a reply complete when the limit has cut it off.
+        let at_limit =
+            usage.zip(self.limit).is_some_and(|(usage, limit)| usage.output_tokens >= limit);
+        let reason = response.incomplete_details.and_then(|details| details.reason);
+        let status = response.status.as_deref().filter(|&status| status != "completed");
+        let ending = match status.or(event_status).or(response.output.as_ref().map(|_| "completed"))
+        {
+            None => return Ok(()),
+            Some("incomplete") if reason.as_deref() == Some("content_filter") => {
+                StopReason::Refusal
+            }
+            Some("incomplete") => StopReason::MaxTokens,
+            Some("completed") if at_limit => StopReason::MaxTokens,
+            Some("completed") => StopReason::EndTurn,
+            Some(status) => return Err(failed(status).into()),
+        };
+        self.reconcile(response.output.unwrap_or_default(), out)?;
+        self.ending = Some(ending);
+        Ok(())
+    }
+}
+
+/// Makes `whole` the arguments of an open call, as a delta if it only adds to them.
+fn settle(index: usize, whole: String, out: &mut Emitter) {
+    let Some(streamed) = out.arguments(index) else { return };
+    match whole.strip_prefix(streamed.as_str()) {
+        Some(rest) => out.delta(index, rest),
+        None => *streamed = whole,
+    }
+}
+
+enum Step {
+    Delta(Kind),
+    Refusal,
+    Added,
+    Done,
+    End(&'static str),
+    Error,
+}
+
+fn step(event_type: &str) -> Option<Step> {
+    Some(match event_type {
+        "response.output_text.delta" => Step::Delta(Kind::Message),
+        "response.function_call_arguments.delta" => Step::Delta(Kind::FunctionCall),
+        "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
+            Step::Delta(Kind::Reasoning)
+        }
+        "response.refusal.delta" => Step::Refusal,
+        "response.output_item.added" => Step::Added,
+        "response.output_item.done" => Step::Done,
+        "response.completed" | "response.done" => Step::End("completed"),
+        "response.incomplete" => Step::End("incomplete"),
+        "response.failed" => Step::End("failed"),
+        "error" | "response.error" => Step::Error,
+        _ => return None,
+    })
+}
+
+impl Decoder for Reader {
+    fn frame(&mut self, data: &str, out: &mut Emitter) -> Result<Flow, Fault> {
+        let frame: Frame<'_> = serde_json::from_str(data)?;
+        match (step(&frame.r#type), frame.item) {
+            (Some(Step::Delta(kind)), _) => self.delta(kind, frame, out),
+            (Some(Step::Refusal), _) => {
+                self.refused = true;
+                self.delta(Kind::Message, frame, out);
+            }
+            (Some(Step::Added), Some(raw)) => {
+                let (kind, item) = Item::parse(raw)?;
+                self.add(kind, frame.output_index, &item, out);
+            }
+            (Some(Step::Done), Some(raw)) => {
+                let (kind, item) = Item::parse(raw)?;
+                let id = item.call_id.as_deref().or(item.id.as_deref());
+                let at = self.find(kind, frame.output_index, id);
+                let at = at.unwrap_or_else(|| self.add(kind, frame.output_index, &item, out));
+                self.close(at, item, raw, false, out);
+            }
+            (Some(Step::End(status)), _) => {
+                self.end(frame.response.map_or("{}", RawValue::get), Some(status), out)?;
+            }
+            (Some(Step::Error), _) => return Err(classify(None, data, ErrorKind::Server).into()),
+            // A reply that was not streamed has no type.
+            (None, _) if frame.r#type.is_empty() => self.end(data, None, out)?,
+            _ => {}
+        }
+        Ok(if self.ending.is_some() { Flow::Done } else { Flow::More })
+    }
+
+    fn reads(&self, event_type: &str) -> bool {
+        step(event_type).is_some()
+    }
+
+    fn finish(&mut self, out: &mut Emitter) -> Result<StopReason, Error> {
+        let reason = self.ending.ok_or_else(Error::cut)?;
+        for seen in self.items.drain(..) {
+            match (seen.kind, seen.slot) {
+                (Kind::FunctionCall, Some(slot)) => {
+                    if reason == StopReason::EndTurn {
+                        return Err(Error::cut());
+                    }
+                    out.cut(slot.index);
+                }
+                (_, Some(slot)) => slot.end(None, out),
+                (_, None) => {}
+            }
+        }
+        Ok(if self.refused && reason == StopReason::EndTurn { StopReason::Refusal } else { reason })
+    }
+}

@@ -1,0 +1,130 @@
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::{
+    Usage,
+    codec::{decoder::include_reasoning, text::Text},
+};
+
+#[derive(Deserialize)]
+pub(super) struct Frame<'a> {
+    #[serde(borrow, default)]
+    pub(super) r#type: Cow<'a, str>,
+    pub(super) output_index: Option<u64>,
+    #[serde(borrow, default)]
+    pub(super) item_id: Option<&'a RawValue>,
+    pub(super) summary_index: Option<u64>,
+    pub(super) delta: Option<Text>,
+    pub(super) item: Option<&'a RawValue>,
+    pub(super) response: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Response<'a> {
+    pub(super) status: Option<String>,
+    #[serde(borrow)]
+    pub(super) output: Option<Vec<&'a RawValue>>,
+    pub(super) usage: Option<Counts>,
+    pub(super) error: Option<&'a RawValue>,
+    pub(super) incomplete_details: Option<Incomplete>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Incomplete {
+    pub(super) reason: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Kind {
+    Message,
+    Reasoning,
+    FunctionCall,
+    /// A server-side item. Its fields may have any shape.
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct Item {
+    pub(super) id: Option<String>,
+    pub(super) status: Option<String>,
+    pub(super) phase: Option<String>,
+    pub(super) call_id: Option<String>,
+    pub(super) name: Option<String>,
+    pub(super) namespace: Option<String>,
+    pub(super) arguments: Option<Text>,
+    pub(super) content: Option<Vec<ContentPart>>,
+    pub(super) summary: Option<Vec<ContentPart>>,
+    pub(super) encrypted_content: Option<Text>,
+}
+
+impl Item {
+    pub(super) fn parse(json: &RawValue) -> serde_json::Result<(Kind, Self)> {
+        #[derive(Deserialize)]
+        struct Typed {
+            r#type: Kind,
+        }
+        Ok(match serde_json::from_str::<Typed>(json.get())?.r#type {
+            Kind::Other => (Kind::Other, Self::default()),
+            kind => (kind, serde_json::from_str(json.get())?),
+        })
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct ContentPart {
+    pub(super) text: Option<Text>,
+    pub(super) refusal: Option<Text>,
+}
+
+/// The seal of a message or call: what must go back with it.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Labels {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) status: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) phase: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) namespace: Option<String>,
+    /// The id is refused without the reasoning that came before it.
+    pub(super) after_reasoning: bool,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Counts {
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    total_tokens: Option<u64>,
+    input_tokens_details: Option<Details>,
+    output_tokens_details: Option<Details>,
+}
+
+#[derive(Default, Deserialize)]
+struct Details {
+    cached_tokens: Option<u64>,
+    cache_write_tokens: Option<u64>,
+    reasoning_tokens: Option<u64>,
+}
+
+impl From<Counts> for Usage {
+    fn from(counts: Counts) -> Self {
+        let input = counts.input_tokens_details.unwrap_or_default();
+        let output = counts.output_tokens_details.unwrap_or_default();
+        let mut usage = Self {
+            input_tokens: counts.input_tokens.unwrap_or(0),
+            output_tokens: counts.output_tokens.unwrap_or(0),
+            cache_read_tokens: input.cached_tokens.unwrap_or(0),
+            cache_write_tokens: input.cache_write_tokens.unwrap_or(0),
+            reasoning_tokens: output.reasoning_tokens.unwrap_or(0),
+            unknown: counts.input_tokens.is_none() || counts.output_tokens.is_none(),
+        };
+        include_reasoning(&mut usage, counts.total_tokens);
+        usage
+    }
+}

@@ -1,0 +1,158 @@
+use super::wire::Labels;
+use crate::{
+    Dialect, Effort, Error, ToolChoice, ToolSpec,
+    codec::{
+        cache_key,
+        history::{Answer, Input, Output, Turn},
+        json::Json,
+        media::{data_url, openai_file},
+        schema,
+        target::{Draft, name_tool},
+    },
+};
+
+pub(in crate::codec) fn write(json: &mut Json, draft: &Draft<'_>) -> Result<(), Error> {
+    let Draft { target, settings, .. } = draft;
+    if draft.stop_sequences().is_some() {
+        return Err(target.cannot("`stop_sequences`"));
+    }
+    json.field("model", &target.info.model);
+    json.field("stream", true);
+    // The history is ours, so the provider need keep nothing and must hand its reasoning over.
+    json.field("store", false);
+    if target.info.capabilities.reasoning {
+        json.field("include", ["reasoning.encrypted_content"]);
+    }
+    json.optional("max_output_tokens", settings.max_output_tokens);
+    json.optional("temperature", settings.temperature);
+    json.optional("top_p", settings.top_p);
+    json.optional("prompt_cache_key", cache_key(draft.request));
+    if let Some(effort) = draft.effort() {
+        json.key("reasoning").object(|json| {
+            json.field("effort", effort);
+            json.optional("summary", (effort != Effort::None).then_some("auto"));
+        });
+    }
+    if let Some(output) = &settings.output_schema {
+        json.key("text").object(|json| {
+            json.key("format").object(|json| {
+                json.word("type", "json_schema");
+                schema::openai_format(json, output, target.dialect);
+            });
+        });
+    }
+    tools(json, draft);
+    json.key("input").array(|json| {
+        // Not `instructions`, which newer models read last and do not cache.
+        if let Some(system) = draft.system {
+            json.object(|json| {
+                json.word("role", "developer");
+                json.field("content", system);
+            });
+        }
+        for turn in draft.turns {
+            match turn {
+                Turn::User(parts) => json.object(|json| {
+                    json.word("role", "user");
+                    inputs(json.key("content"), parts);
+                }),
+                Turn::Assistant(parts) => outputs(json, parts),
+                Turn::Results(answers) => {
+                    answers.iter().for_each(|each| json.object(|json| answer(json, each)))
+                }
+            }
+        }
+    });
+    Ok(())
+}
+
+fn tools(json: &mut Json, draft: &Draft<'_>) {
+    fn tool(json: &mut Json, tool: &ToolSpec) {
+        json.word("type", "function");
+        name_tool(json, tool);
+        json.field("parameters", schema::parameters(tool.schema(), Dialect::OpenAiResponses));
+        // Left out, the server would make every optional field required.
+        json.field("strict", false);
+    }
+    match draft.tool_choice() {
+        ToolChoice::Auto => {}
+        ToolChoice::None => json.word("tool_choice", "none"),
+        ToolChoice::Required => json.word("tool_choice", "required"),
+        ToolChoice::Tool(name) => json.key("tool_choice").object(|json| {
+            json.word("type", "function");
+            json.field("name", name);
+        }),
+    }
+    if !draft.tools.is_empty() {
+        json.key("tools").array(|json| draft.encoded_tools(tool).for_each(|tool| json.raw(tool)));
+    }
+}
+
+fn outputs(json: &mut Json, outputs: &[Output<'_>]) {
+    let mut reasoned = false;
+    for output in outputs {
+        match output {
+            Output::Thinking { seal, .. } => {
+                reasoned = true;
+                json.raw(seal);
+            }
+            Output::Sealed(item) => json.raw(item),
+            Output::Text { text, seal } => json.object(|json| {
+                json.word("type", "message");
+                json.word("role", "assistant");
+                labels(json, *seal, reasoned);
+                json.key("content").array(|json| {
+                    json.object(|json| {
+                        json.word("type", "output_text");
+                        json.key("text").plain([*text]);
+                        json.key("annotations").raw("[]");
+                    });
+                });
+            }),
+            Output::Call(call) => json.object(|json| {
+                json.word("type", "function_call");
+                labels(json, call.seal, reasoned);
+                json.key("call_id").plain([&*call.id]);
+                json.key("name").plain([&*call.name]);
+                json.key("arguments").plain([call.escaped_arguments]);
+            }),
+        }
+    }
+}
+
+fn labels(json: &mut Json, seal: Option<&str>, reasoned: bool) {
+    let labels: Labels = seal.and_then(|seal| serde_json::from_str(seal).ok()).unwrap_or_default();
+    json.optional("id", labels.id.filter(|_| reasoned || !labels.after_reasoning));
+    json.optional("status", labels.status);
+    json.optional("phase", labels.phase);
+    json.optional("namespace", labels.namespace);
+}
+
+fn answer(json: &mut Json, answer: &Answer<'_>) {
+    json.word("type", "function_call_output");
+    json.key("call_id").plain([&*answer.id]);
+    if answer.media().next().is_some() {
+        inputs(json.key("output"), &answer.mixed);
+    } else {
+        json.key("output").plain([&*answer.text]);
+    }
+}
+
+fn inputs(json: &mut Json, inputs: &[Input<'_>]) {
+    json.array(|json| {
+        for input in inputs {
+            match input {
+                Input::Text(text) => json.text_part("input_text", text),
+                Input::Media(media) if media.is_image() => json.object(|json| {
+                    json.word("type", "input_image");
+                    json.word("detail", "auto");
+                    data_url(json.key("image_url"), media);
+                }),
+                Input::Media(media) => json.object(|json| {
+                    json.word("type", "input_file");
+                    openai_file(json, media);
+                }),
+            }
+        }
+    });
+}

@@ -1,0 +1,269 @@
+use std::{fmt, sync::Arc, time::Duration};
+
+use reqwest::{
+    ClientBuilder,
+    header::{HeaderMap, HeaderName, HeaderValue},
+};
+
+use super::{
+    HookError, HttpRequest, Model,
+    client::{Configure, LazyClient},
+    endpoint,
+    model::{Hook, Http},
+};
+use crate::{Capabilities, Dialect, Retry, RetryPolicy, UnknownDialect, Vendor, codec::Target};
+
+/// Why a [`Model`] could not be set up. It never holds a credential.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message describes its variant and its fields")]
+pub enum ConfigError {
+    #[error("model `{name}` must be written `vendor/model`; the vendors are {}", vendors.join(", "))]
+    Name { name: String, vendors: Vec<String> },
+    #[error("unknown vendor `{vendor}`; the vendors are {}", vendors.join(", "))]
+    UnknownVendor { vendor: String, vendors: Vec<String> },
+    #[error("no key for `{vendor}`; set {} or call `api_key`", variables.join(" or "))]
+    MissingKey { vendor: String, variables: Vec<String> },
+    #[error("no base URL for `{vendor}`; set {} or call `base_url`", variables.join(" or "))]
+    MissingBaseUrl { vendor: String, variables: Vec<String> },
+    #[error("the base URL for `{vendor}` is not valid ({reason}); write it as `https://host/path`")]
+    BaseUrl { vendor: String, reason: String },
+    #[error("{variable}: {source}")]
+    UnknownDialect { variable: String, source: UnknownDialect },
+    #[error(
+        "`{vendor}` does not speak `{dialect}`; use the vendor `compatible` for a server that does"
+    )]
+    UnspokenDialect { vendor: String, dialect: Dialect },
+    #[error("header `{name}` has a character in its name or value that HTTP does not allow")]
+    Header { name: String },
+}
+
+type Lookup = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;
+type Adjust = Box<dyn FnOnce(&mut Capabilities) + Send + Sync>;
+
+/// Sets a [`Model`] up in code. What is set here wins over the environment.
+#[must_use = "call `build` to get the model"]
+pub struct ModelBuilder {
+    name: String,
+    vendors: Vec<Vendor>,
+    env: Lookup,
+    base_url: Option<String>,
+    api_key: Option<String>,
+    dialect: Option<Dialect>,
+    headers: Vec<(String, String)>,
+    capabilities: Vec<Adjust>,
+    retry: RetryPolicy,
+    idle_timeout: Duration,
+    hook: Option<Hook>,
+    http: Option<Configure>,
+}
+
+impl ModelBuilder {
+    pub(super) fn new(name: String) -> Self {
+        Self {
+            name,
+            vendors: Vendor::builtin(),
+            env: Box::new(|name| std::env::var(name).ok()),
+            base_url: None,
+            api_key: None,
+            dialect: None,
+            headers: Vec::new(),
+            capabilities: Vec::new(),
+            retry: RetryPolicy::default(),
+            idle_timeout: Duration::from_secs(300),
+            hook: None,
+            http: None,
+        }
+    }
+
+    /// Adds a vendor, or replaces the built-in one of the same name.
+    pub fn vendor(mut self, vendor: Vendor) -> Self {
+        self.vendors.retain(|known| known.name != vendor.name);
+        self.vendors.push(vendor);
+        self
+    }
+
+    /// Reads variables with `lookup` instead of from the process's environment.
+    pub fn env(mut self, lookup: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
+        self.env = Box::new(lookup);
+        self
+    }
+
+    /// Where the server is, as its own SDK takes it: with the version (`/v1`) for the OpenAI dialects, and with
+    /// or without for the others.
+    pub fn base_url(mut self, url: impl Into<String>) -> Self {
+        self.base_url = Some(url.into());
+        self
+    }
+
+    /// The key.
+    pub fn api_key(mut self, key: impl Into<String>) -> Self {
+        self.api_key = Some(key.into());
+        self
+    }
+
+    /// Chooses among the dialects that the vendor speaks.
+    pub fn dialect(mut self, dialect: Dialect) -> Self {
+        self.dialect = Some(dialect);
+        self
+    }
+
+    /// Sends a header with every request, in place of any of that name. Its value is treated as a secret.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Corrects what the vendor's row says that this model can take.
+    pub fn capabilities(
+        mut self,
+        adjust: impl FnOnce(&mut Capabilities) + Send + Sync + 'static,
+    ) -> Self {
+        self.capabilities.push(Box::new(adjust));
+        self
+    }
+
+    /// When to send a request again. Retries are on by default.
+    pub fn retry(mut self, policy: RetryPolicy) -> Self {
+        self.retry = policy;
+        self
+    }
+
+    /// How long the server may stay silent, before or during a reply. Defaults to 5 minutes.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.idle_timeout = timeout;
+        self
+    }
+
+    /// Runs before each attempt and may change its URL, headers and body, to sign it or to add a fresh token.
+    /// With a hook no key is needed. If it fails, the reply fails with an auth error.
+    pub fn before_send<F>(mut self, hook: impl Fn(HttpRequest) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<HttpRequest, HookError>> + Send + 'static,
+    {
+        self.hook = Some(Arc::new(move |request| Box::pin(hook(request))));
+        self
+    }
+
+    /// Your own HTTP settings, such as a proxy or root certificates. The redirect policy cannot be changed.
+    pub fn http(
+        mut self,
+        configure: impl Fn(ClientBuilder) -> ClientBuilder + Send + Sync + 'static,
+    ) -> Self {
+        self.http = Some(Box::new(configure));
+        self
+    }
+
+    /// Checks the settings. Nothing is sent.
+    pub fn build(self) -> Result<Model, ConfigError> {
+        let (vendor, model) = self.find_vendor()?;
+        let dialect = self.choose_dialect(vendor)?;
+        let base_url = self.base_url.clone().or_else(|| self.first_var(&vendor.base_url_vars));
+        let base_url = base_url.or_else(|| vendor.base_url.clone()).ok_or_else(|| {
+            let variables = vendor.base_url_vars.clone();
+            ConfigError::MissingBaseUrl { vendor: vendor.name.clone(), variables }
+        })?;
+        let url = endpoint::url(&base_url, vendor, dialect, model)
+            .map_err(|reason| ConfigError::BaseUrl { vendor: vendor.name.clone(), reason })?;
+        let private_headers = self.private_headers(vendor, dialect)?;
+
+        let mut target = Target::new(vendor, dialect, model, &endpoint::public(&url));
+        for adjust in self.capabilities {
+            adjust(&mut target.info.capabilities);
+        }
+        let http = Http {
+            client: LazyClient::new(&url, self.http),
+            target,
+            url,
+            private_headers,
+            idle_timeout: self.idle_timeout,
+            hook: self.hook,
+        };
+        Ok(Model(Retry::new(http.into(), self.retry)))
+    }
+
+    fn find_vendor(&self) -> Result<(&Vendor, &str), ConfigError> {
+        let vendors = || self.vendors.iter().map(|vendor| vendor.name.clone()).collect();
+        let halves = self.name.trim().split_once('/').filter(|(_, model)| !model.is_empty());
+        let (name, model) = halves
+            .ok_or_else(|| ConfigError::Name { name: self.name.clone(), vendors: vendors() })?;
+        let vendor = self.vendors.iter().find(|vendor| vendor.name.eq_ignore_ascii_case(name));
+        let unknown = || ConfigError::UnknownVendor { vendor: name.to_owned(), vendors: vendors() };
+        Ok((vendor.ok_or_else(unknown)?, model))
+    }
+
+    fn choose_dialect(&self, vendor: &Vendor) -> Result<Dialect, ConfigError> {
+        let dialect = match (self.dialect, self.first_var([&vendor.dialect_var])) {
+            (Some(dialect), _) => dialect,
+            (None, Some(name)) => name.parse().map_err(|source| ConfigError::UnknownDialect {
+                variable: vendor.dialect_var.clone(),
+                source,
+            })?,
+            (None, None) => vendor.dialects.first().copied().unwrap_or(Dialect::OpenAiChat),
+        };
+        if !vendor.dialects.contains(&dialect) {
+            return Err(ConfigError::UnspokenDialect { vendor: vendor.name.clone(), dialect });
+        }
+        Ok(dialect)
+    }
+
+    fn private_headers(&self, vendor: &Vendor, dialect: Dialect) -> Result<HeaderMap, ConfigError> {
+        let from_vars = vendor.header_vars.iter().filter_map(|(name, variable)| {
+            self.first_var([variable]).map(|value| (name.clone(), value))
+        });
+        let all = self.credential(vendor, dialect)?.into_iter().chain(from_vars);
+        let mut headers = HeaderMap::new();
+        for (name, value) in all.chain(self.headers.iter().cloned()) {
+            let (Ok(name), Ok(mut value)) =
+                (HeaderName::try_from(&name), HeaderValue::try_from(value))
+            else {
+                return Err(ConfigError::Header { name });
+            };
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        Ok(headers)
+    }
+
+    /// The header that carries the key or token, if there is one.
+    fn credential(
+        &self,
+        vendor: &Vendor,
+        dialect: Dialect,
+    ) -> Result<Option<(String, String)>, ConfigError> {
+        let bearer = |token| ("authorization".to_owned(), format!("Bearer {token}"));
+        let key = self.api_key.as_deref().and_then(tidy);
+        if let Some(key) = key.or_else(|| self.first_var(&vendor.key_vars)) {
+            return Ok(Some(match (&vendor.key_header, dialect) {
+                (Some(header), _) => (header.clone(), key),
+                (None, Dialect::Anthropic) => ("x-api-key".to_owned(), key),
+                (None, Dialect::Gemini) => ("x-goog-api-key".to_owned(), key),
+                (None, Dialect::OpenAiChat | Dialect::OpenAiResponses) => bearer(key),
+            }));
+        }
+        let token = self.first_var(&vendor.token_var).map(bearer);
+        let by_header =
+            self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
+        if token.is_none() && vendor.needs_key && self.hook.is_none() && !by_header {
+            let variables = vendor.key_vars.clone();
+            return Err(ConfigError::MissingKey { vendor: vendor.name.clone(), variables });
+        }
+        Ok(token)
+    }
+
+    fn first_var<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Option<String> {
+        names.into_iter().find_map(|name| tidy(&(self.env)(name)?))
+    }
+}
+
+/// A value without the line ending or byte-order mark of the file that it came from. A blank one counts as unset.
+fn tidy(value: &str) -> Option<String> {
+    let value = value.trim_start_matches('\u{feff}').trim();
+    (!value.is_empty()).then(|| value.to_owned())
+}
+
+impl fmt::Debug for ModelBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ModelBuilder").field("name", &self.name).finish_non_exhaustive()
+    }
+}

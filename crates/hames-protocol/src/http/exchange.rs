@@ -1,0 +1,157 @@
+//! One attempt on the network: send, then feed the body to a [`Response`].
+
+use std::{
+    pin::{Pin, pin},
+    sync::Arc,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use futures_util::future::BoxFuture;
+use tokio::time::{Instant, Sleep, sleep};
+
+use super::{
+    HttpRequest, client::transport, endpoint, model::Http, response::Response, secrets::Secrets,
+};
+use crate::{Emitter, Error, ErrorKind, EventStream, Message, Part, Request, codec};
+
+/// How long to wait for the end of the body after the last event. Only a body read to its end frees the
+/// connection for the next request.
+const DRAIN: Duration = Duration::from_millis(100);
+
+pub(super) fn start(http: Arc<Http>, request: Request) -> EventStream {
+    let cancel = request.cancel.clone();
+    let mut exchange = Exchange {
+        silence: Silence { limit: http.idle_timeout, since: None, timer: None },
+        state: State::Sending(Box::pin(send(http, request))),
+    };
+    EventStream::cancellable(&cancel, move |cx, out| exchange.pull(cx, out))
+}
+
+struct Exchange {
+    state: State,
+    silence: Silence,
+}
+
+enum State {
+    Sending(BoxFuture<'static, Result<Box<Reading>, Error>>),
+    Reading(Box<Reading>),
+}
+
+struct Reading {
+    body: reqwest::Response,
+    response: Response,
+}
+
+impl Exchange {
+    fn pull(&mut self, cx: &mut Context<'_>, out: &mut Emitter) -> Poll<()> {
+        match &mut self.state {
+            State::Sending(sending) => match ready!(self.silence.watch(sending.as_mut(), cx)) {
+                Ok(Ok(reading)) => self.state = State::Reading(reading),
+                Ok(Err(error)) | Err(error) => out.fail(error),
+            },
+            State::Reading(reading) => {
+                let Reading { body, response } = &mut **reading;
+                if response.advance(out) {
+                    return Poll::Ready(());
+                }
+                if response.is_done() {
+                    self.silence.shorten(DRAIN);
+                }
+                let chunk = ready!(self.silence.watch(pin!(body.chunk()), cx));
+                match chunk.and_then(|read| read.map_err(|e| transport("the reply was cut", e))) {
+                    Ok(Some(bytes)) => response.feed(bytes, out),
+                    Ok(None) => response.end(None, out),
+                    Err(error) => response.end(Some(error), out),
+                }
+            }
+        }
+        Poll::Ready(())
+    }
+}
+
+async fn send(http: Arc<Http>, request: Request) -> Result<Box<Reading>, Error> {
+    let mut outgoing = http.encode(&request)?;
+    outgoing.headers.extend(http.private_headers.clone());
+    let HttpRequest { url, headers, body } = run_hook(&http, outgoing).await?;
+
+    let secrets = Secrets::of(&url, &headers);
+    let failed = format!("no reply from {}", endpoint::public(&url));
+    // Built through the client, which turns a user and password in the URL into a header.
+    let sent = http.client.get()?.post(url).headers(headers).body(body).send().await;
+    let mut body = sent.map_err(|error| secrets.scrub(transport(&failed, error)))?;
+
+    let decoder = http.target.decoder(request.settings.max_output_tokens);
+    // The headers are views of the connection's read buffer, which could not be reused while they live.
+    let headers = std::mem::take(body.headers_mut());
+    let mut response = Response::new(decoder, body.status(), &headers, secrets);
+    response.on_failure(move |error| drop_refused_seals(error, &http, &request.messages));
+    Ok(Box::new(Reading { body, response }))
+}
+
+async fn run_hook(http: &Http, request: HttpRequest) -> Result<HttpRequest, Error> {
+    let Some(hook) = &http.hook else { return Ok(request) };
+    let (url, before) = (request.url.clone(), request.headers.clone());
+    let mut request = hook(request).await.map_err(|error| {
+        let error = error.downcast::<Error>().map_or_else(
+            |other| Error::new(ErrorKind::Auth, format!("the request hook failed: {other}")),
+            |error| *error,
+        );
+        Secrets::of(&url, &before).scrub(error)
+    })?;
+    for (name, value) in &mut request.headers {
+        let added = before.get(name).is_none_or(|old| old != value || old.is_sensitive());
+        value.set_sensitive(added);
+    }
+    Ok(request)
+}
+
+/// A provider refuses its own signatures after a change of key or route. The request can pass without them.
+fn drop_refused_seals(error: &mut Error, http: &Http, messages: &[Message]) {
+    if !codec::refuses_seal(error) {
+        return;
+    }
+    let seals = messages.iter().flat_map(Message::parts).filter_map(Part::sealed);
+    for seal in seals.filter(|seal| seal.replay(&http.target.origin).is_some()) {
+        seal.refuse();
+        error.retryable = true;
+    }
+}
+
+/// Times how long a future stays pending. The timer is moved only when it fires, not for each delta, and the
+/// time that a slow consumer takes does not count.
+struct Silence {
+    limit: Duration,
+    since: Option<Instant>,
+    timer: Option<Pin<Box<Sleep>>>,
+}
+
+impl Silence {
+    fn watch<F: Future + ?Sized>(
+        &mut self,
+        future: Pin<&mut F>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<F::Output, Error>> {
+        if let Poll::Ready(output) = future.poll(cx) {
+            self.since = None;
+            return Poll::Ready(Ok(output));
+        }
+        let since = *self.since.get_or_insert_with(Instant::now);
+        let timer = self.timer.get_or_insert_with(|| Box::pin(sleep(self.limit)));
+        loop {
+            ready!(timer.as_mut().poll(cx));
+            match self.limit.saturating_sub(since.elapsed()) {
+                Duration::ZERO => break,
+                left => timer.set(sleep(left)),
+            }
+        }
+        let message = format!("the server was silent for {:?}, the idle timeout", self.limit);
+        Poll::Ready(Err(Error::new(ErrorKind::Transport, message)))
+    }
+
+    fn shorten(&mut self, limit: Duration) {
+        if limit < self.limit {
+            *self = Self { limit, since: None, timer: None };
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! The one HTTP adapter that drives every dialect.
+
+mod builder;
+mod client;
+mod endpoint;
+mod exchange;
+mod framing;
+mod model;
+mod response;
+mod saved;
+mod secrets;
+
+pub use builder::{ConfigError, ModelBuilder};
+pub use model::{HookError, HttpRequest, Model, model};
+pub use saved::decode_response;

@@ -1,0 +1,137 @@
+use std::{fmt, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use reqwest::{
+    Url,
+    header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
+};
+
+use super::{ConfigError, ModelBuilder, client::LazyClient, endpoint, exchange};
+use crate::{
+    Adapter, CacheHint, Dialect, Error, EventStream, ModelInfo, Request, Retry,
+    codec::{self, Target},
+};
+
+/// The model named `vendor/model`, set up from the vendor's usual environment variables.
+pub fn model(name: impl Into<String>) -> Result<Model, ConfigError> {
+    Model::builder(name).build()
+}
+
+/// A model behind an HTTP API, with retries. Clones share their connections.
+#[derive(Clone)]
+pub struct Model(pub(super) Retry<Shared>);
+
+impl Model {
+    /// Starts setting up the model named `vendor/model`.
+    pub fn builder(name: impl Into<String>) -> ModelBuilder {
+        ModelBuilder::new(name.into())
+    }
+
+    /// The dialect that it speaks.
+    pub fn dialect(&self) -> Dialect {
+        self.0.inner().0.target.dialect
+    }
+
+    /// What would be sent for `request`, less the key, the builder's headers and what a hook would change.
+    pub fn encode(&self, request: &Request) -> Result<HttpRequest, Error> {
+        self.0.inner().0.encode(request)
+    }
+
+    /// Like [`decode_response`](crate::decode_response), with sealed data that this model can open.
+    pub fn decode(&self, saved: impl Into<Vec<u8>>) -> EventStream {
+        let target = &self.0.inner().0.target;
+        super::saved::decode(target.decoder(None), saved.into())
+    }
+}
+
+impl Adapter for Model {
+    fn stream(&self, request: Request) -> EventStream {
+        self.0.stream(request)
+    }
+
+    fn info(&self) -> ModelInfo {
+        self.0.info()
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ModelInfo { vendor, model, .. } = self.info();
+        write!(f, "Model({vendor}/{model}, {})", self.dialect())
+    }
+}
+
+/// One `POST`, ready to send.
+#[derive(Clone)]
+pub struct HttpRequest {
+    /// Where it goes.
+    pub url: Url,
+    /// Its headers.
+    pub headers: HeaderMap,
+    /// Its JSON.
+    pub body: Bytes,
+}
+
+impl fmt::Debug for HttpRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "POST {} ({} bytes)", endpoint::public(&self.url), self.body.len())
+    }
+}
+
+/// Why a [hook](ModelBuilder::before_send) failed. If it is an [`Error`], its kind and retryability are kept.
+pub type HookError = Box<dyn std::error::Error + Send + Sync>;
+
+pub(super) type Hook =
+    Arc<dyn Fn(HttpRequest) -> BoxFuture<'static, Result<HttpRequest, HookError>> + Send + Sync>;
+
+/// All that an attempt needs.
+pub(super) struct Http {
+    pub(super) target: Target,
+    pub(super) url: Url,
+    pub(super) private_headers: HeaderMap,
+    pub(super) idle_timeout: Duration,
+    pub(super) hook: Option<Hook>,
+    pub(super) client: LazyClient,
+}
+
+impl Http {
+    pub(super) fn encode(&self, request: &Request) -> Result<HttpRequest, Error> {
+        let body = self.target.encode(request)?.into();
+        let mut headers = HeaderMap::new();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if self.target.dialect == Dialect::Anthropic {
+            // The newer version refuses every sampling setting.
+            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+        }
+        if let CacheHint::Header(name) = &self.target.quirks.cache_hint
+            && let Some(key) = codec::cache_key(request)
+        {
+            let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(&*key))
+            else {
+                return Err(codec::invalid(format!("cache hint `{name}` is not a header name")));
+            };
+            headers.insert(name, value);
+        }
+        Ok(HttpRequest { url: self.url.clone(), headers, body })
+    }
+}
+
+/// The adapter that makes one attempt.
+pub(super) struct Shared(Arc<Http>);
+
+impl From<Http> for Shared {
+    fn from(http: Http) -> Self {
+        Self(Arc::new(http))
+    }
+}
+
+impl Adapter for Shared {
+    fn stream(&self, request: Request) -> EventStream {
+        exchange::start(self.0.clone(), request)
+    }
+
+    fn info(&self) -> ModelInfo {
+        self.0.target.info.clone()
+    }
+}

@@ -1,0 +1,240 @@
+//! One HTTP response to events, with no I/O. Live traffic and saved responses both come through here.
+
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use reqwest::{StatusCode, header::HeaderMap};
+use serde_json::value::RawValue;
+
+use super::{
+    framing::{Framer, Rest, too_deep},
+    secrets::Secrets,
+};
+use crate::{
+    Emitter, Error, ErrorKind,
+    codec::{Decoder, Fault, Flow, classify, is_foreign},
+    limits,
+};
+
+const REQUEST_ID_HEADERS: [&str; 5] =
+    ["request-id", "x-request-id", "apim-request-id", "mistral-correlation-id", "x-amzn-requestid"];
+
+/// How many chunks may follow the last event before the body is given up on.
+const MAX_TRAILING_CHUNKS: usize = 4;
+
+type OnFailure = Box<dyn FnOnce(&mut Error) + Send>;
+
+pub(super) struct Response {
+    head: Head,
+    secrets: Secrets,
+    on_failure: Option<OnFailure>,
+    decoder: Box<dyn Decoder>,
+    framer: Framer,
+    input: Bytes,
+    received: usize,
+    error_body: Vec<u8>,
+    /// Counts the chunks after the dialect's last event, once that has come.
+    trailing: Option<usize>,
+}
+
+struct Head {
+    status: StatusCode,
+    request_id: Option<String>,
+    retry_after: Option<Duration>,
+    should_retry: Option<bool>,
+    location: Option<String>,
+}
+
+impl Response {
+    pub(super) fn new(
+        decoder: Box<dyn Decoder>,
+        status: StatusCode,
+        headers: &HeaderMap,
+        secrets: Secrets,
+    ) -> Self {
+        let header = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
+        let head = Head {
+            status,
+            request_id: REQUEST_ID_HEADERS.into_iter().find_map(header).map(str::to_owned),
+            retry_after: wait_hint(header("retry-after-ms"), header("retry-after")),
+            should_retry: header("x-should-retry").and_then(|value| value.parse().ok()),
+            location: header("location").and_then(|url| url.split('?').next()).map(str::to_owned),
+        };
+        Self {
+            head,
+            secrets,
+            on_failure: None,
+            decoder,
+            framer: Framer::default(),
+            input: Bytes::new(),
+            received: 0,
+            error_body: Vec::new(),
+            trailing: None,
+        }
+    }
+
+    /// Lets `adjust` see and change the error, should there be one.
+    pub(super) fn on_failure(&mut self, adjust: impl FnOnce(&mut Error) + Send + 'static) {
+        self.on_failure = Some(Box::new(adjust));
+    }
+
+    /// Whether the dialect's last event has come, so that only the end of the body is awaited.
+    pub(super) fn is_done(&self) -> bool {
+        self.trailing.is_some()
+    }
+
+    /// Takes the next chunk of the body, once [`Self::advance`] has used up the last.
+    pub(super) fn feed(&mut self, bytes: Bytes, out: &mut Emitter) {
+        self.received += bytes.len();
+        if let Some(chunks) = &mut self.trailing {
+            *chunks += 1;
+            if *chunks > MAX_TRAILING_CHUNKS {
+                self.end(None, out);
+            }
+        } else if !self.head.status.is_success() {
+            let room = limits::ERROR_BODY_BYTES - self.error_body.len();
+            self.error_body.extend_from_slice(&bytes[..bytes.len().min(room)]);
+            if bytes.len() >= room {
+                self.end(None, out);
+            }
+        } else if self.received > limits::BODY_BYTES {
+            self.fail(limits::exceeded("the response", limits::BODY_BYTES), out);
+        } else {
+            self.input = bytes;
+            self.advance(out);
+        }
+    }
+
+    /// Decodes at most one frame, so that a slow consumer holds the reply back. `false` means that it needs bytes.
+    pub(super) fn advance(&mut self, out: &mut Emitter) -> bool {
+        if self.input.is_empty() || self.is_done() {
+            return false;
+        }
+        let decoded = match self.framer.next(&mut self.input) {
+            Ok(Some(event)) => self.frame(&event.event, &event.data, out),
+            Ok(None) => Ok(()),
+            Err(error) => Err(error.into()),
+        };
+        if self.input.is_empty() {
+            // Even an empty view keeps the connection's buffer from being reused.
+            self.input = Bytes::new();
+        }
+        if let Err(fault) = decoded {
+            self.fail(fault.into(), out);
+        }
+        true
+    }
+
+    /// The body is over, cleanly or with `broken`. This always stops the reply.
+    pub(super) fn end(&mut self, broken: Option<Error>, out: &mut Emitter) {
+        let ended = match broken {
+            _ if !self.head.status.is_success() => Err(self.refusal()),
+            _ if self.is_done() => Ok(()),
+            Some(error) => Err(error),
+            None => self.flush(out),
+        };
+        match ended.and_then(|()| self.decoder.finish(out)) {
+            Ok(reason) => out.stop(reason),
+            Err(error) => self.fail(error, out),
+        }
+    }
+
+    fn frame(&mut self, name: &str, data: &str, out: &mut Emitter) -> Result<(), Fault> {
+        if too_deep(data) {
+            let message = format!("an event nests past the limit of {} levels", limits::JSON_DEPTH);
+            return Err(Error::new(ErrorKind::Protocol, message).into());
+        }
+        let flow = match (name, data.trim_ascii()) {
+            ("error", data) => return Err(classify(None, data, ErrorKind::Server).into()),
+            (_, "") => Flow::More,
+            (_, "[DONE]") => self.decoder.done_marker(),
+            (_, data) => match self.decoder.frame(data, out) {
+                Err(Fault::Json(_)) if is_foreign(&*self.decoder, name, data) => Flow::More,
+                flow => flow?,
+            },
+        };
+        if flow == Flow::Done {
+            self.trailing = Some(0);
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self, out: &mut Emitter) -> Result<(), Error> {
+        match self.framer.finish() {
+            Rest::Nothing => Ok(()),
+            Rest::Event(event) => match self.frame(&event.event, &event.data, out) {
+                Err(Fault::Json(_)) => Err(Error::cut()),
+                decoded => decoded.map_err(Error::from),
+            },
+            Rest::Json(body) => self.whole(&body, out).map_err(|fault| match fault {
+                Fault::Json(error) if error.is_eof() => Error::cut(),
+                fault => fault.into(),
+            }),
+            Rest::Other(start) => Err(not_a_reply(&start)),
+        }
+    }
+
+    /// A reply that was not streamed: one document, or a list of frames.
+    fn whole(&mut self, body: &str, out: &mut Emitter) -> Result<(), Fault> {
+        if body.starts_with('[') {
+            let frames: Vec<&RawValue> = serde_json::from_str(body)?;
+            return frames.iter().try_for_each(|frame| self.frame("message", frame.get(), out));
+        }
+        self.frame("message", body, out)?;
+        if self.is_done() || self.decoder.is_whole() {
+            Ok(())
+        } else {
+            Err(not_a_reply(body).into())
+        }
+    }
+
+    fn refusal(&self) -> Error {
+        let status = self.head.status;
+        if status.is_redirection() {
+            let to = self.head.location.as_deref().unwrap_or("nowhere");
+            let message = format!(
+                "the server redirects to `{to}`, and only a 307 or 308 within one origin is followed; \
+                 if you trust that address, make it the base URL"
+            );
+            return Error::new(ErrorKind::NotFound, message);
+        }
+        let body = String::from_utf8_lossy(&self.error_body);
+        classify(Some(status.as_u16()), &body, ErrorKind::Server)
+    }
+
+    fn fail(&mut self, mut error: Error, out: &mut Emitter) {
+        let head = &mut self.head;
+        error.status = Some(head.status.as_u16());
+        error.request_id = head.request_id.take().or(error.request_id);
+        if !head.status.is_success() {
+            error.retry_after = head.retry_after.or(error.retry_after);
+            let hopeless = matches!(error.kind, ErrorKind::Auth | ErrorKind::Quota);
+            error.retryable = !hopeless && head.should_retry.unwrap_or(error.retryable);
+        }
+        if let Some(adjust) = self.on_failure.take() {
+            adjust(&mut error);
+        }
+        out.fail(self.secrets.scrub(error));
+    }
+}
+
+fn not_a_reply(body: &str) -> Error {
+    let mut error = classify(None, body, ErrorKind::Protocol);
+    if error.kind == ErrorKind::Protocol {
+        error.message.insert_str(0, "the body is not a model's reply; check the base URL: ");
+    }
+    error
+}
+
+fn wait_hint(milliseconds: Option<&str>, seconds_or_date: Option<&str>) -> Option<Duration> {
+    let scaled = |text: &str, unit: f64| {
+        let seconds = text.parse::<f64>().ok().filter(|&number| number >= 0.0)? * unit;
+        Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+    };
+    let until = |text| {
+        let date = httpdate::parse_http_date(text).ok()?;
+        Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+    };
+    let precise = milliseconds.and_then(|text| scaled(text, 0.001));
+    precise.or_else(|| seconds_or_date.and_then(|text| scaled(text, 1.0).or_else(|| until(text))))
+}

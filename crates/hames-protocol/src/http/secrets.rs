@@ -1,0 +1,60 @@
+use reqwest::{Url, header::HeaderMap};
+
+use crate::Error;
+
+const REDACTED: &str = "[redacted]";
+const MAX_MESSAGE_BYTES: usize = 4096;
+/// A shorter value, such as the key `x` of a local server, is only looked for as a whole word.
+const DISTINCTIVE_BYTES: usize = 8;
+
+/// Everything private that an attempt sent, so that an error cannot echo it.
+#[derive(Default)]
+pub(super) struct Secrets(Vec<String>);
+
+impl Secrets {
+    pub(super) fn of(url: &Url, headers: &HeaderMap) -> Self {
+        let private = headers.values().filter(|value| value.is_sensitive());
+        let private = private.map(|value| String::from_utf8_lossy(value.as_bytes()));
+        // The token of `Bearer token` may be echoed alone.
+        let tokens = private.map(|value| match value.split_once(' ') {
+            Some((_, token)) => token.to_owned(),
+            None => value.into_owned(),
+        });
+        let query = url.query_pairs().filter(|(name, _)| name != "alt" && name != "api-version");
+        let all = tokens.chain(query.map(|(_, value)| value.into_owned()));
+        let all = all.chain(url.password().map(str::to_owned));
+        Self(all.filter(|secret| !secret.is_empty()).collect())
+    }
+
+    pub(super) fn scrub(&self, mut error: Error) -> Error {
+        error.message = self.redact(error.message);
+        error.request_id = error.request_id.map(|id| self.redact(id));
+        if error.message.len() > MAX_MESSAGE_BYTES {
+            error.message.truncate(error.message.floor_char_boundary(MAX_MESSAGE_BYTES));
+            error.message.push('…');
+        }
+        error
+    }
+
+    fn redact(&self, mut text: String) -> String {
+        for secret in self.0.iter().filter(|secret| secret.len() >= DISTINCTIVE_BYTES) {
+            text = text.replace(secret, REDACTED);
+        }
+        let ends_word = |c: char| !(c.is_alphanumeric() || matches!(c, '-' | '_' | '*'));
+        let pieces = text.split_inclusive(ends_word).flat_map(|piece| {
+            let (word, end) = piece.split_at(piece.trim_end_matches(ends_word).len());
+            [if self.0.iter().any(|secret| echoes(word, secret)) { REDACTED } else { word }, end]
+        });
+        pieces.collect()
+    }
+}
+
+/// Whether `word` is the secret, whole or with its middle starred out.
+fn echoes(word: &str, secret: &str) -> bool {
+    match (word.split_once('*'), word.rsplit_once('*')) {
+        (Some((start, _)), Some((_, end))) => {
+            start.len() + end.len() >= 4 && secret.starts_with(start) && secret.ends_with(end)
+        }
+        _ => word == secret,
+    }
+}

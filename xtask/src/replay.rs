@@ -1,0 +1,100 @@
+//! `cargo xtask replay`: what a saved response decodes to.
+
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use hames_protocol::{Dialect, ErrorKind, Part, Reply, StopReason, Usage, decode_response};
+use serde::Serialize;
+use serde_json::Value;
+
+/// Print the events that responses saved with `curl -i` decode to, one JSON line each.
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// anthropic, openai-chat, openai-responses or gemini.
+    #[arg(long)]
+    dialect: Dialect,
+    /// Print one line for each file: its text, thinking, calls, stop reason, usage and error.
+    #[arg(long)]
+    summary: bool,
+    /// The saved responses.
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+}
+
+/// Fails only if a file cannot be read. A reply that decodes to an error has been decoded.
+pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    match replay(&args, &mut io::BufWriter::new(io::stdout())).await {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(ExitCode::SUCCESS),
+        outcome => Ok(outcome?),
+    }
+}
+
+async fn replay(args: &Args, out: &mut impl Write) -> io::Result<ExitCode> {
+    let mut code = ExitCode::SUCCESS;
+    for file in &args.files {
+        let mut events = match std::fs::read(file) {
+            Ok(saved) => decode_response(args.dialect, saved),
+            Err(error) => {
+                eprintln!("cannot read {}: {error}", file.display());
+                code = ExitCode::FAILURE;
+                continue;
+            }
+        };
+        if args.summary {
+            writeln!(out, "{}", serde_json::to_string(&Summary::of(file, &events.await))?)?;
+            continue;
+        }
+        while let Some(event) = events.next().await {
+            writeln!(out, "{}", serde_json::to_string(&event)?)?;
+        }
+    }
+    out.flush().map(|()| code)
+}
+
+#[derive(Serialize)]
+struct Summary<'a> {
+    file: String,
+    text: String,
+    thinking: String,
+    tool_calls: Vec<Call<'a>>,
+    stop: StopReason,
+    usage: Usage,
+    error_kind: Option<ErrorKind>,
+    error: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Call<'a> {
+    id: &'a str,
+    name: &'a str,
+    /// Arguments that are not JSON are shown as a string.
+    input: Value,
+}
+
+impl<'a> Summary<'a> {
+    fn of(file: &Path, reply: &'a Reply) -> Self {
+        let thinking = reply.message.parts().iter().filter_map(|part| match part {
+            Part::Thinking { text, .. } if !text.is_empty() => Some(text.as_str()),
+            _ => None,
+        });
+        let calls = reply.message.tool_calls().map(|call| Call {
+            id: &call.id,
+            name: &call.name,
+            input: serde_json::from_str(&call.arguments)
+                .unwrap_or_else(|_| (*call.arguments).into()),
+        });
+        Self {
+            file: file.display().to_string(),
+            text: reply.message.text(),
+            thinking: thinking.collect::<Vec<_>>().join("\n\n"),
+            tool_calls: calls.collect(),
+            stop: reply.stop.reason,
+            usage: reply.stop.usage,
+            error_kind: reply.stop.error.as_ref().map(|error| error.kind),
+            error: reply.stop.error.as_ref().map(ToString::to_string),
+        }
+    }
+}
