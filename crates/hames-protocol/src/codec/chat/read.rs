@@ -133,18 +133,18 @@ impl Decoder for Reader {
         let mut error = (chunk.error.is_some() || bare_error && is_error(data)).then_some(data);
         if let Some(choice) = choice {
             error = error.or(choice.error.map(|error| error.get()));
-            match (choice.delta, choice.message) {
-                (Some(delta), _) => {
-                    self.streamed = true;
-                    self.delta(delta, false, out)?;
-                }
-                (None, Some(message)) if !self.streamed && !self.closed => {
-                    self.closed = true;
-                    self.delta(serde_json::from_str(message.get())?, true, out)?;
-                }
-                (None, _) => {}
+            let reason = choice.finish_reason.filter(|reason| !reason.is_empty());
+            // A whole reply may have an empty `delta` too, and a stream may repeat itself in `message`.
+            let whole =
+                !self.streamed && !self.closed && (choice.delta.is_none() || reason.is_some());
+            if let Some(message) = choice.message.filter(|_| whole) {
+                self.closed = true;
+                self.delta(serde_json::from_str(message.get())?, true, out)?;
+            } else if let Some(delta) = choice.delta {
+                self.streamed = true;
+                self.delta(delta, false, out)?;
             }
-            if let Some(reason) = choice.finish_reason.filter(|reason| !reason.is_empty()) {
+            if let Some(reason) = reason {
                 // A router can report a plain stop where its upstream was cut off or failed.
                 let native = choice.native_finish_reason.and_then(|native| unusual_ending(&native));
                 let ending = unusual_ending(&reason).or(native).or(self.ending.take());
