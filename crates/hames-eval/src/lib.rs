@@ -18,5 +18,8 @@
 //! ```
 
 mod faux;
+mod http;
+mod server;
 
 pub use faux::{FauxAdapter, Gate, Script, Turn, prompt_tokens};
+pub use server::{Fault, FauxServer, FauxServerBuilder, Received};

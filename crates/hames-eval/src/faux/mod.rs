@@ -9,7 +9,10 @@ mod tokens;
 mod turn;
 
 pub use adapter::FauxAdapter;
+pub(crate) use beat::{Beat, Kind};
 pub use gate::Gate;
+pub(crate) use log::{Log, lock};
+pub(crate) use script::Player;
 pub use script::Script;
 pub use tokens::prompt_tokens;
 pub use turn::Turn;

@@ -1,0 +1,147 @@
+//! What happens to a request: it is read, logged, and refused or answered.
+
+use std::{
+    collections::VecDeque,
+    io,
+    sync::{Arc, Mutex},
+};
+
+use hames_protocol::{Dialect, Error, ErrorKind, Request};
+use tokio::sync::RwLock;
+
+use super::{
+    Fault, Received,
+    history::{Previous, Source},
+    play::{Stage, refuse},
+    read::{self, Asked},
+    refusal::Refusal,
+    route::{KEY_HEADERS, Route},
+    write::Draft,
+};
+use crate::{
+    Script,
+    faux::{Log, Player, lock},
+    http::{Connection, Handler, HttpRequest},
+    prompt_tokens,
+};
+
+#[derive(Clone, Debug)]
+pub(super) struct Rules {
+    pub(super) context_window: u64,
+    pub(super) api_key: Option<String>,
+}
+
+#[derive(Debug)]
+pub(super) struct Service {
+    pub(super) script: Player,
+    pub(super) rules: Rules,
+    pub(super) faults: Mutex<VecDeque<Vec<Fault>>>,
+    pub(super) received: Log<Received>,
+    pub(super) rejections: Log<Error>,
+    pub(super) trail: Mutex<Trail>,
+    /// Each reply under way holds it for reading.
+    pub(super) replying: RwLock<()>,
+}
+
+/// What the accepted requests have left behind.
+#[derive(Debug, Default)]
+pub(super) struct Trail {
+    previous: Option<Arc<Previous>>,
+    digests: Vec<u64>,
+    pub(super) prefix_breaks: usize,
+    pub(super) max_prompt_tokens: u64,
+}
+
+impl Service {
+    pub(super) fn new(script: Script, rules: Rules, keep: usize) -> Self {
+        Self {
+            script: Player::new(script),
+            rules,
+            faults: Mutex::default(),
+            received: Log::new(keep),
+            rejections: Log::new(keep),
+            trail: Mutex::default(),
+            replying: RwLock::default(),
+        }
+    }
+
+    /// Sets `tokens` as soon as it is known, so that the log has it for an overflow too.
+    fn admit(
+        &self,
+        route: Route<'_>,
+        body: &Arc<str>,
+        tokens: &mut u64,
+    ) -> Result<(Request, Draft), Refusal> {
+        let dialect = route.dialect;
+        let limit = read::max_body_bytes(dialect);
+        if body.len() > limit {
+            let message = format!("Request payload size exceeds the limit: {limit} bytes.");
+            return Err(Refusal::new(ErrorKind::ContextOverflow, message).with_status(413));
+        }
+        let previous = lock(&self.trail).previous.clone().filter(|old| old.dialect == dialect);
+        let asked = read::read(route, &Source::new(body, previous.as_deref()))?;
+        *tokens = prompt_tokens(&asked.request);
+        if *tokens > self.rules.context_window {
+            return Err(Refusal::overflow(dialect, *tokens, self.rules.context_window));
+        }
+
+        let digests = asked.digests();
+        let Asked { request, history, draft } = asked;
+        let mut trail = lock(&self.trail);
+        trail.prefix_breaks += usize::from(!digests.starts_with(&trail.digests));
+        trail.digests = digests;
+        trail.max_prompt_tokens = trail.max_prompt_tokens.max(*tokens);
+        trail.previous = Some(Arc::new(Previous { dialect, body: body.clone(), history }));
+        Ok((request, draft))
+    }
+
+    fn receive(&self, mut http: HttpRequest) -> Result<(Request, Draft, u64), (Dialect, Refusal)> {
+        let bytes = std::mem::take(&mut http.body);
+        let text = str::from_utf8(&bytes);
+        let body: Arc<str> = text.map_or_else(|_| String::from_utf8_lossy(&bytes).into(), Arc::from);
+        let route = Route::of(&http);
+        let dialect = route.as_ref().map_or(Dialect::OpenAiChat, |route| route.dialect);
+        let mut tokens = 0;
+        let admitted = route.and_then(|route| {
+            route.check_headers(&http, self.rules.api_key.as_deref())?;
+            text.map_err(|error| Refusal::invalid(format!("The body is not UTF-8: {error}")))?;
+            self.admit(route, &body, &mut tokens)
+        });
+
+        let request = match &admitted {
+            Ok((request, _)) => Ok(request.clone()),
+            Err(refusal) => {
+                let error = refusal.clone().with_status(refusal.status(dialect)).error;
+                self.rejections.push(error.clone());
+                Err(error)
+            }
+        };
+        let HttpRequest { path, mut headers, .. } = http;
+        headers.retain(|(name, _)| !KEY_HEADERS.contains(&name.as_str()));
+        self.received.push(Received { path, headers, body, request, prompt_tokens: tokens });
+        admitted.map(|(request, draft)| (request, draft, tokens)).map_err(|why| (dialect, why))
+    }
+}
+
+impl Handler for Service {
+    async fn handle(&self, http: HttpRequest, connection: &mut Connection) -> io::Result<()> {
+        let _replying = self.replying.read().await;
+        let (request, draft, tokens) = match self.receive(http) {
+            Ok(admitted) => admitted,
+            Err((dialect, refusal)) => return refuse(connection, dialect, &refusal).await,
+        };
+        let faults = lock(&self.faults).pop_front().unwrap_or_default();
+        for fault in &faults {
+            match fault {
+                Fault::Reset => return connection.reset(),
+                Fault::Silence => return connection.wait(std::future::pending()).await,
+                Fault::Respond { status, headers, body } => {
+                    return connection.respond(*status, headers, body.as_bytes()).await;
+                }
+                _ => {}
+            }
+        }
+        let (number, turn) = self.script.next(&request);
+        Stage::new(connection, draft, faults).play(number, turn.beats(number, tokens)).await
+    }
+}

@@ -1,0 +1,116 @@
+use hames_protocol::{StopReason, Usage};
+use serde_json::{Value, json};
+
+use super::{Block, Draft, Step, with};
+use crate::faux::Kind;
+
+pub(super) fn frames(draft: &Draft, step: Step<'_>) -> Vec<Value> {
+    let start = |index: usize, block| {
+        json!({"type": "content_block_start", "index": index, "content_block": block})
+    };
+    let delta =
+        |index: usize, delta| json!({"type": "content_block_delta", "index": index, "delta": delta});
+    let stop = |index: usize| json!({"type": "content_block_stop", "index": index});
+    match (step, draft.current()) {
+        (Step::Begin, _) => {
+            let so_far = draft.usage.map(|total| Usage {
+                output_tokens: total.output_tokens.min(1),
+                reasoning_tokens: 0,
+                ..total
+            });
+            let message = message(draft, Vec::new(), None, so_far);
+            vec![json!({"type": "message_start", "message": message}), json!({"type": "ping"})]
+        }
+        (Step::Open, Some((index, block))) => vec![start(index, content(block))],
+        (Step::Delta(text), Some((index, block))) => vec![delta(
+            index,
+            match block.kind {
+                Kind::Text => json!({"type": "text_delta", "text": text}),
+                Kind::Thinking => json!({"type": "thinking_delta", "thinking": text}),
+                Kind::Call { .. } => json!({"type": "input_json_delta", "partial_json": text}),
+            },
+        )],
+        (Step::Close, Some((index, block))) => {
+            let signed = block.signature.iter().map(|signature| {
+                delta(index, json!({"type": "signature_delta", "signature": signature}))
+            });
+            signed.chain([stop(index)]).collect()
+        }
+        (Step::Stop, last) => {
+            let mut frames = Vec::new();
+            frames.extend(last.filter(|(_, block)| !block.closed).map(|(index, _)| stop(index)));
+            if let Some(block) = paused_on(draft) {
+                frames.extend([start(draft.blocks.len(), block), stop(draft.blocks.len())]);
+            }
+            let ending = json!({"stop_reason": reason(draft), "stop_sequence": null});
+            let ending = json!({"type": "message_delta", "delta": ending});
+            frames.push(with(ending, "usage", draft.usage.map(usage)));
+            frames.push(json!({"type": "message_stop"}));
+            frames
+        }
+        (Step::Fail(refusal), _) => vec![refusal.body(draft.dialect)],
+        (_, None) => Vec::new(),
+    }
+}
+
+pub(super) fn whole(draft: &Draft) -> Value {
+    let blocks = draft.blocks.iter().map(content).chain(paused_on(draft));
+    message(draft, blocks.collect(), Some(reason(draft)), draft.usage)
+}
+
+fn message(draft: &Draft, content: Vec<Value>, reason: Option<&str>, used: Option<Usage>) -> Value {
+    let message = json!({
+        "id": format!("msg_faux_{}", draft.number),
+        "type": "message",
+        "role": "assistant",
+        "model": draft.model,
+        "content": content,
+        "stop_reason": reason,
+        "stop_sequence": null,
+    });
+    with(message, "usage", used.map(usage))
+}
+
+fn content(block: &Block) -> Value {
+    match &block.kind {
+        Kind::Text => json!({"type": "text", "text": block.text}),
+        Kind::Thinking => {
+            let signature = block.signature.as_deref().unwrap_or_default();
+            json!({"type": "thinking", "thinking": block.text, "signature": signature})
+        }
+        Kind::Call { id, name } => {
+            let input = block.arguments().unwrap_or(json!({}));
+            json!({"type": "tool_use", "id": id, "name": name, "input": input})
+        }
+    }
+}
+
+/// A turn pauses in a server-side tool, and that block is what lets the next request end with it.
+fn paused_on(draft: &Draft) -> Option<Value> {
+    let id = format!("srvtoolu_faux_{}", draft.number);
+    (draft.reason == StopReason::Pause)
+        .then(|| json!({"type": "server_tool_use", "id": id, "name": "web_search", "input": {}}))
+}
+
+fn reason(draft: &Draft) -> &'static str {
+    match draft.reason {
+        StopReason::EndTurn | StopReason::Aborted => "end_turn",
+        StopReason::ToolUse => "tool_use",
+        StopReason::MaxTokens => "max_tokens",
+        StopReason::StopSequence => "stop_sequence",
+        StopReason::Refusal => "refusal",
+        StopReason::Pause => "pause_turn",
+        StopReason::Error => "schema_enforcement_failed",
+    }
+}
+
+fn usage(usage: Usage) -> Value {
+    let cached = usage.cache_read_tokens.saturating_add(usage.cache_write_tokens);
+    json!({
+        "input_tokens": usage.input_tokens.saturating_sub(cached),
+        "cache_read_input_tokens": usage.cache_read_tokens,
+        "cache_creation_input_tokens": usage.cache_write_tokens,
+        "output_tokens": usage.output_tokens,
+        "output_tokens_details": {"thinking_tokens": usage.reasoning_tokens},
+    })
+}
