@@ -19,6 +19,7 @@
 
 mod faux;
 mod http;
+pub mod matrix;
 mod server;
 
 pub use faux::{FauxAdapter, Gate, Script, Turn, prompt_tokens};

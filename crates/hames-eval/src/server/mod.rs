@@ -131,17 +131,8 @@ impl FauxServer {
 
     /// Like [`FauxServer::model`], with settings left to change.
     pub fn model_builder(&self, dialect: Dialect) -> ModelBuilder {
-        let name = match dialect {
-            Dialect::Anthropic => "anthropic/scripted",
-            Dialect::OpenAiChat => "compatible/scripted",
-            Dialect::OpenAiResponses => "openai/scripted",
-            Dialect::Gemini => "google/scripted",
-        };
         let Rules { context_window, api_key } = self.service.rules.clone();
-        Model::builder(name)
-            .dialect(dialect)
-            .base_url(self.base_url(dialect))
-            .api_key(api_key.unwrap_or_else(|| "faux-api-key".into()))
+        model_at(dialect, &self.base_url(dialect), api_key.as_deref().unwrap_or("faux-api-key"))
             .capabilities(move |model| model.context_window = context_window)
     }
 
@@ -203,4 +194,14 @@ impl Drop for FauxServer {
     fn drop(&mut self) {
         self.service.script.verify();
     }
+}
+
+pub(crate) fn model_at(dialect: Dialect, base_url: &str, api_key: &str) -> ModelBuilder {
+    let name = match dialect {
+        Dialect::Anthropic => "anthropic/scripted",
+        Dialect::OpenAiChat => "compatible/scripted",
+        Dialect::OpenAiResponses => "openai/scripted",
+        Dialect::Gemini => "google/scripted",
+    };
+    Model::builder(name).dialect(dialect).base_url(base_url).api_key(api_key)
 }

@@ -1,0 +1,89 @@
+//! Any history, however broken, encodes to a request that the strict server accepts.
+
+use hames_eval::{FauxServer, Script, Turn};
+use hames_protocol::{
+    Adapter, Content, Dialect, Media, Message, Model, Origin, Part, Request, RetryPolicy, Role,
+    Sealed, ToolCall, ToolResult, ToolSpec,
+};
+use proptest::{
+    collection::vec,
+    prelude::*,
+    sample::select,
+    test_runner::{Config, RngSeed, TestRunner},
+};
+use serde_json::json;
+
+fn text() -> impl Strategy<Value = String> {
+    prop_oneof![select(&["", " ", "\n\t", "Hello", "\"\\\u{0}"][..]).prop_map(String::from), ".{0,12}"]
+}
+
+fn id() -> impl Strategy<Value = String> {
+    let odd = select(&["", "a", "a", "b", "a|b", "a_b", "é", "call_1_1", "call_2_1"][..]);
+    prop_oneof![9 => odd.prop_map(String::from), 1 => "x{70}[ab]"]
+}
+
+fn media() -> impl Strategy<Value = Media> {
+    let pdf = Media::new("application/pdf", "%PDF-1.4");
+    select(vec![Media::new("image/png", b"\x89PNG\r\n\x1a\n"), pdf])
+}
+
+/// `own` holds parts that the dialects really produced, with their seals.
+fn part(own: Vec<Part>) -> impl Strategy<Value = Part> {
+    let foreign = Sealed::bound(&Origin::new("elsewhere"), "FauxOfAnotherProvider");
+    let sealed = || proptest::option::of(Just(foreign.clone()));
+    let name = select(&["add", "add", "", "no such.tool"][..]);
+    let arguments = select(&["{}", "", "null", "[1]", "{\"a\":", "{\"a\": 1}", r#"{"a":"\ud83d"}"#][..]);
+    let content = prop_oneof![text().prop_map(Content::text), media().prop_map(Content::Media)];
+    prop_oneof![
+        3 => (text(), sealed()).prop_map(|(text, sealed)| Part::Text { text, sealed }),
+        1 => (text(), sealed()).prop_map(|(text, sealed)| Part::Thinking { text, sealed }),
+        1 => media().prop_map(Part::Media),
+        1 => Just(Part::Sealed(foreign.clone())),
+        3 => select(own),
+        3 => (id(), name, arguments, sealed()).prop_map(|(id, name, arguments, sealed)| {
+            Part::ToolCall(ToolCall { sealed, ..ToolCall::new(id, name, arguments) })
+        }),
+        4 => (id(), vec(content, 0..3), any::<bool>()).prop_map(|(call_id, content, is_error)| {
+            Part::ToolResult(ToolResult { call_id, content, is_error })
+        }),
+    ]
+}
+
+fn targets(server: &FauxServer) -> Vec<Model> {
+    let dialects = Dialect::ALL.map(|dialect| server.model_builder(dialect));
+    let vendors = ["openai/gpt-4.1", "mistral/mistral-large-4", "deepseek/deepseek-v4-pro", "groq/m"].map(|name| {
+        let url = format!("{}/{}/v1", server.url(), name.split('/').next().unwrap());
+        Model::builder(name).dialect(Dialect::OpenAiChat).base_url(url).api_key("faux-api-key")
+    });
+    let early = Model::builder("google/gemini-2.5-flash").base_url(server.url()).api_key("faux-api-key");
+    let builders = dialects.into_iter().chain(vendors).chain([early]);
+    builders.map(|builder| builder.retry(RetryPolicy::none()).build().unwrap()).collect()
+}
+
+#[test]
+fn any_history_is_accepted_in_every_dialect() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let turn = Turn::new().thinking("Hm.").text("Adding.").call("add", json!({}));
+    let server = runtime.block_on(FauxServer::start(Script::from_fn(move |_| turn.clone()))).unwrap();
+    let models = targets(&server);
+    let mut own = Vec::new();
+    for model in &models[..Dialect::ALL.len()] {
+        let reply = runtime.block_on(model.stream(Request::new(["Add."])).finish());
+        own.extend_from_slice(reply.message.parts());
+    }
+    let role = select(&[Role::User, Role::Assistant][..]);
+    let message = (role, vec(part(own), 0..4)).prop_map(|(role, parts)| Message::new(role, parts));
+
+    let config = Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() };
+    let result = TestRunner::new(config).run(&(text(), vec(message, 0..7)), |(system, messages)| {
+        let tools = [ToolSpec::new("add", "Adds.", json!({"type": "object"}))].into();
+        let request = Request { system: system.into(), messages, tools, ..Request::default() };
+        for model in &models {
+            let reply = runtime.block_on(model.stream(request.clone()).finish());
+            let sent = || server.received().pop().map(|last| last.body);
+            prop_assert_eq!(reply.stop.error, None, "{:?} sent {:?}", model.info().vendor, sent());
+        }
+        Ok(())
+    });
+    result.unwrap();
+}
