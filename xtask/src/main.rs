@@ -1,5 +1,6 @@
 //! Development tasks. Each lives in a module of its own.
 
+mod matrix;
 mod replay;
 
 use std::process::ExitCode;
@@ -10,12 +11,14 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    Matrix(matrix::Args),
     Replay(replay::Args),
 }
 
 #[tokio::main]
 async fn main() -> anyhow::Result<ExitCode> {
     match Task::parse() {
+        Task::Matrix(args) => matrix::run(args).await,
         Task::Replay(args) => replay::run(args).await,
     }
 }

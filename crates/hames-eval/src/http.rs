@@ -198,7 +198,8 @@ impl Connection {
         loop {
             let mut line = Vec::new();
             self.read_line(&mut line).await?;
-            let Ok(httparse::Status::Complete((_, size))) = httparse::parse_chunk_size(&line) else {
+            let Ok(httparse::Status::Complete((_, size))) = httparse::parse_chunk_size(&line)
+            else {
                 return Err(InvalidData.into());
             };
             self.read_body(size, body).await?;

@@ -84,7 +84,8 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let first = self.cells.iter().map(|cell| cell.case.len()).max().unwrap_or(0);
         let mut line = |name: &str, row: &[Cell], text: fn(&Cell) -> &str| {
-            let cells = row.iter().map(|cell| format!("  {:1$}", text(cell), cell.adapter.len().max(4)));
+            let cells =
+                row.iter().map(|cell| format!("  {:1$}", text(cell), cell.adapter.len().max(4)));
             writeln!(f, "{}", format!("{name:first$}{}", cells.collect::<String>()).trim_end())
         };
         for (index, row) in self.cells.chunks(self.columns.max(1)).enumerate() {

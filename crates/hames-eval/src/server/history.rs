@@ -138,7 +138,7 @@ pub(super) struct Previous {
     pub(super) history: History,
 }
 
-/// A body in which a `0` stands for the entries that the previous request also began with.
+/// A body in which `{}` stands for the entries that the previous request also began with.
 pub(super) struct Source<'a> {
     text: Cow<'a, str>,
     reused: Option<(&'a History, usize)>,
@@ -151,7 +151,7 @@ impl<'a> Source<'a> {
         let shortened = previous.and_then(|Previous { body: old, history, .. }| {
             let same = history.ends.partition_point(|&end| body.get(..end) == old.get(..end));
             let end = *history.ends[..same].last()?;
-            let text = format!("{}0{}", &body[..history.start], &body[end..]);
+            let text = format!("{}{{}}{}", &body[..history.start], &body[end..]);
             let skipped = body.len() - text.len();
             Some(Self { text: text.into(), reused: Some((history, same)), skipped })
         });

@@ -13,7 +13,7 @@ mod write;
 use std::{io, sync::Arc};
 
 pub use fault::Fault;
-use hames_protocol::{Capabilities, Dialect, Error, Model, ModelBuilder, Request};
+use hames_protocol::{Capabilities, ConfigError, Dialect, Error, Model, ModelBuilder, Request};
 use service::{Rules, Service};
 
 use crate::{Script, faux::lock, http::Listener};
@@ -110,8 +110,8 @@ impl FauxServer {
 
     /// `http://127.0.0.1:PORT`. The end of a path chooses the dialect, so any prefix may follow this.
     ///
-    /// A first segment of `/openai`, `/mistral`, `/deepseek`, `/moonshot`, `/groq` or `/cerebras` adds that
-    /// vendor's own rules for Chat Completions.
+    /// A first segment of `/openai`, `/mistral`, `/deepseek`, `/moonshot`, `/groq`, `/cerebras`, `/openrouter` or
+    /// `/llamacpp` applies that vendor's own rules for Chat Completions.
     pub fn url(&self) -> String {
         self.listener.url()
     }
@@ -125,7 +125,7 @@ impl FauxServer {
     }
 
     /// The real HTTP adapter, pointed at this server. It retries as it does by default.
-    pub fn model(&self, dialect: Dialect) -> Result<Model, hames_protocol::BuildError> {
+    pub fn model(&self, dialect: Dialect) -> Result<Model, ConfigError> {
         self.model_builder(dialect).build()
     }
 
@@ -203,5 +203,6 @@ pub(crate) fn model_at(dialect: Dialect, base_url: &str, api_key: &str) -> Model
         Dialect::OpenAiResponses => "openai/scripted",
         Dialect::Gemini => "google/scripted",
     };
-    Model::builder(name).dialect(dialect).base_url(base_url).api_key(api_key)
+    // The caller's own keys and endpoints must not come into it.
+    Model::builder(name).env(|_| None).dialect(dialect).base_url(base_url).api_key(api_key)
 }

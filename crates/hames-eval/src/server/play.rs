@@ -67,10 +67,8 @@ impl<'a> Stage<'a> {
         if self.faults.contains(&Fault::ErrorIn200) {
             self.begin().await?;
         }
-        let fails_first = matches!(
-            beats.iter().find(|beat| !matches!(beat, Beat::Wait(_))),
-            Some(Beat::Fail(_))
-        );
+        let fails_first =
+            matches!(beats.iter().find(|beat| !matches!(beat, Beat::Wait(_))), Some(Beat::Fail(_)));
         for beat in beats {
             if !fails_first {
                 self.begin().await?;

@@ -98,11 +98,11 @@ impl Refusal {
     }
 
     /// Anthropic and Google mark an overflow by its words alone, so a scripted one needs them.
-    fn message(&self, overflow: &str) -> String {
+    fn message(&self, words: &str) -> String {
         let Error { kind, message, .. } = &self.error;
         let unmarked = *kind == ErrorKind::ContextOverflow && self.error.status != Some(413);
-        if unmarked && !message.starts_with(&overflow[..overflow.len().min(18)]) {
-            return format!("{overflow}: {message}");
+        if unmarked && !words.split(' ').all(|word| message.contains(word)) {
+            return format!("{words}: {message}");
         }
         message.clone()
     }
@@ -127,7 +127,9 @@ impl Refusal {
             ErrorKind::RateLimit => ("requests", Some("rate_limit_exceeded")),
             ErrorKind::Quota => ("insufficient_quota", Some("insufficient_quota")),
             ErrorKind::Overloaded => ("service_unavailable_error", Some("server_is_overloaded")),
-            ErrorKind::ContextOverflow => ("invalid_request_error", Some("context_length_exceeded")),
+            ErrorKind::ContextOverflow => {
+                ("invalid_request_error", Some("context_length_exceeded"))
+            }
             ErrorKind::InvalidRequest => ("invalid_request_error", None),
             ErrorKind::NotFound => ("invalid_request_error", Some("model_not_found")),
             ErrorKind::Server | ErrorKind::Transport | ErrorKind::Protocol => {

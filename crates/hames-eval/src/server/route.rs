@@ -41,7 +41,11 @@ impl<'a> Route<'a> {
         })
     }
 
-    pub(super) fn check_headers(&self, http: &HttpRequest, key: Option<&str>) -> Result<(), Refusal> {
+    pub(super) fn check_headers(
+        &self,
+        http: &HttpRequest,
+        key: Option<&str>,
+    ) -> Result<(), Refusal> {
         let bearer = http.header("authorization").and_then(|value| value.strip_prefix("Bearer "));
         let own = http.header(match self.dialect {
             Dialect::Anthropic => "x-api-key",

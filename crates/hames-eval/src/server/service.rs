@@ -98,7 +98,8 @@ impl Service {
     fn receive(&self, mut http: HttpRequest) -> Result<(Request, Draft, u64), (Dialect, Refusal)> {
         let bytes = std::mem::take(&mut http.body);
         let text = str::from_utf8(&bytes);
-        let body: Arc<str> = text.map_or_else(|_| String::from_utf8_lossy(&bytes).into(), Arc::from);
+        let body: Arc<str> =
+            text.map_or_else(|_| String::from_utf8_lossy(&bytes).into(), Arc::from);
         let route = Route::of(&http);
         let dialect = route.as_ref().map_or(Dialect::OpenAiChat, |route| route.dialect);
         let mut tokens = 0;

@@ -61,7 +61,8 @@ impl Chain {
         for (index, entry) in entries.iter().map(AsRef::as_ref).enumerate() {
             for (part, &part_digest) in entry.parts().iter().zip(&entry.digests) {
                 if !matches!(part, Part::Thinking { .. }) {
-                    rolling = (rolling.rotate_left(5) ^ part_digest).wrapping_mul(0x517c_c1b7_2722_0a95);
+                    rolling =
+                        (rolling.rotate_left(5) ^ part_digest).wrapping_mul(0x517c_c1b7_2722_0a95);
                 } else if let Some(signature) = sealed_data(part).and_then(Signature::parse) {
                     let Self { prefix, last } = signature.chain;
                     ensure!(
@@ -80,7 +81,8 @@ impl Chain {
     }
 
     pub(super) fn sign(&mut self, dialect: Dialect, content: &str) -> String {
-        let signature = Signature { dialect: digest(dialect), content: digest(content), chain: *self };
+        let signature =
+            Signature { dialect: digest(dialect), content: digest(content), chain: *self };
         self.last = digest(signature);
         signature.to_string()
     }

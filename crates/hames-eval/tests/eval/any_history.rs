@@ -14,7 +14,10 @@ use proptest::{
 use serde_json::json;
 
 fn text() -> impl Strategy<Value = String> {
-    prop_oneof![select(&["", " ", "\n\t", "Hello", "\"\\\u{0}"][..]).prop_map(String::from), ".{0,12}"]
+    prop_oneof![
+        select(&["", " ", "\n\t", "Hello", "\"\\\u{0}"][..]).prop_map(String::from),
+        ".{0,12}"
+    ]
 }
 
 fn id() -> impl Strategy<Value = String> {
@@ -32,7 +35,8 @@ fn part(own: Vec<Part>) -> impl Strategy<Value = Part> {
     let foreign = Sealed::bound(&Origin::new("elsewhere"), "FauxOfAnotherProvider");
     let sealed = || proptest::option::of(Just(foreign.clone()));
     let name = select(&["add", "add", "", "no such.tool"][..]);
-    let arguments = select(&["{}", "", "null", "[1]", "{\"a\":", "{\"a\": 1}", r#"{"a":"\ud83d"}"#][..]);
+    let arguments =
+        select(&["{}", "", "null", "[1]", "{\"a\":", "{\"a\": 1}", r#"{"a":"\ud83d"}"#][..]);
     let content = prop_oneof![text().prop_map(Content::text), media().prop_map(Content::Media)];
     prop_oneof![
         3 => (text(), sealed()).prop_map(|(text, sealed)| Part::Text { text, sealed }),
@@ -51,11 +55,18 @@ fn part(own: Vec<Part>) -> impl Strategy<Value = Part> {
 
 fn targets(server: &FauxServer) -> Vec<Model> {
     let dialects = Dialect::ALL.map(|dialect| server.model_builder(dialect));
-    let vendors = ["openai/gpt-4.1", "mistral/mistral-large-4", "deepseek/deepseek-v4-pro", "groq/m"].map(|name| {
-        let url = format!("{}/{}/v1", server.url(), name.split('/').next().unwrap());
-        Model::builder(name).dialect(Dialect::OpenAiChat).base_url(url).api_key("faux-api-key")
-    });
-    let early = Model::builder("google/gemini-2.5-flash").base_url(server.url()).api_key("faux-api-key");
+    let vendors =
+        ["openai/gpt-4.1", "mistral/mistral-large-4", "deepseek/deepseek-v4-pro", "groq/m"].map(
+            |name| {
+                let url = format!("{}/{}/v1", server.url(), name.split('/').next().unwrap());
+                Model::builder(name)
+                    .dialect(Dialect::OpenAiChat)
+                    .base_url(url)
+                    .api_key("faux-api-key")
+            },
+        );
+    let early =
+        Model::builder("google/gemini-2.5-flash").base_url(server.url()).api_key("faux-api-key");
     let builders = dialects.into_iter().chain(vendors).chain([early]);
     builders.map(|builder| builder.retry(RetryPolicy::none()).build().unwrap()).collect()
 }
@@ -64,7 +75,8 @@ fn targets(server: &FauxServer) -> Vec<Model> {
 fn any_history_is_accepted_in_every_dialect() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let turn = Turn::new().thinking("Hm.").text("Adding.").call("add", json!({}));
-    let server = runtime.block_on(FauxServer::start(Script::from_fn(move |_| turn.clone()))).unwrap();
+    let server =
+        runtime.block_on(FauxServer::start(Script::from_fn(move |_| turn.clone()))).unwrap();
     let models = targets(&server);
     let mut own = Vec::new();
     for model in &models[..Dialect::ALL.len()] {
@@ -74,16 +86,28 @@ fn any_history_is_accepted_in_every_dialect() {
     let role = select(&[Role::User, Role::Assistant][..]);
     let message = (role, vec(part(own), 0..4)).prop_map(|(role, parts)| Message::new(role, parts));
 
-    let config = Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() };
-    let result = TestRunner::new(config).run(&(text(), vec(message, 0..7)), |(system, messages)| {
-        let tools = [ToolSpec::new("add", "Adds.", json!({"type": "object"}))].into();
-        let request = Request { system: system.into(), messages, tools, ..Request::default() };
-        for model in &models {
-            let reply = runtime.block_on(model.stream(request.clone()).finish());
-            let sent = || server.received().pop().map(|last| last.body);
-            prop_assert_eq!(reply.stop.error, None, "{:?} sent {:?}", model.info().vendor, sent());
-        }
-        Ok(())
-    });
+    let config =
+        Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() };
+    let result =
+        TestRunner::new(config).run(&(text(), vec(message, 0..7)), |(system, messages)| {
+            let tools = [ToolSpec::new("add", "Adds.", json!({"type": "object"}))].into();
+            let request = Request { system: system.into(), messages, tools, ..Request::default() };
+            let has_pdf = format!("{:?}", request.messages).contains("application/pdf");
+            // For some vendors a PDF is not a broken history but a typed error.
+            let takes_pdf =
+                |model: &&Model| !matches!(&*model.info().vendor, "mistral" | "deepseek" | "groq");
+            for model in models.iter().filter(|model| !has_pdf || takes_pdf(model)) {
+                let reply = runtime.block_on(model.stream(request.clone()).finish());
+                let sent = || server.received().pop().map(|last| last.body);
+                prop_assert_eq!(
+                    reply.stop.error,
+                    None,
+                    "{:?} sent {:?}",
+                    model.info().vendor,
+                    sent()
+                );
+            }
+            Ok(())
+        });
     result.unwrap();
 }

@@ -32,7 +32,9 @@ impl<A: Adapter> Adapter for Flawed<A> {
         let (flaw, mut sum) = (self.1, Usage::default());
         (flaw.request)(&mut request);
         let events = self.0.stream(request);
-        EventStream::new(&CancellationToken::new(), events, move |event, out| (flaw.event)(event, &mut sum, out))
+        EventStream::new(&CancellationToken::new(), events, move |event, out| {
+            (flaw.event)(event, &mut sum, out)
+        })
     }
 
     fn info(&self) -> ModelInfo {
@@ -48,7 +50,8 @@ fn flawed(name: &str, flaw: Flaw) -> Subject {
 }
 
 async fn caught(case: &str, flaw: Flaw) {
-    let report = Matrix::new([flawed("sound", NONE), flawed("flawed", flaw)]).only([case]).run().await;
+    let report =
+        Matrix::new([flawed("sound", NONE), flawed("flawed", flaw)]).only([case]).run().await;
     let outcomes: Vec<&Outcome> = report.cells.iter().map(|cell| &cell.outcome).collect();
     assert!(matches!(outcomes[..], [Outcome::Passed, Outcome::Failed { .. }]), "{report}");
     assert!(!report.is_green() && report.to_string().ends_with("1 passed, 1 failed"), "{report}");
@@ -87,7 +90,8 @@ async fn red_when_running_totals_are_summed() {
 
 #[tokio::test]
 async fn red_when_cancellation_is_ignored() {
-    caught("abort", Flaw { request: |request| request.cancel = CancellationToken::new(), ..NONE }).await;
+    caught("abort", Flaw { request: |request| request.cancel = CancellationToken::new(), ..NONE })
+        .await;
 }
 
 #[tokio::test]

@@ -16,7 +16,12 @@ fn direct(server: &FauxServer, dialect: Dialect) -> Model {
 async fn a_script_sees_the_same_request_in_every_dialect() {
     for dialect in Dialect::ALL {
         let script = Script::new()
-            .then(Turn::new().text("Adding.").call("add", json!({"a": 1})).call("add", json!({"a": 2})))
+            .then(
+                Turn::new()
+                    .text("Adding.")
+                    .call("add", json!({"a": 1}))
+                    .call("add", json!({"a": 2})),
+            )
             .then_fn(|request| {
                 let results = request.messages.last().unwrap().tool_results();
                 results.map(ToolResult::text).collect::<String>().into()
@@ -26,7 +31,9 @@ async fn a_script_sees_the_same_request_in_every_dialect() {
         let mut request = Request { system: "Be brief.".into(), ..Request::new(["Add."]) };
         let calls = model.stream(request.clone()).await.message;
         request.messages.push(calls.clone());
-        request.messages.extend(calls.tool_calls().map(|call| ToolResult::new(&call.id, &*call.id).into()));
+        request
+            .messages
+            .extend(calls.tool_calls().map(|call| ToolResult::new(&call.id, &*call.id).into()));
 
         let reply = model.stream(request.clone()).await;
 
@@ -40,9 +47,15 @@ async fn a_script_sees_the_same_request_in_every_dialect() {
 
 #[tokio::test]
 async fn a_refused_request_is_logged_and_uses_no_turn() {
-    let server = FauxServer::builder(["Hello."]).context_window(10).api_key("right-key-1234").start().await.unwrap();
+    let server = FauxServer::builder(["Hello."])
+        .context_window(10)
+        .api_key("right-key-1234")
+        .start()
+        .await
+        .unwrap();
     let model = direct(&server, Dialect::Gemini);
-    let stranger = server.model_builder(Dialect::OpenAiChat).api_key("wrong-key-1234").build().unwrap();
+    let stranger =
+        server.model_builder(Dialect::OpenAiChat).api_key("wrong-key-1234").build().unwrap();
 
     let unknown = stranger.stream(Request::new(["Hi"])).await.stop.error.unwrap();
     let long = model.stream(Request::new(["word ".repeat(20)])).await.stop.error.unwrap();
@@ -50,7 +63,10 @@ async fn a_refused_request_is_logged_and_uses_no_turn() {
 
     assert_eq!([unknown.kind, long.kind], [ErrorKind::Auth, ErrorKind::ContextOverflow]);
     assert_eq!(reply.message.text(), "Hello.");
-    assert_eq!((server.request_count(), server.requests().len(), server.rejections().len()), (3, 1, 2));
+    assert_eq!(
+        (server.request_count(), server.requests().len(), server.rejections().len()),
+        (3, 1, 2)
+    );
     assert_eq!(server.received()[1].prompt_tokens, 25);
     assert!(!format!("{:?}", server.received()).contains("-key-1234"));
 }
@@ -69,7 +85,8 @@ async fn the_log_keeps_the_latest_requests() {
 async fn only_a_request_that_changes_what_was_sent_breaks_the_prefix() {
     let server = agreeable().await;
     let plain = |text| json!({"type": "text", "text": text});
-    let marked = |text| json!({"type": "text", "text": text, "cache_control": {"type": "ephemeral"}});
+    let marked =
+        |text| json!({"type": "text", "text": text, "cache_control": {"type": "ephemeral"}});
     let turn = |role, content| json!({"role": role, "content": content});
     let (first, answer) = (turn("user", json!([plain("a")])), turn("assistant", json!("b")));
     for (system, messages, breaks) in [
@@ -83,7 +100,10 @@ async fn only_a_request_that_changes_what_was_sent_breaks_the_prefix() {
         let body = json!({"model": "m", "max_tokens": 9, "system": system, "messages": messages});
         assert_eq!(post(&server, ANTHROPIC, &body).await.0, 200);
         assert_eq!(server.prefix_breaks(), breaks, "{body}");
-        assert_eq!(server.last_request().unwrap().messages.len(), messages.as_array().unwrap().len());
+        assert_eq!(
+            server.last_request().unwrap().messages.len(),
+            messages.as_array().unwrap().len()
+        );
     }
 }
 
@@ -123,17 +143,22 @@ async fn reasoning_is_bound_to_everything_before_it() {
     ];
     for (index, (edit, valid)) in edits.into_iter().enumerate() {
         let (mut edited, before) = (request.clone(), server.rejections().len());
+        // A copy, since the adapter stops sending a seal that has been refused.
+        edited.messages = serde_json::from_value(json!(request.messages)).unwrap();
         edit(&mut edited);
         model.stream(edited).await;
         let drawn = server.rejections().split_off(before);
         assert_eq!(drawn.is_empty(), valid, "edit {index}: {drawn:?}");
-        assert!(drawn.iter().all(|error| error.message.contains("bound to a different conversation")));
+        assert!(
+            drawn.iter().all(|error| error.message.contains("bound to a different conversation"))
+        );
     }
 }
 
 #[tokio::test]
 async fn a_paused_reply_can_be_sent_back_last() {
-    let server = FauxServer::start([Turn::new().text("Wait.").stop(StopReason::Pause), "Done.".into()]);
+    let server =
+        FauxServer::start([Turn::new().text("Wait.").stop(StopReason::Pause), "Done.".into()]);
     let server = server.await.unwrap();
     let model = direct(&server, Dialect::Anthropic);
     let paused = model.stream(Request::new(["Hi"])).await;

@@ -29,39 +29,57 @@ async fn anthropic_refuses_each_history_fault() {
     let call = |id| model(json!([{"type": "tool_use", "id": id, "name": "f", "input": {}}]));
     let result = |id| json!({"type": "tool_result", "tool_use_id": id, "content": "ok"});
     let image = |kind| json!({"type": "image", "source": {"type": "base64", "media_type": kind, "data": "AAAA"}});
-    let (hi, done, text) = (user(json!("Hi")), user(json!([result("a")])), json!({"type": "text", "text": "x"}));
+    let (hi, done, text) =
+        (user(json!("Hi")), user(json!([result("a")])), json!({"type": "text", "text": "x"}));
     let marked = with(text.clone(), "cache_control", json!({"type": "ephemeral"}));
-    let failed = with(with(result("a"), "is_error", json!(true)), "content", json!([image("image/png")]));
+    let failed =
+        with(with(result("a"), "is_error", json!(true)), "content", json!([image("image/png")]));
     let unsigned = json!({"type": "thinking", "thinking": "Hm", "signature": ""});
     let stringly = model(json!([{"type": "tool_use", "id": "a", "name": "f", "input": "{}"}]));
-    let tool = |schema| with(body(json!([hi])), "tools", json!([{"name": "f", "input_schema": schema}]));
+    let tool =
+        |schema| with(body(json!([hi])), "tools", json!([{"name": "f", "input_schema": schema}]));
     let open_format = json!({"format": {"type": "json_schema", "schema": {"type": "object"}}});
-    check(ANTHROPIC, [
-        (body(json!([hi, call("a"), done])), ""),
-        (body(json!([model(json!("Hello")), hi, hi])), ""),
-        (body(json!([hi, call("a"), hi])), "ids were found without"),
-        (body(json!([hi, call("a"), user(json!([text, result("a")]))])), "ids were found without"),
-        (body(json!([done])), "unexpected `tool_use_id`"),
-        (body(json!([hi, call("a"), done, call("a"), done])), "must be unique"),
-        (body(json!([hi, call("a|b"), user(json!([result("a|b")]))])), "should match pattern"),
-        (body(json!([hi, stringly, done])), "valid dictionary"),
-        (body(json!([user(json!(""))])), "must be non-empty"),
-        (body(json!([user(json!([]))])), "non-empty content"),
-        (with(body(json!([hi])), "system", json!([{"type": "text", "text": " "}])), "non-whitespace"),
-        (body(json!([hi, call("a"), user(json!([failed]))])), "must be type `text`"),
-        (body(json!([{"role": "system", "content": "x"}, hi])), "role 'system' is not supported"),
-        (body(json!([hi, model(json!("Well"))])), "prefill"),
-        (body(json!([hi, model(json!([unsigned, text])), hi])), "Invalid `signature`"),
-        (body(json!([user(json!(vec![marked; 5]))])), "maximum of 4"),
-        (body(json!([user(json!([image("image/bmp")]))])), "not supported"),
-        (body(json!([user(json!(vec![image("image/png"); 601]))])), "maximum is 600"),
-        (body(json!([])), "at least one message"),
-        (with(body(json!([hi])), "store", json!(false)), "Extra inputs"),
-        (with(body(json!([hi])), "temperature", json!(1)), "deprecated"),
-        (with(tool(json!({"type": "object"})), "tool_choice", json!({"type": "any"})), "tool_choice"),
-        (tool(json!({"type": "object", "anyOf": []})), "'anyOf' is not permitted"),
-        (with(body(json!([hi])), "output_config", open_format), "additionalProperties"),
-    ])
+    check(
+        ANTHROPIC,
+        [
+            (body(json!([hi, call("a"), done])), ""),
+            (body(json!([model(json!("Hello")), hi, hi])), ""),
+            (body(json!([hi, call("a"), hi])), "ids were found without"),
+            (
+                body(json!([hi, call("a"), user(json!([text, result("a")]))])),
+                "ids were found without",
+            ),
+            (body(json!([done])), "unexpected `tool_use_id`"),
+            (body(json!([hi, call("a"), done, call("a"), done])), "must be unique"),
+            (body(json!([hi, call("a|b"), user(json!([result("a|b")]))])), "should match pattern"),
+            (body(json!([hi, stringly, done])), "valid dictionary"),
+            (body(json!([user(json!(""))])), "must be non-empty"),
+            (body(json!([user(json!([]))])), "non-empty content"),
+            (
+                with(body(json!([hi])), "system", json!([{"type": "text", "text": " "}])),
+                "non-whitespace",
+            ),
+            (body(json!([hi, call("a"), user(json!([failed]))])), "must be type `text`"),
+            (
+                body(json!([{"role": "system", "content": "x"}, hi])),
+                "role 'system' is not supported",
+            ),
+            (body(json!([hi, model(json!("Well"))])), "prefill"),
+            (body(json!([hi, model(json!([unsigned, text])), hi])), "Invalid `signature`"),
+            (body(json!([user(json!(vec![marked; 5]))])), "maximum of 4"),
+            (body(json!([user(json!([image("image/bmp")]))])), "not supported"),
+            (body(json!([user(json!(vec![image("image/png"); 601]))])), "maximum is 600"),
+            (body(json!([])), "at least one message"),
+            (with(body(json!([hi])), "store", json!(false)), "Extra inputs"),
+            (with(body(json!([hi])), "temperature", json!(1)), "deprecated"),
+            (
+                with(tool(json!({"type": "object"})), "tool_choice", json!({"type": "any"})),
+                "tool_choice",
+            ),
+            (tool(json!({"type": "object", "anyOf": []})), "'anyOf' is not permitted"),
+            (with(body(json!([hi])), "output_config", open_format), "additionalProperties"),
+        ],
+    )
     .await;
 }
 
@@ -77,20 +95,22 @@ async fn chat_refuses_each_history_fault_and_vendors_add_their_own() {
     let twice = with(call("a"), "tool_calls", json!([one("a"), one("a")]));
     let loose = json!({"type": "object", "properties": {"a": {"type": "string"}}, "additionalProperties": false});
     let format = json!({"type": "json_schema", "json_schema": {"name": "x", "strict": true, "schema": loose}});
-    check(CHAT, [
-        (round("a"), ""),
-        (body(json!([hi, call("a")])), "must be followed by tool messages"),
-        (body(json!([hi, call("a"), hi, result("a")])), "must be followed by tool messages"),
-        (body(json!([hi, result("a")])), "must be a response to a preceding"),
-        (body(json!([hi, twice, result("a"), result("a")])), "Duplicate"),
-        (round(&"a".repeat(65)), "length of 1 to 64"),
-        (body(json!([hi, {"role": "assistant", "content": null}, hi])), "must have content"),
-        (body(json!([hi, call("a"), with(result("a"), "content", image)])), "only allowed for"),
-        (with(round("a"), "tools", json!([])), "Invalid 'tools'"),
-        (with(round("a"), "tool_choice", json!("auto")), "only allowed when 'tools'"),
-        (with(round("a"), "stream_options", json!({})), "only allowed when 'stream'"),
-        (with(round("a"), "response_format", format), "Missing 'a'"),
-    ])
+    check(
+        CHAT,
+        [
+            (round("a"), ""),
+            (body(json!([hi, call("a")])), "must be followed by tool messages"),
+            (body(json!([hi, call("a"), hi, result("a")])), "must be followed by tool messages"),
+            (body(json!([hi, result("a")])), "must be a response to a preceding"),
+            (body(json!([hi, twice, result("a"), result("a")])), "Duplicate"),
+            (round(&"a".repeat(65)), "length of 1 to 64"),
+            (body(json!([hi, {"role": "assistant", "content": null}, hi])), "must have content"),
+            (body(json!([hi, call("a"), with(result("a"), "content", image)])), "only allowed for"),
+            (with(round("a"), "tool_choice", json!("auto")), "only allowed when 'tools'"),
+            (with(round("a"), "stream_options", json!({})), "only allowed when 'stream'"),
+            (with(round("a"), "response_format", format), "Missing 'a'"),
+        ],
+    )
     .await;
 
     let tools = json!([{"type": "function", "function": {"name": "f"}}]);
@@ -98,6 +118,7 @@ async fn chat_refuses_each_history_fault_and_vendors_add_their_own() {
     let abrupt = body(json!([hi, call("abcdefghi"), result("abcdefghi"), hi]));
     for (vendor, body, words) in [
         ("openai", round(&"a".repeat(41)), "maximum length is 40"),
+        ("openai", with(round("a"), "tools", json!([])), "Invalid 'tools'"),
         ("mistral", round("abcdefghi"), ""),
         ("mistral", round("call_1"), "with a length of 9"),
         ("mistral", abrupt, "'user' after role 'tool'"),
@@ -121,22 +142,28 @@ async fn responses_refuses_each_history_fault() {
     let step = |first: &Value| body(json!([hi, first, call, result]));
     let id = |id: &str| body(json!([hi, with(call.clone(), "id", json!(id)), result]));
     let misfiled = json!({"role": "assistant", "content": [{"type": "input_text", "text": "x"}]});
-    check(RESPONSES, [
-        (step(&thought), ""),
-        (body(json!("Hi")), ""),
-        (body(json!("Hi")), ""),
-        (body(json!([hi, call])), "No tool output found"),
-        (body(json!([hi, result])), "No tool call found"),
-        (id("call_1"), "begins with 'fc'"),
-        (id("fc_faux_1_1_reasoned"), "without its required 'reasoning' item"),
-        (body(json!([hi, thought, hi])), "without its required following item"),
-        (step(&bare), "Items are not persisted"),
-        (step(&with(thought.clone(), "summary", Value::Null)), "summary: Field required"),
-        (step(&with(bare, "encrypted_content", json!("FauxDamaged"))), "invalid_encrypted_content"),
-        (step(&misfiled), "Invalid value for this role"),
-        (with(body(json!([hi])), "max_output_tokens", json!(15)), ">= 16"),
-        (with(body(json!([hi])), "stop", json!(["x"])), "Extra inputs"),
-    ])
+    check(
+        RESPONSES,
+        [
+            (step(&thought), ""),
+            (body(json!("Hi")), ""),
+            (body(json!("Hi")), ""),
+            (body(json!([hi, call])), "No tool output found"),
+            (body(json!([hi, result])), "No tool call found"),
+            (id("call_1"), "begins with 'fc'"),
+            (id("fc_faux_1_1_reasoned"), "without its required 'reasoning' item"),
+            (body(json!([hi, thought, hi])), "without its required following item"),
+            (step(&bare), "Items are not persisted"),
+            (step(&with(thought.clone(), "summary", Value::Null)), "summary: Field required"),
+            (
+                step(&with(bare, "encrypted_content", json!("FauxDamaged"))),
+                "invalid_encrypted_content",
+            ),
+            (step(&misfiled), "Invalid value for this role"),
+            (with(body(json!([hi])), "max_output_tokens", json!(15)), ">= 16"),
+            (with(body(json!([hi])), "stop", json!(["x"])), "Extra inputs"),
+        ],
+    )
     .await;
 }
 
@@ -152,26 +179,39 @@ async fn gemini_refuses_each_history_fault() {
     let (text, result) = (json!({"text": "Hi"}), named("f", json!({"output": "ok"})));
     let hi = user(json!([text]));
     let round = |calls: Value, results: Value| body(json!([hi, model(calls), user(results)]));
-    let declared = |function| with(body(json!([hi])), "tools", json!([{"functionDeclarations": [function]}]));
-    check(GEMINI, [
-        (round(json!([call, unsigned]), json!([result, result])), ""),
-        (round(json!([call, unsigned]), json!([result])), "number of function response parts"),
-        (round(json!([call]), json!([text])), "number of function response parts"),
-        (body(json!([hi, user(json!([result]))])), "function response turn comes immediately"),
-        (body(json!([model(json!([call])), user(json!([result]))])), "function call turn comes immediately"),
-        (body(json!([hi, model(json!([text]))])), "ending with a model turn"),
-        (round(json!([call]), json!([result, text])), "no text after them"),
-        (round(json!([call]), json!([named("", json!({}))])), "Name cannot be empty"),
-        (round(json!([call]), json!([named("g", json!({}))])), "no call matches"),
-        (round(json!([call]), json!([named("f", json!({"a": {"$ref": "x"}}))])), "display_name"),
-        (round(json!([unsigned]), json!([result])), "missing a thought_signature"),
-        (round(json!([signed("FauxDamaged")]), json!([result])), "Corrupted thought signature"),
-        (body(json!([user(json!([]))])), "must not be empty"),
-        (body(json!([user(json!([{"text": ""}]))])), "empty text"),
-        (body(json!([{"role": "system", "parts": [text]}, hi])), "valid role"),
-        (declared(json!({"name": "1st"})), "Invalid function name"),
-        (declared(json!({"name": "f", "parameters": {"$ref": "#"}})), "'$ref' is not permitted"),
-    ])
+    let declared =
+        |function| with(body(json!([hi])), "tools", json!([{"functionDeclarations": [function]}]));
+    check(
+        GEMINI,
+        [
+            (round(json!([call, unsigned]), json!([result, result])), ""),
+            (round(json!([call, unsigned]), json!([result])), "number of function response parts"),
+            (round(json!([call]), json!([text])), "number of function response parts"),
+            (body(json!([hi, user(json!([result]))])), "function response turn comes immediately"),
+            (
+                body(json!([model(json!([call])), user(json!([result]))])),
+                "function call turn comes immediately",
+            ),
+            (body(json!([hi, model(json!([text]))])), "ending with a model turn"),
+            (round(json!([call]), json!([result, text])), "no text after them"),
+            (round(json!([call]), json!([named("", json!({}))])), "Name cannot be empty"),
+            (round(json!([call]), json!([named("g", json!({}))])), "no call matches"),
+            (
+                round(json!([call]), json!([named("f", json!({"a": {"$ref": "x"}}))])),
+                "display_name",
+            ),
+            (round(json!([unsigned]), json!([result])), "missing a thought_signature"),
+            (round(json!([signed("FauxDamaged")]), json!([result])), "Corrupted thought signature"),
+            (body(json!([user(json!([]))])), "must not be empty"),
+            (body(json!([user(json!([{"text": ""}]))])), "empty text"),
+            (body(json!([{"role": "system", "parts": [text]}, hi])), "valid role"),
+            (declared(json!({"name": "1st"})), "Invalid function name"),
+            (
+                declared(json!({"name": "f", "parameters": {"$ref": "#"}})),
+                "'$ref' is not permitted",
+            ),
+        ],
+    )
     .await;
 }
 
@@ -186,12 +226,17 @@ async fn accepts_what_real_providers_accepted() {
         for line in fs::read_to_string(file).unwrap().lines() {
             let recorded: Value = serde_json::from_str(line).unwrap();
             let text = |key: &str| recorded[key].as_str().unwrap();
-            // Placeholder ids say nothing about the forms that a vendor accepts.
+            // Placeholder ids say nothing about the form that Mistral demands.
             let redacted = recorded["tags"].as_array().unwrap().contains(&json!("redacted-ids"));
-            let vendor = if redacted { "any" } else { text("vendor") };
+            let vendor =
+                if redacted && text("vendor") == "mistral" { "any" } else { text("vendor") };
             match post(&server, &format!("/{vendor}{}", text("path")), &recorded["body"]).await {
                 (200, _) => accepted += 1,
-                _ => refused.push(format!("{}: {}", text("source"), server.rejections().pop().unwrap())),
+                _ => refused.push(format!(
+                    "{}: {}",
+                    text("source"),
+                    server.rejections().pop().unwrap()
+                )),
             }
         }
     }

@@ -17,8 +17,15 @@ pub(super) async fn tool_round_trip(trial: Trial) -> Checked {
     let second = rig.ask(answered(with_tools([QUESTION]), &first)).await?;
     require!(!second.message.text().is_empty(), "no answer followed the result");
     rig.check_sent(|sent| {
-        let tools = sent.tools.iter().map(|tool| (tool.name(), tool.schema()["properties"].get("city").is_some()));
-        same("tools sent", tools.collect::<Vec<_>>(), [("get_weather", true), ("get_time", false)])?;
+        let tools = sent
+            .tools
+            .iter()
+            .map(|tool| (tool.name(), tool.schema()["properties"].get("city").is_some()));
+        same(
+            "tools sent",
+            tools.collect::<Vec<_>>(),
+            [("get_weather", true), ("get_time", false)],
+        )?;
         let results = sent.messages.iter().flat_map(Message::tool_results).map(ToolResult::text);
         same("results sent", results.collect::<Vec<_>>(), ["Sunny, 21 degrees."])
     })
@@ -34,13 +41,17 @@ pub(super) async fn parallel_calls(trial: Trial) -> Checked {
 
     // One message for each result, and the last first.
     let results = reply.message.tool_calls().zip(cities);
-    let results: Vec<_> = results.map(|(call, city)| ToolResult::new(&call.id, city).into()).collect();
-    let history = [QUESTION.into(), reply.message.clone()].into_iter().chain(results.into_iter().rev());
+    let results: Vec<_> =
+        results.map(|(call, city)| ToolResult::new(&call.id, city).into()).collect();
+    let history =
+        [QUESTION.into(), reply.message.clone()].into_iter().chain(results.into_iter().rev());
     rig.ask(with_tools(history)).await?;
     rig.check_sent(|sent| {
         let results: Vec<_> = sent.messages.iter().flat_map(Message::tool_results).collect();
         let pairs = sent.messages.iter().flat_map(Message::tool_calls).filter(|call| {
-            let answers = |result: &&ToolResult| result.call_id == call.id && call.arguments.contains(&result.text());
+            let answers = |result: &&ToolResult| {
+                result.call_id == call.id && call.arguments.contains(&result.text())
+            };
             results.iter().any(answers)
         });
         same("calls sent with their own results", pairs.count(), 3)

@@ -55,7 +55,8 @@ pub(super) async fn drop_ends_request(trial: Trial) -> Checked {
 
 pub(super) async fn nothing_buffered(trial: Trial) -> Checked {
     let gate = Gate::new();
-    let turn = ["a", "b", "c"].into_iter().fold(Turn::new(), |turn, text| turn.text(text).wait(&gate));
+    let turn =
+        ["a", "b", "c"].into_iter().fold(Turn::new(), |turn, text| turn.text(text).wait(&gate));
     let rig = trial.play(always(turn)).await?;
     let mut stream = rig.adapter.stream(greeting());
     for _ in 0..3 {
@@ -79,28 +80,40 @@ type WireReasons = &'static [(&'static str, StopReason)];
 fn wire_reasons(dialect: Dialect) -> (&'static str, WireReasons) {
     const ERROR: StopReason = StopReason::Error;
     match dialect {
-        Dialect::Anthropic => ("max_tokens", &[
-            ("end_turn", EndTurn),
-            ("stop_sequence", StopSequence),
-            ("model_context_window_exceeded", MaxTokens),
-            ("pause_turn", Pause),
-            ("refusal", Refusal),
-            ("schema_enforcement_failed", ERROR),
-        ]),
-        Dialect::OpenAiChat => ("length", &[
-            ("stop end eos", EndTurn),
-            ("model_length model_context_window_exceeded", MaxTokens),
-            ("content_filter sensitive", Refusal),
-            ("error network_error insufficient_system_resource", ERROR),
-        ]),
+        Dialect::Anthropic => (
+            "max_tokens",
+            &[
+                ("end_turn", EndTurn),
+                ("stop_sequence", StopSequence),
+                ("model_context_window_exceeded", MaxTokens),
+                ("pause_turn", Pause),
+                ("refusal", Refusal),
+                ("schema_enforcement_failed", ERROR),
+            ],
+        ),
+        Dialect::OpenAiChat => (
+            "length",
+            &[
+                ("stop end eos", EndTurn),
+                ("model_length model_context_window_exceeded", MaxTokens),
+                ("content_filter sensitive", Refusal),
+                ("error network_error insufficient_system_resource", ERROR),
+            ],
+        ),
         Dialect::OpenAiResponses => ("max_output_tokens", &[("content_filter", Refusal)]),
-        Dialect::Gemini => ("MAX_TOKENS", &[
-            ("STOP", EndTurn),
-            ("SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII MODEL_ARMOR", Refusal),
-            ("ESCALATION IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT IMAGE_RECITATION", Refusal),
-            ("MALFORMED_FUNCTION_CALL UNEXPECTED_TOOL_CALL MALFORMED_RESPONSE OTHER", ERROR),
-            ("MISSING_THOUGHT_SIGNATURE TOO_MANY_TOOL_CALLS NO_IMAGE IMAGE_OTHER", ERROR),
-        ]),
+        Dialect::Gemini => (
+            "MAX_TOKENS",
+            &[
+                ("STOP", EndTurn),
+                (
+                    "SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII MODEL_ARMOR",
+                    Refusal,
+                ),
+                ("ESCALATION IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT IMAGE_RECITATION", Refusal),
+                ("MALFORMED_FUNCTION_CALL UNEXPECTED_TOOL_CALL MALFORMED_RESPONSE OTHER", ERROR),
+                ("MISSING_THOUGHT_SIGNATURE TOO_MANY_TOOL_CALLS NO_IMAGE IMAGE_OTHER", ERROR),
+            ],
+        ),
     }
 }
 
@@ -112,7 +125,8 @@ pub(super) async fn stop_reason_normalization(trial: Trial) -> Checked {
         same("stop reason", rig.ask(with_tools(["Hi"])).await?.stop.reason, wanted)?;
     }
     let Some((cut, reasons)) = trial.dialect().map(wire_reasons) else { return Ok(()) };
-    let known = reasons.iter().flat_map(|&(words, to)| words.split(' ').map(move |word| (word, Some(to))));
+    let known =
+        reasons.iter().flat_map(|&(words, to)| words.split(' ').map(move |word| (word, Some(to))));
     for (word, wanted) in Vec::from_iter(known.chain([("a_reason_of_the_future", None)])) {
         let rig = trial.play(always(text.clone().stop(MaxTokens))).await?;
         rig.server()?.inject([Fault::replace(format!("\"{cut}\""), format!("\"{word}\""))]);
@@ -130,7 +144,8 @@ pub(super) async fn stop_reason_normalization(trial: Trial) -> Checked {
 pub(super) async fn context_overflow(trial: Trial) -> Checked {
     let rig = trial.play_or_live(always("It fitted.")).await?;
     // "one " is a token for real and scripted models alike.
-    let window = if trial.is_live() { rig.adapter.info().capabilities.context_window } else { 32_000 };
+    let window =
+        if trial.is_live() { rig.adapter.info().capabilities.context_window } else { 32_000 };
     let prompt = "one ".repeat(window as usize * 5 / 4);
     let reply = rig.adapter.stream(request([prompt])).await;
     let error = error_of(&reply)?;
@@ -154,7 +169,10 @@ pub(super) async fn error_kinds(trial: Trial) -> Checked {
 pub(super) async fn retry_restarts(trial: Trial) -> Checked {
     let failure = Turn::new().text("Hel").error(ErrorKind::Overloaded, "Overloaded");
     let rig = trial.play(Script::new().then(failure).then("Hello.")).await?;
-    let retrying = Retry::new(rig.adapter.clone(), RetryPolicy::default());
+    let retrying = Retry::new(
+        rig.adapter.clone(),
+        RetryPolicy { initial_delay: Duration::ZERO, ..RetryPolicy::default() },
+    );
     let (events, reply) = observe(retrying.stream(greeting())).await;
     let restarts = events.iter().filter(|event| matches!(event, Event::Restart { .. }));
     same("restarts", restarts.count(), 1)?;

@@ -18,7 +18,8 @@ fn paired(sent: &Request) -> Checked {
     for message in &sent.messages {
         for result in message.tool_results() {
             let call = open.iter().position(|id| *id == result.call_id);
-            let orphan = || Halt::Fail(format!("the result `{}` was sent without a call", result.call_id));
+            let orphan =
+                || Halt::Fail(format!("the result `{}` was sent without a call", result.call_id));
             open.remove(call.ok_or_else(orphan)?);
         }
         if message.tool_results().count() < message.parts().len() {

@@ -1,6 +1,8 @@
 use hames_protocol::{Content, ErrorKind, Media, Message, Part, Request, Role, ToolResult};
 
-use super::{Checked, QUESTION, always, calling, error_of, parts, request, require, same, with_tools};
+use super::{
+    Checked, QUESTION, always, calling, error_of, parts, request, require, same, with_tools,
+};
 use crate::matrix::{Halt, Rig, Trial};
 
 /// One red pixel.
@@ -11,7 +13,9 @@ fn pixel() -> Media {
 }
 
 fn showing(media: impl IntoIterator<Item = Media>) -> Request {
-    let parts = [Part::text("Describe this in a word.")].into_iter().chain(media.into_iter().map(Part::Media));
+    let parts = [Part::text("Describe this in a word.")]
+        .into_iter()
+        .chain(media.into_iter().map(Part::Media));
     request([Message::new(Role::User, parts)])
 }
 
@@ -23,13 +27,15 @@ fn seeing(rig: Rig) -> Result<Rig, Halt> {
 /// `media` must reach the model once, wherever the dialect has to put it.
 async fn delivers(rig: &Rig, request: Request, media: &Media) -> Checked {
     rig.ask(request).await?;
-    let is_it = |sent: &Media| (sent.media_type(), sent.base64()) == (media.media_type(), media.base64());
+    let is_it =
+        |sent: &Media| (sent.media_type(), sent.base64()) == (media.media_type(), media.base64());
     rig.check_sent(|sent| {
         let copies = parts(sent).map(|part| match part {
             Part::Media(sent) => usize::from(is_it(sent)),
-            Part::ToolResult(ToolResult { content, .. }) => {
-                content.iter().filter(|piece| matches!(piece, Content::Media(sent) if is_it(sent))).count()
-            }
+            Part::ToolResult(ToolResult { content, .. }) => content
+                .iter()
+                .filter(|piece| matches!(piece, Content::Media(sent) if is_it(sent)))
+                .count(),
             _ => 0,
         });
         same(&format!("copies of {media:?} sent"), copies.sum::<usize>(), 1)
@@ -74,7 +80,8 @@ pub(super) async fn image_limits(trial: Trial) -> Checked {
         ("size", vec![large; (bytes / LARGE) as usize + 1], vec![bytes.to_string(), "MB".into()]),
     ] {
         let reply = rig.adapter.stream(showing(media)).await;
-        let error = error_of(&reply).map_err(|_| Halt::Fail(format!("no error past the {what} limit")))?;
+        let error =
+            error_of(&reply).map_err(|_| Halt::Fail(format!("no error past the {what} limit")))?;
         let typed = matches!(error.kind, ErrorKind::InvalidRequest | ErrorKind::ContextOverflow);
         let named = names.iter().any(|name| error.message.replace(',', "").contains(name));
         require!(typed && named, "the error does not name the {what} limit, {}: {error}", names[0]);

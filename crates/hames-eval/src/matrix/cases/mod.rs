@@ -88,7 +88,8 @@ fn greeting() -> Request {
 const QUESTION: &str = "What is the weather in Oslo? Use the tool.";
 
 fn with_tools(messages: impl IntoIterator<Item = impl Into<Message>>) -> Request {
-    let city = json!({"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]});
+    let city =
+        json!({"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]});
     let tools = [
         ToolSpec::new("get_weather", "Current weather in a city.", city),
         ToolSpec::new("get_time", "The current time.", json!({"type": "object", "properties": {}})),
@@ -108,7 +109,8 @@ fn calling(ids: &[&str]) -> Message {
 
 /// `request`, then `reply` and a result for each of its calls.
 fn answered(mut request: Request, reply: &Reply) -> Request {
-    let result = |call: &ToolCall| Part::ToolResult(ToolResult::new(&call.id, "Sunny, 21 degrees."));
+    let result =
+        |call: &ToolCall| Part::ToolResult(ToolResult::new(&call.id, "Sunny, 21 degrees."));
     let results = Message::new(Role::User, reply.message.tool_calls().map(result));
     request.messages.extend([reply.message.clone(), results]);
     request
@@ -145,12 +147,20 @@ async fn next_delta(stream: &mut EventStream) -> Checked {
     }
 }
 
-async fn within<T>(limit: Duration, what: &str, future: impl IntoFuture<Output = T>) -> Result<T, Halt> {
+async fn within<T>(
+    limit: Duration,
+    what: &str,
+    future: impl IntoFuture<Output = T>,
+) -> Result<T, Halt> {
     let timed = tokio::time::timeout(limit, future).await;
     timed.map_err(|_| Halt::Fail(format!("{what} did not happen within {limit:?}")))
 }
 
 fn error_of(reply: &Reply) -> Result<&Error, Halt> {
     let reason = reply.stop.reason;
-    reply.stop.error.as_ref().ok_or_else(|| Halt::Fail(format!("expected an error, got {reason:?}")))
+    reply
+        .stop
+        .error
+        .as_ref()
+        .ok_or_else(|| Halt::Fail(format!("expected an error, got {reason:?}")))
 }

@@ -1,4 +1,7 @@
-use hames_protocol::{ErrorKind, Message, OutputSchema, Part, Reply, Request, Role, StopReason, ToolCall, ToolChoice, ToolResult};
+use hames_protocol::{
+    ErrorKind, Message, OutputSchema, Part, Reply, Request, Role, StopReason, ToolCall, ToolChoice,
+    ToolResult,
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -81,13 +84,17 @@ pub(super) async fn settings(trial: Trial) -> Checked {
 
     asked.settings.temperature = Some(0.5);
     match ask_if_supported(&rig, asked.clone()).await {
-        Ok(_) => rig.check_sent(|sent| same("temperature", sent.settings.temperature, Some(0.5)))?,
+        Ok(_) => {
+            rig.check_sent(|sent| same("temperature", sent.settings.temperature, Some(0.5)))?
+        }
         Err(Halt::Skip(_)) => asked.settings.temperature = None,
         Err(failure) => return Err(failure),
     }
     asked.settings.stop_sequences = vec!["END".into()];
     match ask_if_supported(&rig, asked).await {
-        Ok(_) => rig.check_sent(|sent| same("stop sequences", &*sent.settings.stop_sequences, ["END"])),
+        Ok(_) => {
+            rig.check_sent(|sent| same("stop sequences", &*sent.settings.stop_sequences, ["END"]))
+        }
         Err(Halt::Skip(_)) => Ok(()),
         Err(failure) => Err(failure),
     }
@@ -95,8 +102,10 @@ pub(super) async fn settings(trial: Trial) -> Checked {
 
 pub(super) async fn tool_choice(trial: Trial) -> Checked {
     let named = ToolChoice::Tool("get_weather".into());
-    for (choice, calls) in [(ToolChoice::Required, true), (named, true), (ToolChoice::None, false)] {
-        let rig = trial.play_or_live(always(if calls { weather_call() } else { "No.".into() })).await?;
+    for (choice, calls) in [(ToolChoice::Required, true), (named, true), (ToolChoice::None, false)]
+    {
+        let rig =
+            trial.play_or_live(always(if calls { weather_call() } else { "No.".into() })).await?;
         let mut asked = with_tools([QUESTION]);
         asked.settings.tool_choice = choice.clone();
         let reply = ask_if_supported(&rig, asked).await?;
@@ -114,7 +123,8 @@ pub(super) async fn structured_output(trial: Trial) -> Checked {
         "required": ["capital"],
     });
     let mut asked = request(["What is the capital of Norway?"]);
-    asked.settings.output_schema = Some(OutputSchema { name: "answer".into(), schema: schema.into() });
+    asked.settings.output_schema =
+        Some(OutputSchema { name: "answer".into(), schema: schema.into() });
     let text = ask_if_supported(&rig, asked).await?.message.text();
     let fits = serde_json::from_str::<Value>(&text).is_ok_and(|value| value["capital"].is_string());
     require!(fits, "the reply does not fit the schema: {text:?}");

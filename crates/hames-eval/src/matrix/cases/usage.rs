@@ -16,7 +16,8 @@ pub(super) async fn tokens(trial: Trial) -> Checked {
     let (events, reply) = observe(rig.adapter.stream(greeting())).await;
     same("error", reply.stop.error, None)?;
     let usage = last_usage(&events);
-    let counted = |usage: Usage| !usage.unknown && usage.input_tokens > 0 && usage.output_tokens > 0;
+    let counted =
+        |usage: Usage| !usage.unknown && usage.input_tokens > 0 && usage.output_tokens > 0;
     require!(usage.is_some_and(counted), "no token counts came before the stop: {usage:?}");
     Ok(())
 }
@@ -46,7 +47,8 @@ pub(super) async fn total_tokens(trial: Trial) -> Checked {
 
 pub(super) async fn usage_accumulation(trial: Trial) -> Checked {
     let scripted = Usage::new(120, 40);
-    let rig = trial.play(always(Turn::new().text("One, two, three.").chunks(2).usage(scripted))).await?;
+    let rig =
+        trial.play(always(Turn::new().text("One, two, three.").chunks(2).usage(scripted))).await?;
     for _ in 0..2 {
         let (events, reply) = observe(rig.adapter.stream(greeting())).await;
         for event in events {

@@ -18,7 +18,8 @@ const TEXT: &str = "Grüße, 世界 🙂\n\ndata: no";
 /// A reply with a part of each kind must read the same through `faults`.
 async fn survives(trial: &Trial, faults: impl IntoIterator<Item = Fault>) -> Checked {
     let usage = Usage::new(70, 20);
-    let turn = Turn::new().thinking("Hm…").text(TEXT).call("get_weather", json!({"city": "Tromsø"}));
+    let turn =
+        Turn::new().thinking("Hm…").text(TEXT).call("get_weather", json!({"city": "Tromsø"}));
     let rig = trial.play([turn.usage(usage).chunks(7)]).await?;
     rig.server()?.inject(faults);
     let reply = rig.ask(with_tools([QUESTION])).await?;
@@ -39,7 +40,10 @@ async fn first_error(trial: &Trial, turn: Turn, faults: &[Fault]) -> Result<Erro
     }
     let (events, reply) = observe(rig.adapter.stream(with_tools([QUESTION]))).await;
     for event in events {
-        require!(!matches!(event, Event::ToolCallEnd { .. }), "a cut call was reported as complete");
+        require!(
+            !matches!(event, Event::ToolCallEnd { .. }),
+            "a cut call was reported as complete"
+        );
         if let Event::Restart { error } = event {
             return Ok(*error);
         }
@@ -67,7 +71,10 @@ pub(super) async fn cut_stream(trial: Trial) -> Checked {
 }
 
 pub(super) async fn missing_ending(trial: Trial) -> Checked {
-    is_retryable(first_error(&trial, half_a_call(), &[Fault::NoEnding]).await?, ErrorKind::Transport)
+    is_retryable(
+        first_error(&trial, half_a_call(), &[Fault::NoEnding]).await?,
+        ErrorKind::Transport,
+    )
 }
 
 pub(super) async fn error_in_200(trial: Trial) -> Checked {
@@ -90,7 +97,8 @@ pub(super) async fn error_details(trial: Trial) -> Checked {
 }
 
 pub(super) async fn key_redaction(trial: Trial) -> Checked {
-    let echo = Turn::new().error(ErrorKind::Auth, format!("Incorrect API key provided: {API_KEY}."));
+    let echo =
+        Turn::new().error(ErrorKind::Auth, format!("Incorrect API key provided: {API_KEY}."));
     let error = first_error(&trial, echo, &[]).await?;
     require!(!format!("{error:?}").contains(API_KEY), "the error repeats the key");
     same("kind", error.kind, ErrorKind::Auth)

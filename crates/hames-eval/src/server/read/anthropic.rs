@@ -126,7 +126,10 @@ pub(super) fn read(source: &Source<'_>) -> Result<Asked, Refusal> {
         Either::Text(text) => text,
         blocks => Message::new(Role::User, parts(blocks, &mut markers)?).text(),
     };
-    ensure!(markers <= 4, "A maximum of 4 blocks with cache_control may be provided. Found {markers}.");
+    ensure!(
+        markers <= 4,
+        "A maximum of 4 blocks with cache_control may be provided. Found {markers}."
+    );
 
     let tools = std::mem::take(&mut body.tools).into_iter().map(tool_spec);
     let request = Request {
@@ -145,7 +148,8 @@ pub(super) fn read(source: &Source<'_>) -> Result<Asked, Refusal> {
 
 /// `(4, 6)` for `claude-sonnet-4-6`. A name with no version is held only to the rules that all models share.
 fn version(model: &str) -> Option<(u8, u8)> {
-    let mut numbers = model.strip_prefix("claude-")?.split('-').filter_map(|word| word.parse().ok());
+    let mut numbers =
+        model.strip_prefix("claude-")?.split('-').filter_map(|word| word.parse().ok());
     Some((numbers.next()?, numbers.next().unwrap_or(0)))
 }
 
@@ -169,8 +173,14 @@ fn settings(body: &Body<'_>) -> Result<Settings, Refusal> {
     let mode = body.thinking.as_ref().map(|thinking| thinking.r#type.as_str());
     if let Some(Thinking { budget_tokens: Some(budget), .. }) = body.thinking {
         ensure!(!since((4, 7)), "\"thinking.type.enabled\" is not supported for this model");
-        ensure!(budget >= 1024, "thinking.budget_tokens: Input should be greater than or equal to 1024");
-        ensure!(budget < body.max_tokens, "`max_tokens` must be greater than `thinking.budget_tokens`");
+        ensure!(
+            budget >= 1024,
+            "thinking.budget_tokens: Input should be greater than or equal to 1024"
+        );
+        ensure!(
+            budget < body.max_tokens,
+            "`max_tokens` must be greater than `thinking.budget_tokens`"
+        );
     }
     let tool_choice = match &body.tool_choice {
         None | Some(Choice::Auto) => ToolChoice::Auto,
@@ -195,8 +205,10 @@ fn settings(body: &Body<'_>) -> Result<Settings, Refusal> {
         reasoning: effort(body.output_config.effort.as_deref())
             .or((mode == Some("disabled")).then_some(Effort::None)),
         tool_choice,
-        output_schema: format
-            .map(|format| OutputSchema { name: String::new(), schema: format.schema.clone().into() }),
+        output_schema: format.map(|format| OutputSchema {
+            name: String::new(),
+            schema: format.schema.clone().into(),
+        }),
         ..Settings::default()
     })
 }
@@ -238,7 +250,10 @@ fn text(text: String) -> Result<Part, Refusal> {
 
 fn call_id(id: Option<String>, field: &str) -> Result<String, Refusal> {
     let id = required(id, field)?;
-    ensure!(is_name(&id, b"_-", 64), "{field}: String should match pattern '^[a-zA-Z0-9_-]{{1,64}}$'");
+    ensure!(
+        is_name(&id, b"_-", 64),
+        "{field}: String should match pattern '^[a-zA-Z0-9_-]{{1,64}}$'"
+    );
     Ok(id)
 }
 
@@ -248,7 +263,10 @@ fn part(raw: &RawValue, markers: &mut usize) -> Result<Part, Refusal> {
     Ok(match block.r#type {
         "text" => text(required(block.text, "text")?)?,
         "thinking" => {
-            ensure!(block.cache_control.is_none(), "thinking.cache_control: Extra inputs are not permitted");
+            ensure!(
+                block.cache_control.is_none(),
+                "thinking.cache_control: Extra inputs are not permitted"
+            );
             let text = required(block.thinking, "thinking")?;
             let signature = required(block.signature, "thinking.signature")?;
             ensure!(
@@ -269,12 +287,19 @@ fn part(raw: &RawValue, markers: &mut usize) -> Result<Part, Refusal> {
             };
             if block.is_error {
                 let all_text = parts.iter().all(|part| matches!(part, Part::Text { .. }));
-                ensure!(all_text, "tool_result: all content must be type `text` if `is_error` is true");
+                ensure!(
+                    all_text,
+                    "tool_result: all content must be type `text` if `is_error` is true"
+                );
                 let said = parts.iter().any(|part| *part != Part::text(""));
                 ensure!(said, "tool_result: content cannot be empty if `is_error` is true");
             }
             let call_id = call_id(block.tool_use_id, "tool_result.tool_use_id")?;
-            Part::ToolResult(ToolResult { call_id, content: contents(parts), is_error: block.is_error })
+            Part::ToolResult(ToolResult {
+                call_id,
+                content: contents(parts),
+                is_error: block.is_error,
+            })
         }
         kind @ ("image" | "document") => match parse(required(block.source, "source")?)? {
             MediaSource { r#type, media_type, data: Some(data) } if r#type == "base64" => {
@@ -297,15 +322,21 @@ fn check_order(history: &History, version: Option<(u8, u8)>) -> Result<(), Refus
     let last = required(entries.last(), "messages: at least one message")?;
     let speaker = |index: usize| entries.get(index).map(|entry| entry.speaker);
     for index in (0..entries.len()).filter(|&index| entries[index].speaker == Speaker::System) {
-        let after_user = index > 0 && speaker(index - 1) != Some(Speaker::Assistant);
+        // A server-side tool's result counts as the user's.
+        let after_user = entries[..index].last().is_some_and(|before| {
+            before.speaker != Speaker::Assistant || matches!(before.parts(), [.., Part::Sealed(_)])
+        });
         ensure!(
             after_user && speaker(index + 1) != Some(Speaker::User),
             "messages.{index}: role 'system' is not supported in this position"
         );
     }
-    let paused = last.parts().iter().filter_map(sealed_data).any(|data| data.contains("server_tool_use"));
+    let paused =
+        last.parts().iter().filter_map(sealed_data).any(|data| data.contains("server_tool_use"));
     ensure!(
-        last.speaker != Speaker::Assistant || paused || version.is_some_and(|version| version < (4, 6)),
+        last.speaker != Speaker::Assistant
+            || paused
+            || version.is_some_and(|version| version < (4, 6)),
         "This model does not support assistant message prefill. The conversation must end with a \
          user message."
     );
@@ -328,7 +359,10 @@ fn check_pairs(messages: &[Message]) -> Result<(), Refusal> {
                 }
                 _ if answers && !open.is_empty() => break,
                 Part::ToolCall(ToolCall { id, .. }) => {
-                    ensure!(seen.insert(id), "messages.{index}: `tool_use` ids must be unique: {id}");
+                    ensure!(
+                        seen.insert(id),
+                        "messages.{index}: `tool_use` ids must be unique: {id}"
+                    );
                     open.insert(id);
                 }
                 _ => {}

@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use hames_protocol::{Dialect, Part, Request, Settings, ToolCall, ToolChoice, ToolResult};
+use hames_protocol::{Content, Dialect, Part, Request, Settings, ToolCall, ToolChoice, ToolResult};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
@@ -91,15 +91,19 @@ struct Link {
 
 pub(super) fn read(vendor: &str, source: &Source<'_>) -> Result<Asked, Refusal> {
     if vendor == "mistral" {
-        only_fields(source.text(), &[MISTRAL_FIELDS]).map_err(|refusal| refusal.with_status(422))?;
+        only_fields(source.text(), &[MISTRAL_FIELDS])
+            .map_err(|refusal| refusal.with_status(422))?;
     }
     let body: Body<'_> = serde_json::from_str(source.text())?;
     let history = source.history("messages", &body.messages, entry)?;
     ensure!(!history.entries.is_empty(), "Invalid 'messages': empty array.");
     check_pairs(&history)?;
 
-    let count = body.tools.as_ref().map(Vec::len);
-    ensure!(count.is_none_or(|count| (1..=128).contains(&count)), "Invalid 'tools': expected 1 to 128.");
+    let count = body.tools.as_ref().map(Vec::len).filter(|&count| count > 0 || vendor == "openai");
+    ensure!(
+        count.is_none_or(|count| (1..=128).contains(&count)),
+        "Invalid 'tools': expected 1 to 128."
+    );
     ensure!(
         count.is_some() || body.tool_choice.is_null(),
         "'tool_choice' is only allowed when 'tools' are specified."
@@ -111,7 +115,10 @@ pub(super) fn read(vendor: &str, source: &Source<'_>) -> Result<Asked, Refusal> 
     let tool_choice = tool_choice(&body.tool_choice, &body.tool_choice["function"]["name"])?;
     let thinks = count.is_some() && body.thinking["type"] != "disabled";
     let forced = matches!(tool_choice, ToolChoice::Required | ToolChoice::Tool(_));
-    ensure!(!(vendor == "deepseek" && thinks && forced), "Thinking mode does not support this tool_choice");
+    ensure!(
+        !(vendor == "deepseek" && thinks && forced),
+        "Thinking mode does not support this tool_choice"
+    );
     let needs_reasoning = vendor == "deepseek" || vendor == "moonshot" && body.model.contains("k3");
     check_vendor(vendor, thinks && needs_reasoning, &history)?;
 
@@ -120,8 +127,10 @@ pub(super) fn read(vendor: &str, source: &Source<'_>) -> Result<Asked, Refusal> 
         Either::List(list) => list.into_iter().map(parse).collect::<Result<_, _>>()?,
     };
     ensure!(stop_sequences.len() <= 4, "Invalid 'stop': array too long. The maximum length is 4.");
-    let format = body.response_format.and_then(|format| format.json_schema);
-    let tools = body.tools.into_iter().flatten().map(|tool| tool.function.tool());
+    // A router leaves `strict` to whichever model is behind it.
+    let routed = |spec: Schematic| if vendor == "openrouter" { spec.lax() } else { spec };
+    let format = body.response_format.and_then(|format| format.json_schema).map(routed);
+    let tools = body.tools.into_iter().flatten().map(|tool| routed(tool.function).tool());
     let request = Request {
         system: history.system().join("\n").into(),
         messages: history.messages(),
@@ -150,8 +159,7 @@ pub(super) fn read(vendor: &str, source: &Source<'_>) -> Result<Asked, Refusal> 
 fn entry(raw: &RawValue) -> Result<Entry, Refusal> {
     let message: WireMessage<'_> = parse(raw)?;
     let speaker = speaker(message.role)?;
-    let calls = message.tool_calls.as_ref().map(Vec::len);
-    ensure!(calls != Some(0), "Invalid 'tool_calls': empty array.");
+    let calls = message.tool_calls.as_ref().filter(|calls| !calls.is_empty());
     ensure!(
         calls.is_none() || speaker == Speaker::Assistant,
         "'tool_calls' is only allowed in assistant messages."
@@ -162,12 +170,6 @@ fn entry(raw: &RawValue) -> Result<Entry, Refusal> {
         Either::List(list) => list.into_iter().map(part).collect::<Result<_, _>>()?,
     };
     ensure!(!parts.is_empty() || calls.is_some(), "A message must have content or 'tool_calls'.");
-    ensure!(
-        speaker == Speaker::User || !parts.iter().any(|part| matches!(part, Part::Media(_))),
-        "Images and files are only allowed for messages with role 'user', but this message has \
-         role '{}'.",
-        message.role
-    );
     if speaker == Speaker::Tool {
         let call_id = required(message.tool_call_id, "tool_call_id")?;
         let result = ToolResult { call_id, content: contents(parts), is_error: false };
@@ -175,13 +177,17 @@ fn entry(raw: &RawValue) -> Result<Entry, Refusal> {
     }
     for Call { id, function } in message.tool_calls.into_iter().flatten() {
         ensure!(!function.name.is_empty(), "Invalid 'tool_calls.function.name': empty string.");
-        ensure!((1..=64).contains(&id.len()), "Invalid 'tool_calls.id': expected a length of 1 to 64.");
+        ensure!(
+            (1..=64).contains(&id.len()),
+            "Invalid 'tool_calls.id': expected a length of 1 to 64."
+        );
         // llama.cpp and vLLM parse the arguments to fill their templates.
         serde_json::from_str::<Value>(&function.arguments)?;
         parts.push(Part::ToolCall(ToolCall::new(id, function.name, function.arguments)));
     }
     let reasoning = message.reasoning_content.map(|text| ("reasoning_content", text));
-    let (reasoning_field, thought) = reasoning.or(message.reasoning.map(|text| ("reasoning", text))).unzip();
+    let (reasoning_field, thought) =
+        reasoning.or(message.reasoning.map(|text| ("reasoning", text))).unzip();
     if let Some(text) = thought.filter(|text| !text.is_empty()) {
         parts.insert(0, Part::Thinking { text, sealed: None });
     }
@@ -194,7 +200,9 @@ fn part(raw: &RawValue) -> Result<Part, Refusal> {
         "text" => Ok(Part::text(required(part.text, "text")?)),
         "image_url" => linked(raw, required(part.image_url, "image_url")?.url.as_deref(), &IMAGES),
         "file" => linked(raw, required(part.file, "file")?.url.as_deref(), &FILES),
-        "refusal" | "input_audio" | "thinking" | "document_url" => Ok(Part::Sealed(seal(raw.get()))),
+        "refusal" | "input_audio" | "thinking" | "document_url" => {
+            Ok(Part::Sealed(seal(raw.get())))
+        }
         other => Err(Refusal::invalid(format!("Invalid value for a content type: '{other}'."))),
     }
 }
@@ -215,7 +223,11 @@ fn check_pairs(history: &History) -> Result<(), Refusal> {
         }
         for part in entry.parts() {
             if let Part::ToolCall(call) = part {
-                ensure!(open.insert(&call.id), "messages.{index}: Duplicate tool call id '{}'.", call.id);
+                ensure!(
+                    open.insert(&call.id),
+                    "messages.{index}: Duplicate tool call id '{}'.",
+                    call.id
+                );
             } else if let Part::ToolResult(result) = part {
                 ensure!(
                     open.remove(&result.call_id),
@@ -236,13 +248,29 @@ fn check_vendor(vendor: &str, needs_reasoning: bool, history: &History) -> Resul
             !needs_reasoning || entry.speaker != Speaker::Assistant || has_reasoning_content,
             "The `reasoning_content` in the thinking mode must be passed back to the API."
         );
+        let has_media = entry.parts().iter().any(|part| match part {
+            Part::ToolResult(result) => {
+                result.content.iter().any(|piece| matches!(piece, Content::Media(_)))
+            }
+            part => matches!(part, Part::Media(_)),
+        });
+        ensure!(
+            !has_media || entry.speaker == Speaker::User || vendor == "llamacpp",
+            "messages.{index}: Images and files are only allowed for messages with role 'user'."
+        );
         match vendor {
             "openai" => {
                 let fits = entry.message.tool_calls().all(|call| call.id.len() <= 40);
-                ensure!(fits, "messages.{index}: 'tool_calls.id' is too long. The maximum length is 40.");
+                ensure!(
+                    fits,
+                    "messages.{index}: 'tool_calls.id' is too long. The maximum length is 40."
+                );
             }
             "groq" | "cerebras" => {
-                ensure!(!has_reasoning_content, "messages.{index}: property 'reasoning_content' is unsupported");
+                ensure!(
+                    !has_reasoning_content,
+                    "messages.{index}: property 'reasoning_content' is unsupported"
+                );
             }
             "mistral" => {
                 for ToolCall { id, .. } in entry.message.tool_calls() {

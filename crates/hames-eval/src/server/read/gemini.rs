@@ -125,7 +125,10 @@ pub(super) fn read(route: Route<'_>, source: &Source<'_>) -> Result<Asked, Refus
     only_fields(source.text(), &[FIELDS])?;
     let body: Body<'_> = serde_json::from_str(source.text())?;
     let history = source.history("contents", &body.contents, entry)?;
-    ensure!(!history.entries.is_empty(), "GenerateContentRequest.contents: contents is not specified");
+    ensure!(
+        !history.entries.is_empty(),
+        "GenerateContentRequest.contents: contents is not specified"
+    );
     check_turns(&history, body.cached_content.is_some())?;
     check_model(&history, route.model)?;
 
@@ -161,7 +164,11 @@ pub(super) fn read(route: Route<'_>, source: &Source<'_>) -> Result<Asked, Refus
 
 fn declaration(wire: Declaration) -> Result<ToolSpec, Refusal> {
     let starts_well = wire.name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
-    ensure!(starts_well && is_name(&wire.name, b"_.:-", 128), "Invalid function name `{}`.", wire.name);
+    ensure!(
+        starts_well && is_name(&wire.name, b"_.:-", 128),
+        "Invalid function name `{}`.",
+        wire.name
+    );
     if let Some(parameters) = &wire.parameters {
         let alone = wire.parameters_json_schema.is_none();
         ensure!(alone, "parameters_json_schema must not be set when parameters is set.");
@@ -172,7 +179,10 @@ fn declaration(wire: Declaration) -> Result<ToolSpec, Refusal> {
 
 fn settings(config: Generation) -> Result<Settings, Refusal> {
     let stop_sequences = config.stop_sequences.unwrap_or_default();
-    ensure!(stop_sequences.len() <= 5, "stop_sequences: the number of sequences must not exceed 5.");
+    ensure!(
+        stop_sequences.len() <= 5,
+        "stop_sequences: the number of sequences must not exceed 5."
+    );
     ensure!(
         config.response_json_schema.is_none() || config.response_mime_type.is_some(),
         "response_json_schema requires response_mime_type to be set."
@@ -200,6 +210,10 @@ fn entry(raw: &RawValue) -> Result<Entry, Refusal> {
     let mut result_names = Vec::new();
     let parts = content.parts.iter().map(|raw| part(raw, &mut result_names));
     let parts: Vec<Part> = parts.collect::<Result<_, _>>()?;
+    ensure!(
+        speaker == Speaker::Assistant || !parts.contains(&Part::text("")),
+        "Unable to submit request because it has an empty text parameter."
+    );
     let mut after_result = false;
     for part in &parts {
         let allowed = match part {
@@ -208,7 +222,10 @@ fn entry(raw: &RawValue) -> Result<Entry, Refusal> {
             Part::Text { .. } => !after_result,
             _ => true,
         };
-        ensure!(allowed, "A call needs a model turn, and responses need a user turn with no text after them.");
+        ensure!(
+            allowed,
+            "A call needs a model turn, and responses need a user turn with no text after them."
+        );
         after_result |= matches!(part, Part::ToolResult(_));
     }
     Ok(Entry { result_names, ..Entry::new(speaker, parts) })
@@ -219,7 +236,8 @@ fn part(raw: &RawValue, result_names: &mut Vec<String>) -> Result<Part, Refusal>
     let sealed = wire.thought_signature.map(seal);
     if let Some(call) = wire.function_call {
         ensure!(!call.name.is_empty(), "function_call.name: Name cannot be empty.");
-        let arguments = call.args.map_or(Ok("{}".into()), |raw| object(raw, "function_call.args"))?;
+        let arguments =
+            call.args.map_or(Ok("{}".into()), |raw| object(raw, "function_call.args"))?;
         Ok(Part::ToolCall(ToolCall { id: call.id, name: call.name, arguments, sealed }))
     } else if let Some(result) = wire.function_response {
         ensure!(!result.name.is_empty(), "function_response.name: Name cannot be empty.");
@@ -228,7 +246,6 @@ fn part(raw: &RawValue, result_names: &mut Vec<String>) -> Result<Part, Refusal>
     } else if let Some(blob) = wire.inline_data {
         media(&blob.mime_type, &blob.data, &MEDIA)
     } else if let Some(text) = wire.text {
-        ensure!(!text.is_empty() || sealed.is_some(), "Unable to submit request because it has an empty text parameter.");
         Ok(match wire.thought {
             Some(true) => Part::Thinking { text, sealed },
             _ => Part::Text { text, sealed },
@@ -264,6 +281,11 @@ fn check_turns(history: &History, cached: bool) -> Result<(), Refusal> {
     let mut calls: Vec<&ToolCall> = Vec::new();
     let mut after_user = cached;
     for (index, entry) in history.entries.iter().enumerate() {
+        // Calls may be spread over neighbouring model turns.
+        if !calls.is_empty() && entry.message.tool_calls().next().is_some() {
+            calls.extend(entry.message.tool_calls());
+            continue;
+        }
         let names = &entry.result_names;
         ensure!(
             names.is_empty() || !calls.is_empty() || cached,
@@ -275,9 +297,13 @@ fn check_turns(history: &History, cached: bool) -> Result<(), Refusal> {
             "contents.{index}: Please ensure that the number of function response parts is equal to \
              the number of function call parts of the function call turn."
         );
-        for (result, name) in entry.message.tool_results().zip(names).filter(|_| !calls.is_empty()) {
+        for (result, name) in entry.message.tool_results().zip(names).filter(|_| !calls.is_empty())
+        {
             let answers = |call: &&ToolCall| call.name == *name && call.id == result.call_id;
-            ensure!(calls.iter().any(answers), "contents.{index}: no call matches the response of `{name}`.");
+            ensure!(
+                calls.iter().any(answers),
+                "contents.{index}: no call matches the response of `{name}`."
+            );
         }
         calls = entry.message.tool_calls().collect();
         ensure!(
@@ -296,7 +322,8 @@ fn check_model(history: &History, model: &str) -> Result<(), Refusal> {
     let turn = history.entries.iter().rposition(|entry| prompts(entry)).unwrap_or(0);
     for (index, entry) in history.entries.iter().enumerate() {
         let mut signatures = entry.parts().iter().filter_map(sealed_data);
-        let genuine = signatures.all(|signature| Signature::fits(signature, Dialect::Gemini, model));
+        let genuine =
+            signatures.all(|signature| Signature::fits(signature, Dialect::Gemini, model));
         ensure!(genuine, "contents.{index}: Corrupted thought signature.");
         if is_early(model) {
             let plain = entry.message.tool_results().all(|result| result.content.len() == 1);

@@ -7,7 +7,10 @@ mod openai;
 mod responses;
 mod schema;
 
-use std::{collections::{BTreeMap, HashSet}, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 pub(super) use gemini::is_early as is_early_gemini;
 use hames_protocol::{Content, Dialect, Effort, Media, Part, Request, ToolChoice, ToolSpec};

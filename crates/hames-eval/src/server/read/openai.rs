@@ -25,6 +25,10 @@ pub(super) struct Schematic {
 }
 
 impl Schematic {
+    pub(super) fn lax(self) -> Self {
+        Self { strict: None, ..self }
+    }
+
     pub(super) fn tool(self) -> Result<ToolSpec, Refusal> {
         let name = required(self.name, "name")?;
         ensure!(
@@ -68,7 +72,11 @@ pub(super) fn speaker(role: &str) -> Result<Speaker, Refusal> {
 }
 
 /// The media in a data URL. A part that refers to media elsewhere is kept whole.
-pub(super) fn linked(raw: &RawValue, url: Option<&str>, accepted: &[&str]) -> Result<Part, Refusal> {
+pub(super) fn linked(
+    raw: &RawValue,
+    url: Option<&str>,
+    accepted: &[&str],
+) -> Result<Part, Refusal> {
     match url.filter(|url| !url.starts_with("http")) {
         None => Ok(Part::Sealed(seal(raw.get()))),
         Some(url) => {

@@ -80,15 +80,22 @@ struct WirePart {
 pub(super) fn read(source: &Source<'_>) -> Result<Asked, Refusal> {
     only_fields(source.text(), &[FIELDS])?;
     let body: Body<'_> = serde_json::from_str(source.text())?;
-    let items = if body.input.get().starts_with('[') { parse(body.input)? } else { vec![body.input] };
+    let items =
+        if body.input.get().starts_with('[') { parse(body.input)? } else { vec![body.input] };
     let history = source.history("input", &items, entry)?;
     let resumes = body.previous_response_id.or(body.conversation).is_some();
-    ensure!(resumes || !history.entries.is_empty(), "One of 'input' or 'previous_response_id' must be provided.");
+    ensure!(
+        resumes || !history.entries.is_empty(),
+        "One of 'input' or 'previous_response_id' must be provided."
+    );
     check_pairs(&history, resumes)?;
     check_reasoning(&history, body.store != Some(false))?;
 
     let limit = body.max_output_tokens;
-    ensure!(limit.is_none_or(|limit| limit >= 16), "Invalid 'max_output_tokens': expected a value >= 16.");
+    ensure!(
+        limit.is_none_or(|limit| limit >= 16),
+        "Invalid 'max_output_tokens': expected a value >= 16."
+    );
     let key = body.prompt_cache_key;
     let short = key.as_ref().is_none_or(|key| key.chars().count() <= 64);
     ensure!(short, "Invalid 'prompt_cache_key': string too long. The maximum length is 64.");
@@ -112,7 +119,11 @@ pub(super) fn read(source: &Source<'_>) -> Result<Asked, Refusal> {
         cache_key: key.map(Into::into),
         ..Request::default()
     };
-    Ok(Asked { request, history, draft: Draft::new(Dialect::OpenAiResponses, body.model, body.stream) })
+    Ok(Asked {
+        request,
+        history,
+        draft: Draft::new(Dialect::OpenAiResponses, body.model, body.stream),
+    })
 }
 
 fn entry(raw: &RawValue) -> Result<Entry, Refusal> {
@@ -166,10 +177,15 @@ fn parts(content: &RawValue, speaker: Speaker) -> Result<Vec<Part>, Refusal> {
     let part = |raw| {
         let part: WirePart = parse(raw)?;
         match (part.r#type.as_str(), speaker == Speaker::Assistant) {
-            ("input_text", false) | ("output_text", true) => Ok(Part::text(required(part.text, "text")?)),
+            ("input_text", false) | ("output_text", true) => {
+                Ok(Part::text(required(part.text, "text")?))
+            }
             ("input_image", false) => linked(raw, part.image_url.as_deref(), &IMAGES),
             ("input_file", false) => {
-                ensure!(part.file_data.is_none() || part.filename.is_some(), "filename: Field required");
+                ensure!(
+                    part.file_data.is_none() || part.filename.is_some(),
+                    "filename: Field required"
+                );
                 linked(raw, part.file_data.as_deref(), &FILES)
             }
             ("refusal", true) => Ok(Part::Sealed(seal(raw.get()))),

@@ -32,7 +32,8 @@ fn lacks(node: &Node, keys: &[&str]) -> Result<(), Refusal> {
 }
 
 fn closed(node: &Node) -> Result<(), Refusal> {
-    let object = node.get("type").is_some_and(|kind| kind == "object") || node.contains_key("properties");
+    let object =
+        node.get("type").is_some_and(|kind| kind == "object") || node.contains_key("properties");
     ensure!(
         !object || node.get("additionalProperties") == Some(&Value::Bool(false)),
         "Invalid schema: 'additionalProperties' is required to be supplied and to be false"
@@ -72,12 +73,15 @@ pub(super) fn openai_strict(schema: &Value) -> Result<(), Refusal> {
             !node.contains_key("$ref") || node.len() == 1,
             "Invalid schema: $ref cannot have keywords beside it"
         );
-        let typed = ["type", "$ref", "anyOf", "enum", "const"].iter().any(|key| node.contains_key(*key));
+        let typed =
+            ["type", "$ref", "anyOf", "enum", "const"].iter().any(|key| node.contains_key(*key));
         ensure!(typed, "Invalid schema: schema must have a 'type' key");
         let array = node.get("type").is_some_and(|kind| kind == "array");
         ensure!(!array || node.contains_key("items"), "Invalid schema: array schema missing items");
         let required = node.get("required").and_then(Value::as_array);
-        for name in node.get("properties").and_then(Value::as_object).into_iter().flat_map(Map::keys) {
+        for name in
+            node.get("properties").and_then(Value::as_object).into_iter().flat_map(Map::keys)
+        {
             ensure!(
                 required.is_some_and(|required| required.iter().any(|listed| listed == name)),
                 "Invalid schema: 'required' must include every key in properties. Missing '{name}'"

@@ -5,11 +5,8 @@ use super::{Block, Draft, Step, with};
 use crate::faux::Kind;
 
 pub(super) fn frames(draft: &Draft, step: Step<'_>) -> Vec<Value> {
-    let start = |index: usize, block| {
-        json!({"type": "content_block_start", "index": index, "content_block": block})
-    };
-    let delta =
-        |index: usize, delta| json!({"type": "content_block_delta", "index": index, "delta": delta});
+    let start = |index: usize, block| json!({"type": "content_block_start", "index": index, "content_block": block});
+    let delta = |index: usize, delta| json!({"type": "content_block_delta", "index": index, "delta": delta});
     let stop = |index: usize| json!({"type": "content_block_stop", "index": index});
     match (step, draft.current()) {
         (Step::Begin, _) => {

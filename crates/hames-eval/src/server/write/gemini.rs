@@ -36,7 +36,9 @@ fn last_chunk(draft: &Draft, mut parts: Vec<Value>) -> Value {
         StopReason::MaxTokens => "MAX_TOKENS",
         StopReason::Refusal => "SAFETY",
         StopReason::Error => "OTHER",
-        _ if has(|block| block.is_call() && block.arguments().is_none()) => "MALFORMED_FUNCTION_CALL",
+        _ if has(|block| block.is_call() && block.arguments().is_none()) => {
+            "MALFORMED_FUNCTION_CALL"
+        }
         _ => "STOP",
     };
     chunk(draft, parts, Some(reason), draft.usage)

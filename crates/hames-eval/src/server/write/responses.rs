@@ -5,11 +5,12 @@ use super::{Block, Draft, Step, with};
 use crate::{faux::Kind, server::read::AFTER_REASONING};
 
 pub(super) fn frames(draft: &Draft, step: Step<'_>) -> Vec<Value> {
-    let event = |name: &str, response| json!({"type": format!("response.{name}"), "response": response});
+    let event =
+        |name: &str, response| json!({"type": format!("response.{name}"), "response": response});
     match (step, draft.current()) {
-        (Step::Begin, _) => {
-            ["created", "in_progress"].map(|name| event(name, response(draft, "in_progress"))).into()
-        }
+        (Step::Begin, _) => ["created", "in_progress"]
+            .map(|name| event(name, response(draft, "in_progress")))
+            .into(),
         (Step::Stop, last) => {
             let cut = last.filter(|(_, block)| !block.closed);
             let done = cut.map(|(index, block)| item_event(draft, "done", index, block, true));
@@ -29,7 +30,9 @@ pub(super) fn frames(draft: &Draft, step: Step<'_>) -> Vec<Value> {
 fn item_frames(draft: &Draft, step: Step<'_>, index: usize, block: &Block) -> Vec<Value> {
     let (stream, holder) = match block.kind {
         Kind::Text => ("output_text", Some(("content_part", "content_index"))),
-        Kind::Thinking => ("reasoning_summary_text", Some(("reasoning_summary_part", "summary_index"))),
+        Kind::Thinking => {
+            ("reasoning_summary_text", Some(("reasoning_summary_part", "summary_index")))
+        }
         Kind::Call { .. } => ("function_call_arguments", None),
     };
     let event = |name: &str, stage: &str, key: &str, value: Value| {
@@ -56,7 +59,8 @@ fn item_frames(draft: &Draft, step: Step<'_>, index: usize, block: &Block) -> Ve
 
 pub(super) fn whole(draft: &Draft) -> Value {
     let (status, reason) = ending(draft);
-    let items = draft.blocks.iter().enumerate().map(|(index, block)| item(draft, index, block, true));
+    let items =
+        draft.blocks.iter().enumerate().map(|(index, block)| item(draft, index, block, true));
     let mut response = response(draft, status);
     response["output"] = items.collect();
     response["incomplete_details"] = reason.map(|reason| json!({"reason": reason})).into();
