@@ -1,5 +1,7 @@
 //! Any history, however broken, encodes to a request that the strict server accepts.
 
+use std::time::Duration;
+
 use hames_eval::{FauxServer, Script, Turn};
 use hames_protocol::{
     Adapter, Content, Dialect, Media, Message, Model, Origin, Part, Request, RetryPolicy, Role,
@@ -68,7 +70,9 @@ fn targets(server: &FauxServer) -> Vec<Model> {
     let early =
         Model::builder("google/gemini-2.5-flash").base_url(server.url()).api_key("faux-api-key");
     let builders = dialects.into_iter().chain(vendors).chain([early]);
-    builders.map(|builder| builder.retry(RetryPolicy::none()).build().unwrap()).collect()
+    let twice =
+        RetryPolicy { max_attempts: 2, initial_delay: Duration::ZERO, ..Default::default() };
+    builders.map(|builder| builder.retry(twice).build().unwrap()).collect()
 }
 
 #[test]
@@ -91,6 +95,8 @@ fn any_history_is_accepted_in_every_dialect() {
     let result =
         TestRunner::new(config).run(&(text(), vec(message, 0..7)), |(system, messages)| {
             let tools = [ToolSpec::new("add", "Adds.", json!({"type": "object"}))].into();
+            // A copy, since the adapter stops sending a seal that has been refused.
+            let messages = serde_json::from_value(json!(messages)).unwrap();
             let request = Request { system: system.into(), messages, tools, ..Request::default() };
             let has_pdf = format!("{:?}", request.messages).contains("application/pdf");
             // For some vendors a PDF is not a broken history but a typed error.
@@ -107,7 +113,13 @@ fn any_history_is_accepted_in_every_dialect() {
                     sent()
                 );
             }
+            // Only the provider can tell that reasoning was moved, so that alone may cost a second attempt.
+            let mut rejections = server.rejections().into_iter();
+            prop_assert_eq!(
+                rejections.find(|error| !error.message.contains("bound to a different")),
+                None
+            );
             Ok(())
         });
-    result.unwrap();
+    result.unwrap_or_else(|failure| panic!("{failure}"));
 }
