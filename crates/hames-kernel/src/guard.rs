@@ -1,0 +1,60 @@
+//! Running other people's code without letting it take the run down.
+
+use std::{
+    any::Any,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use futures_util::FutureExt;
+
+use crate::BoxError;
+
+/// How long cancelled work may take to clean up before it is dropped.
+pub(crate) const GRACE: Duration = Duration::from_secs(1);
+
+/// Turns an error, a panic or a hang into a message.
+pub(crate) async fn guarded<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, BoxError>>,
+) -> Result<T, String> {
+    let timed = tokio::time::timeout(limit, attempt(work)).await;
+    timed.unwrap_or_else(|_| Err(format!("no answer within {limit:?}")))
+}
+
+/// Turns an error or a panic into a message.
+pub(crate) async fn attempt<T>(
+    work: impl Future<Output = Result<T, BoxError>>,
+) -> Result<T, String> {
+    caught(work).await?.map_err(|error| describe(&*error))
+}
+
+/// Turns a panic into a message.
+pub(crate) async fn caught<T>(work: impl Future<Output = T>) -> Result<T, String> {
+    AssertUnwindSafe(work).catch_unwind().await.map_err(panic_message)
+}
+
+/// [`caught`], for code that does not wait.
+pub(crate) fn caught_now<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(panic_message)
+}
+
+/// An error with the causes that it does not already mention.
+fn describe(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source());
+    causes.map(ToString::to_string).fold(error.to_string(), |text, cause| {
+        if text.contains(&cause) { text } else { format!("{text}: {cause}") }
+    })
+}
+
+fn panic_message(panic: Box<dyn Any + Send>) -> String {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
+    format!("panicked: {}", text.unwrap_or("no message"))
+}
+
+/// Locks, ignoring poison: no lock here is held across a half-made change.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

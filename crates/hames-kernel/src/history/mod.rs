@@ -1,0 +1,143 @@
+//! What one agent's model sees, and how compaction changes it.
+
+mod candidates;
+mod item;
+mod ledger;
+mod size;
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use hames_protocol::{Content, Message, Part, ToolSpec};
+pub(crate) use item::{Item, Kind};
+pub use ledger::{CallSeries, Ledger};
+pub use size::Size;
+
+use crate::{BodyKind, Clearing};
+
+#[derive(Debug, Default)]
+pub(crate) struct History {
+    pub(crate) system: Arc<str>,
+    pub(crate) tools: Arc<[ToolSpec]>,
+    pub(crate) items: Vec<Item>,
+    pub(crate) ledger: Ledger,
+    /// The last context under each key, while the model can still see it.
+    pub(crate) injected: HashMap<String, (u64, Message)>,
+    /// Whether anything was cleared or cut, so that there is something to read back.
+    pub(crate) abridged: bool,
+    frame_size: Size,
+    items_size: Size,
+    /// How many tokens the provider last counted above our estimate.
+    surplus: u64,
+}
+
+impl History {
+    pub(crate) fn push(&mut self, item: Item) {
+        self.items_size = self.items_size + item.size;
+        self.items.push(item);
+    }
+
+    pub(crate) fn messages(&self) -> Vec<Message> {
+        self.items.iter().map(|item| item.message.clone()).collect()
+    }
+
+    /// The size by our own count alone.
+    pub(crate) fn estimate(&self) -> Size {
+        self.frame_size + self.items_size
+    }
+
+    pub(crate) fn size(&self) -> Size {
+        self.estimate() + Size { tokens: self.surplus, ..Size::default() }
+    }
+
+    /// Learns from the provider's count. A lower one is not believed: some servers truncate in silence.
+    pub(crate) fn calibrate(&mut self, prompt_tokens: u64) {
+        self.surplus = prompt_tokens.saturating_sub(self.estimate().tokens);
+    }
+
+    pub(crate) fn reframe(&mut self, system: &Arc<str>, tools: &Arc<[ToolSpec]>) {
+        (self.system, self.tools) = (system.clone(), tools.clone());
+        self.frame_size = Size::of_frame(system, tools);
+        self.edited();
+    }
+
+    /// What the model has not replied to.
+    fn unseen(&self) -> usize {
+        self.items.iter().rposition(|item| matches!(item.kind, Kind::Reply)).map_or(0, |at| at + 1)
+    }
+
+    /// Notes that the user's latest words did not fit, so that they cannot block the session for ever.
+    pub(crate) fn mark_unsent(&mut self) {
+        let unseen = self.unseen();
+        for item in self.items[unseen..].iter_mut().filter(|item| item.is_users()) {
+            item.kind = Kind::Unsent;
+        }
+    }
+
+    /// The entries whose images or files no provider has yet accepted.
+    pub(crate) fn untried_media(&self) -> Vec<u64> {
+        let has_media = |part: &Part| match part {
+            Part::ToolResult(result) => {
+                result.content.iter().any(|it| matches!(it, Content::Media(_)))
+            }
+            part => matches!(part, Part::Media(_)),
+        };
+        let unseen = self.items[self.unseen()..].iter();
+        unseen.filter(|item| item.message.parts().iter().any(has_media)).map(|it| it.id).collect()
+    }
+
+    /// Applies a plan. `None`, with nothing changed, if it names an entry that is not here.
+    pub(crate) fn compact(&mut self, clearings: &[Clearing]) -> Option<()> {
+        let places =
+            self.items.iter().enumerate().filter(|(_, it)| !matches!(it.kind, Kind::Ledger));
+        let places: HashMap<u64, usize> = places.map(|(place, item)| (item.id, place)).collect();
+        let places: Option<Vec<usize>> =
+            clearings.iter().map(|clearing| places.get(&clearing.id).copied()).collect();
+
+        let before = self.estimate().tokens.max(1);
+        let mut folded = HashSet::new();
+        for (clearing, place) in clearings.iter().zip(places?) {
+            if clearing.kind == BodyKind::Shell {
+                folded.insert(clearing.id);
+            } else if let Some(cleared) = self.items[place].cleared(clearing.kind) {
+                self.items[place] = cleared;
+            }
+        }
+        self.fold(&folded);
+        let touched: HashSet<u64> = clearings.iter().map(|clearing| clearing.id).collect();
+        self.injected.retain(|_, (id, _)| !touched.contains(id));
+        self.abridged = true;
+        self.edited();
+        let share = self.estimate().tokens as f64 / before as f64;
+        self.surplus = (self.surplus as f64 * share) as u64;
+        Some(())
+    }
+
+    /// Replaces whole rounds with the ledger, which stands where the last of them stood.
+    fn fold(&mut self, heads: &HashSet<u64>) {
+        if heads.is_empty() {
+            return;
+        }
+        let (mut folding, mut place, mut last_id) = (false, 0, 0);
+        for item in std::mem::take(&mut self.items) {
+            if !matches!(item.kind, Kind::Result { .. }) {
+                folding = matches!(item.kind, Kind::Ledger) || heads.contains(&item.id);
+            }
+            if folding {
+                item.message.tool_calls().for_each(|call| self.ledger.add(&call.name, item.id));
+                (place, last_id) = (self.items.len(), last_id.max(item.id));
+            } else {
+                self.items.push(item);
+            }
+        }
+        self.items.insert(place, Item::ledger(last_id, self.ledger.render(last_id)));
+    }
+
+    /// Providers bind reasoning to all that came before it, so an edit voids it for good.
+    fn edited(&mut self) {
+        self.items.iter_mut().for_each(Item::unbind);
+        self.items_size = self.items.iter().map(|item| item.size).sum();
+    }
+}

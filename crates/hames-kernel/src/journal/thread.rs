@@ -1,0 +1,145 @@
+//! One agent's conversation, folded from its entries.
+
+use std::collections::BTreeMap;
+
+use hames_protocol::{Message, StopReason};
+
+use super::{CallState, Entry, Slot, Source, Spawn, calls::Calls};
+use crate::{
+    Artifact, CallId, ChildId, RunStop,
+    history::{History, Item, Kind},
+};
+
+#[derive(Debug, Default)]
+pub(crate) struct Thread {
+    pub(crate) history: History,
+    pub(crate) calls: Calls,
+    /// Messages that arrived during a model call or a batch, which nothing may come between.
+    pub(crate) held: Vec<(u64, Source, Message)>,
+    pub(crate) modes: Vec<String>,
+    pub(crate) decisions: Vec<String>,
+    pub(crate) artifacts: Vec<Artifact>,
+    /// The children that have not yet reported.
+    pub(crate) children: BTreeMap<ChildId, Spawn>,
+    /// The last reply since the prompt.
+    pub(crate) reply: Option<(Message, StopReason)>,
+    pub(crate) called_since_prompt: bool,
+    /// Whether it is the model's turn.
+    pub(crate) awaits_model: bool,
+    /// How the last run ended; `None` while it runs, or if it crashed.
+    pub(crate) ended: Option<RunStop>,
+    in_flight: bool,
+}
+
+impl Thread {
+    /// Takes in an entry. `None`, with nothing changed, if it does not follow from those before it.
+    pub(crate) fn apply(&mut self, seq: u64, entry: &Entry) -> Option<()> {
+        match entry {
+            Entry::RunStarted => (self.ended, self.in_flight) = (None, false),
+            Entry::Added { source, message } => self.add(seq, source, message),
+            Entry::Framed { system, tools } => self.history.reframe(system, tools),
+            Entry::Requested { .. } => self.in_flight = true,
+            Entry::Replied { .. } | Entry::Compacted { .. } if self.calls.has_batch() => {
+                return None;
+            }
+            Entry::Replied { message, reason, prompt_tokens, barred, .. } => {
+                prompt_tokens.inspect(|tokens| self.history.calibrate(*tokens));
+                self.reply(seq, message, *reason, barred);
+            }
+            Entry::Failed { .. } => self.in_flight = false,
+            Entry::Nested { parent, tool, arguments } => {
+                let mut slot = Slot::new("", tool, arguments);
+                slot.parent = Some(*parent);
+                self.calls.open(CallId { entry: seq, index: 0 }, slot);
+            }
+            Entry::Asked { call, prepared, reason } => self.slot(call)?.ask(prepared, reason),
+            Entry::Answered { call, answer } => self.slot(call)?.answer(answer)?,
+            Entry::Started { call, prepared } => self.slot(call)?.start(prepared),
+            Entry::Withdrawn { call } => self.slot(call)?.withdraw(),
+            Entry::Deferred { call, ticket } => {
+                self.slot(call)?.state = CallState::Deferred(ticket.clone());
+            }
+            Entry::Suspended { call } => self.slot(call)?.state = CallState::Suspended,
+            Entry::Finished { call, output, shown } => {
+                let done = CallState::Done { entry: seq, output: output.clone(), shown: *shown };
+                for result in self.calls.finish(*call, done)? {
+                    self.awaits_model = true;
+                    self.history.push(result);
+                }
+                self.history.abridged |= shown.is_some();
+            }
+            Entry::Compacted { clearings } => self.history.compact(clearings)?,
+            Entry::ModeChanged { change } => change.apply(&mut self.modes),
+            Entry::Spawned(spawn) => {
+                self.slot(&spawn.call)
+                    .map(|slot| slot.children.insert(spawn.ordinal, ChildId(seq)));
+                self.children.insert(ChildId(seq), spawn.clone());
+            }
+            Entry::RunEnded { stop } => {
+                if matches!(stop, RunStop::Overflow { .. }) {
+                    self.history.mark_unsent();
+                }
+                (self.ended, self.in_flight) = (Some(stop.clone()), false);
+            }
+            Entry::Created { .. } | Entry::StateSet { .. } => {}
+        }
+        if !self.in_flight && !self.calls.has_batch() {
+            self.release_held();
+        }
+        Some(())
+    }
+
+    fn slot(&mut self, call: &CallId) -> Option<&mut Slot> {
+        self.calls.unfinished_mut(*call)
+    }
+
+    fn add(&mut self, seq: u64, source: &Source, message: &Message) {
+        match source {
+            Source::Decision => self.decisions.push(message.text()),
+            Source::Artifact { name } => {
+                self.artifacts.push(Artifact { name: name.clone(), content: message.clone() });
+            }
+            Source::Context { key, .. } => {
+                self.history.injected.insert(key.clone(), (seq, message.clone()));
+            }
+            _ => {}
+        }
+        self.held.push((seq, source.clone(), message.clone()));
+    }
+
+    fn release_held(&mut self) {
+        for (id, source, message) in self.held.drain(..) {
+            if source == Source::Prompt {
+                (self.reply, self.called_since_prompt) = (None, false);
+            }
+            self.awaits_model |= matches!(
+                source,
+                Source::Prompt | Source::Steering | Source::Instruction | Source::Signal { .. }
+            );
+            self.history.push(Item::added(id, &source, &message));
+        }
+    }
+
+    fn reply(&mut self, seq: u64, message: &Message, reason: StopReason, barred: &[usize]) {
+        for (index, call) in message.tool_calls().enumerate() {
+            let mut slot = Slot::new(&call.id, &call.name, &call.arguments);
+            if barred.binary_search(&index).is_ok() {
+                slot.state = CallState::Refused("Not run.".into());
+            }
+            self.calls.open(CallId { entry: seq, index }, slot);
+            self.called_since_prompt = true;
+        }
+        if !message.parts().is_empty() {
+            self.history.push(Item::new(seq, Kind::Reply, message.clone()));
+        }
+        self.reply = Some((message.clone(), reason));
+        self.awaits_model = reason == StopReason::Pause;
+        self.in_flight = false;
+    }
+
+    /// The context, with the messages that are about to join it.
+    pub(crate) fn items(&self) -> impl Iterator<Item = Item> {
+        let held = self.held.iter().map(|(id, source, message)| Item::added(*id, source, message));
+        self.history.items.iter().cloned().chain(held)
+    }
+}

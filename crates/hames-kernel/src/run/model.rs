@@ -1,0 +1,225 @@
+//! One turn's model call: fit the context, pay, stream, and record the reply.
+
+use std::sync::Arc;
+
+use hames_protocol::{
+    Error, ErrorKind, Event, Message, Part, Reply, ReplyBuilder, Role, Stop, StopReason, Usage,
+};
+
+use super::{
+    RunContext,
+    assemble::{self, Assembly},
+    dispatch,
+};
+use crate::{
+    Budget, CallId, RunEvent, RunStop, Size, ToolOutput,
+    guard::guarded,
+    journal::{Entry, Source},
+    seams::ops::{Admission, ModelCall},
+};
+
+const MAX_OVERFLOWS: u8 = 3;
+const CUT_OFF: &str = "Not run: the reply reached its output limit in the middle of this call. \
+    Call again with a shorter input, in several steps if need be.";
+
+/// Gets a reply into the session. True if the output limit cut one of its calls off.
+pub(crate) async fn ask(run: &RunContext, assembly: &mut Assembly) -> Result<bool, RunStop> {
+    let mut overflows = 0;
+    loop {
+        fit(run, assembly).await?;
+        let error = match call(run, assembly).await? {
+            Ok(was_cut) => return Ok(was_cut),
+            Err(error) => error,
+        };
+        if !Box::pin(recover(run, assembly, &error, &mut overflows)).await? {
+            return Err(match error.kind {
+                ErrorKind::ContextOverflow => RunStop::Overflow { message: error.to_string() },
+                _ => RunStop::ModelError { error },
+            });
+        }
+    }
+}
+
+async fn fit(run: &RunContext, assembly: &mut Assembly) -> Result<(), RunStop> {
+    assembly.reframe(run);
+    let view = assembly.view(run, 0);
+    let plan = run.config().policy.plan(&view);
+    if !plan.is_empty() && Box::pin(assemble::compact(&view, plan)).await? {
+        assembly.reframe(run);
+    }
+    // Some servers truncate in silence, so what plainly cannot fit is not sent.
+    let tokens = run.thread(|thread| thread.history.estimate().tokens);
+    let window = assembly.info.capabilities.context_window;
+    if tokens > window {
+        let message = format!(
+            "about {tokens} tokens cannot be cleared, and the window is {window}; if the model's is larger, \
+             set `context_window` in its capabilities"
+        );
+        return Err(RunStop::Overflow { message });
+    }
+    Ok(())
+}
+
+/// Clears whatever the provider may have refused the request for. False if there is nothing to try.
+async fn recover(
+    run: &RunContext,
+    assembly: &Assembly,
+    error: &Error,
+    overflows: &mut u8,
+) -> Result<bool, RunStop> {
+    match error.kind {
+        ErrorKind::ContextOverflow if *overflows < MAX_OVERFLOWS => {
+            *overflows += 1;
+            let view = assembly.view(run, *overflows);
+            assemble::compact(&view, run.config().policy.plan(&view)).await
+        }
+        // One file that the provider will not take must not block the session for good.
+        ErrorKind::InvalidRequest => {
+            let view = assembly.view(run, 0);
+            let suspects = run.thread(|thread| thread.history.untried_media());
+            let plan = view.candidates().into_iter().map(|candidate| candidate.clearing);
+            let cleared =
+                assemble::compact(&view, plan.filter(|it| suspects.contains(&it.id)).collect())
+                    .await?;
+            if cleared {
+                let note = format!(
+                    "The latest images or files were cleared after this error: {}",
+                    error.message
+                );
+                run.add_message(Source::Instruction, note.into());
+            }
+            Ok(cleared)
+        }
+        _ => Ok(false),
+    }
+}
+
+async fn call(run: &RunContext, assembly: &Assembly) -> Result<Result<bool, Box<Error>>, RunStop> {
+    let size = run.thread(|thread| thread.history.size());
+    let model = &assembly.info;
+    let wanted =
+        assembly.settings.max_output_tokens.unwrap_or(model.capabilities.max_output_tokens);
+    let reserving = run.0.account.reserve(size.tokens, wanted, assembly.is_last);
+    let reservation = Box::pin(run.unless_aborted(reserving)).await?.ok_or(Budget::Tokens)?;
+    let metered = ModelCall { run, model, prompt_tokens: size.tokens };
+    let meters = || run.chain().flat_map(|run| run.config().meters.iter()).collect::<Vec<_>>();
+    for meter in meters() {
+        if let Admission::Refuse(reason) =
+            run.consult(RunStop::seam_failed("a meter"), meter.admit(metered)).await?
+        {
+            return Err(Budget::Meter(reason).into());
+        }
+    }
+
+    let request = assembly.request(run, reservation.cap);
+    run.commit().await?;
+    run.send(RunEvent::ContextAssembled { model: model.model.clone(), size }).await;
+    let (reply, written) = {
+        let mut stream = assembly.model.stream(request);
+        let (mut reply, mut written) = (ReplyBuilder::default(), 0);
+        let mut cancelled = std::pin::pin!(run.control().cancel.cancelled());
+        let mut aborted = false;
+        loop {
+            let event = tokio::select! {
+                biased;
+                event = stream.next() => event,
+                // An adapter that ignores its token must not be able to hold the run.
+                () = &mut cancelled, if !aborted => {
+                    aborted = true;
+                    continue;
+                }
+                () = std::future::ready(()), if aborted => None,
+            };
+            let Some(event) = event else { break };
+            written += generated(&event);
+            reply.push(&event);
+            run.send(RunEvent::Model { event }).await;
+        }
+        (reply.finish(), written)
+    };
+
+    let charge = billable(&reply.stop, size.tokens, written);
+    run.0.account.charge(reply.stop.usage, charge.total_tokens());
+    let capped = reservation.cap.is_some();
+    drop(reservation);
+    let outcome = record(run, reply, assembly.is_last, capped);
+    for meter in meters() {
+        let told = Box::pin(guarded(run.limits().hook_timeout, meter.record(metered, charge)));
+        told.await.map_err(RunStop::seam_failed("a meter"))?;
+    }
+    outcome
+}
+
+fn generated(event: &Event) -> usize {
+    match event {
+        Event::TextDelta { text, .. } | Event::ThinkingDelta { text, .. } => text.len(),
+        Event::ToolCallDelta { arguments, .. } => arguments.len(),
+        _ => 0,
+    }
+}
+
+/// What was reported, with an estimate for what was not. A request that was turned away cost nothing.
+fn billable(stop: &Stop, prompt_tokens: u64, written: usize) -> Usage {
+    let mut usage = stop.usage;
+    if usage.unknown && (stop.error.is_none() || written > 0) {
+        usage.input_tokens = usage.input_tokens.max(stop.prompt_tokens.unwrap_or(prompt_tokens));
+        usage.output_tokens = usage.output_tokens.max(Size::text(written).tokens);
+    }
+    usage
+}
+
+fn record(
+    run: &RunContext,
+    reply: Reply,
+    is_last: bool,
+    capped: bool,
+) -> Result<Result<bool, Box<Error>>, RunStop> {
+    let Reply { mut message, cut_calls, results, stop } = reply;
+    let Stop { reason, usage, prompt_tokens, error } = stop;
+    if matches!(reason, StopReason::Aborted | StopReason::Error) {
+        let error = error.map(Box::new);
+        run.record(Entry::Failed { usage, error: error.clone(), partial: message.text() });
+        return error.map(Err).ok_or_else(|| run.check().err().unwrap_or(RunStop::Aborted));
+    }
+
+    // A cut call is kept, with no input, so that the model can be told what became of it.
+    let (whole, was_cut) = (message.tool_calls().count(), !cut_calls.is_empty());
+    if was_cut {
+        let parts =
+            message.parts().iter().cloned().chain(cut_calls.into_iter().map(Part::ToolCall));
+        message = Message::new(Role::Assistant, parts);
+    }
+    let foregone = message.tool_calls().enumerate().filter_map(|(index, call)| {
+        let output = match results.iter().find(|result| result.call_id == call.id) {
+            Some(result) => ToolOutput {
+                content: result.content.clone(),
+                is_error: result.is_error,
+                ..ToolOutput::default()
+            },
+            None if index >= whole => ToolOutput::error(CUT_OFF),
+            None if reason == StopReason::Refusal => {
+                ToolOutput::error("Not run: the reply was a refusal.")
+            }
+            None if is_last => ToolOutput::error("Not run: no more tools can be called."),
+            None => return None,
+        };
+        Some((index, Arc::new(output)))
+    });
+    let foregone: Vec<_> = foregone.collect();
+    let barred = foregone.iter().map(|(index, _)| *index).collect();
+    let refused_calls = reason == StopReason::Refusal && !foregone.is_empty();
+    if let Some(entry) =
+        run.record(Entry::Replied { message, reason, usage, prompt_tokens, barred })
+    {
+        for (index, output) in foregone {
+            if let Some(finished) = dispatch::record_result(run, CallId { entry, index }, output) {
+                dispatch::show_result(run, &finished);
+            }
+        }
+    }
+    match reason {
+        StopReason::MaxTokens if capped => Err(Budget::Tokens.into()),
+        _ if refused_calls => Err(RunStop::Refused),
+        _ => Ok(Ok(was_cut)),
+    }
+}

@@ -1,0 +1,5 @@
+//! Where a product plugs in its own business. These are traits only; write their methods as `async fn`.
+
+pub mod knowledge;
+pub mod ops;
+pub mod surface;

@@ -1,0 +1,113 @@
+use hames_protocol::{Content, Media};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::schema::{MAX_DEPTH, is_too_deep};
+
+/// How a tool answers a call.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    /// With its result.
+    Done(ToolOutput),
+    /// With a ticket for a job. The run pauses until [`Input::deliver`](crate::Input::deliver) gives the result.
+    ///
+    /// A tool whose [child](crate::ToolContext::child) paused returns this too, and is called again on resume.
+    Pending(Value),
+}
+
+impl<T: Into<ToolOutput>> From<T> for Outcome {
+    fn from(output: T) -> Self {
+        Self::Done(output.into())
+    }
+}
+
+/// A call's result.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ToolOutput {
+    /// What the model reads.
+    pub content: Vec<Content>,
+    /// Whether the call failed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_error: bool,
+    /// For the host: in events and the journal, never in a request.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub details: Value,
+    /// Compaction never clears it, and it is never cut.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pinned: bool,
+}
+
+impl ToolOutput {
+    /// A result of text.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { content: vec![Content::text(text)], ..Self::default() }
+    }
+
+    /// A failure that the model can act on.
+    pub fn error(text: impl Into<String>) -> Self {
+        Self { is_error: true, ..Self::new(text) }
+    }
+
+    /// Adds an image or a file.
+    #[must_use]
+    pub fn with_media(mut self, media: Media) -> Self {
+        self.content.push(Content::Media(media));
+        self
+    }
+
+    /// Sets [`details`](Self::details).
+    #[must_use]
+    pub fn with_details(mut self, details: Value) -> Self {
+        self.details = details;
+        self
+    }
+
+    /// Sets [`pinned`](Self::pinned).
+    #[must_use]
+    pub fn pin(mut self) -> Self {
+        self.pinned = true;
+        self
+    }
+
+    /// Its text, with a line break between pieces.
+    pub fn text(&self) -> String {
+        Content::join_text(&self.content)
+    }
+
+    pub(crate) fn text_len(&self) -> usize {
+        let length = |piece: &Content| match piece {
+            Content::Text { text } => text.len(),
+            Content::Media(_) => 0,
+        };
+        self.content.iter().map(length).sum()
+    }
+
+    /// Itself, if a journal can hold it; otherwise an error that keeps its content.
+    pub(crate) fn storable(self) -> Self {
+        if !is_too_deep(&self.details) {
+            return self;
+        }
+        let fault = format!("The tool ran, but its details nest deeper than {MAX_DEPTH} levels.");
+        let mut error = Self::error(fault);
+        error.content.extend(self.content);
+        error
+    }
+}
+
+impl From<String> for ToolOutput {
+    fn from(text: String) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<&str> for ToolOutput {
+    fn from(text: &str) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<Media> for ToolOutput {
+    fn from(media: Media) -> Self {
+        Self::default().with_media(media)
+    }
+}

@@ -1,0 +1,147 @@
+use std::{collections::HashMap, sync::Arc};
+
+use hames_protocol::ToolSpec;
+
+use super::{Attributes, DynTool, READ_BACK, Tool};
+use crate::{BoxError, BuildError, RunContext, erase::erase, schema::is_too_deep};
+
+/// Any [`Tool`], with its type erased. Clones share it.
+#[derive(Clone, Debug)]
+pub struct AnyTool(Arc<Erased>);
+
+#[derive(Debug)]
+struct Erased {
+    spec: ToolSpec,
+    attributes: Attributes,
+    fault: Option<&'static str>,
+    body: Arc<dyn DynTool>,
+}
+
+impl AnyTool {
+    /// Erases `tool`.
+    pub fn new(tool: impl Tool) -> Self {
+        let spec = tool.spec();
+        let fault = if !ToolSpec::is_valid_name(spec.name()) {
+            Some("needs a name of up to 64 letters, digits, `_` or `-`, led by a letter or `_`")
+        } else if spec.name() == READ_BACK {
+            Some("has the name of the built-in tool that reads cleared bodies; rename it")
+        } else if !spec.schema().is_object() || is_too_deep(spec.schema()) {
+            Some("needs a schema that is a JSON object, at most 100 levels deep")
+        } else {
+            None
+        };
+        Self(Arc::new(Erased { spec, attributes: tool.attributes(), fault, body: Arc::new(tool) }))
+    }
+
+    /// The same tool, governed differently: `tool.configure(|it| it.permission = Permission::Ask)`.
+    #[must_use]
+    pub fn configure(&self, change: impl FnOnce(&mut Attributes)) -> Self {
+        let Erased { spec, attributes, fault, body } = &*self.0;
+        let mut attributes = attributes.clone();
+        change(&mut attributes);
+        Self(Arc::new(Erased { spec: spec.clone(), attributes, fault: *fault, body: body.clone() }))
+    }
+
+    /// What the model calls it by.
+    pub fn name(&self) -> &str {
+        self.0.spec.name()
+    }
+
+    /// What the model is told of it.
+    pub fn spec(&self) -> &ToolSpec {
+        &self.0.spec
+    }
+
+    /// How it is governed.
+    pub fn attributes(&self) -> &Attributes {
+        &self.0.attributes
+    }
+
+    pub(crate) fn body(&self) -> &dyn DynTool {
+        &*self.0.body
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+/// A [`Tool`], an [`AnyTool`], or a function that makes one, as `#[tool]` generates. The compiler infers `M`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a tool",
+    note = "put `#[tool]` on the function, or implement `Tool`"
+)]
+pub trait IntoTool<M> {
+    /// Erases it.
+    fn into_tool(self) -> AnyTool;
+}
+
+impl IntoTool<()> for AnyTool {
+    fn into_tool(self) -> AnyTool {
+        self
+    }
+}
+
+impl<T: Tool> IntoTool<[T; 0]> for T {
+    fn into_tool(self) -> AnyTool {
+        AnyTool::new(self)
+    }
+}
+
+impl<F: FnOnce() -> AnyTool> IntoTool<fn()> for F {
+    fn into_tool(self) -> AnyTool {
+        self()
+    }
+}
+
+/// Tools that can come and go between turns. A change to the list is an edit, which costs the prompt cache.
+pub trait ToolSource: Send + Sync + 'static {
+    /// The tools now, in a stable order. It is asked as a run starts and before each turn, so keep the list ready.
+    ///
+    /// An error, or a name that is taken, ends the run with [`RunStop::SeamFailed`](crate::RunStop::SeamFailed).
+    fn tools(
+        &self,
+        run: &RunContext,
+    ) -> impl Future<Output = Result<Vec<AnyTool>, BoxError>> + Send;
+
+    /// Whether it may one day provide this tool, so that a mode can name it.
+    fn may_provide(&self, name: &str) -> bool {
+        _ = name;
+        false
+    }
+}
+
+erase!(DynToolSource for ToolSource {
+    async fn tools(run: &'a RunContext) -> Result<Vec<AnyTool>, BoxError>;
+    fn may_provide(name: &str) -> bool;
+});
+
+/// Tools with legal and distinct names, in the order that they are sent.
+#[derive(Debug, Default)]
+pub(crate) struct Toolset {
+    tools: Vec<AnyTool>,
+    by_name: HashMap<String, usize>,
+}
+
+impl Toolset {
+    pub(crate) fn new(tools: Vec<AnyTool>) -> Result<Self, BuildError> {
+        let mut by_name = HashMap::with_capacity(tools.len());
+        for (index, tool) in tools.iter().enumerate() {
+            if let Some(fault) = tool.0.fault {
+                return Err(BuildError::InvalidTool { tool: tool.name().into(), fault });
+            }
+            if by_name.insert(tool.name().into(), index).is_some() {
+                return Err(BuildError::DuplicateTool(tool.name().into()));
+            }
+        }
+        Ok(Self { tools, by_name })
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&AnyTool> {
+        self.tools.get(*self.by_name.get(name)?)
+    }
+
+    pub(crate) fn iter(&self) -> std::slice::Iter<'_, AnyTool> {
+        self.tools.iter()
+    }
+}

@@ -1,0 +1,26 @@
+//! An agent microkernel: agents governed by structure, not by prompts.
+
+pub use hames_kernel::{
+    AfterTool, Agent, AgentBuilder, AnyTool, Artifact, Attributes, Awaiting, BeforeCompact,
+    BeforeStop, BodyKind, BoxError, Budget, BuildError, Call, CallId, CallSeries, Candidate, Child,
+    ChildId, ChildRef, Clearing, CompactPolicy, ContextView, Dep, Extension, FinishedCall, Hook,
+    HookResult, Input, IntoTool, Keep, Ledger, Limits, MicroCompactPolicy, MissingDep, ModeChange,
+    ModeError, ModeProfile, Narrowing, Notes, Notice, Outcome, Paused, Pending, Permission,
+    PostCompact, PostTool, PreCompact, PreLlm, PreStop, PreTool, READ_BACK, Remaining,
+    RepairContext, Requirement, Run, RunContext, RunEvent, RunHandle, RunResult, RunStop, Session,
+    SessionError, SessionIdentity, Size, SpawnError, StateError, StopPredicate, Stopped, Tagged,
+    Tool, ToolContext, ToolOutput, ToolSource, TurnPlan, TurnSummary, Verdict, journal, schema,
+    seams,
+};
+pub use hames_protocol as protocol;
+pub use hames_protocol::{Adapter, Event, Media, Message, Settings, Usage};
+#[cfg(feature = "http")]
+pub use hames_protocol::{Model, model};
+
+/// What most programs need: `use hames::prelude::*;`.
+pub mod prelude {
+    pub use crate::{
+        Agent, BoxError, Dep, Hook, HookResult, Input, Limits, Message, ModeProfile, Permission,
+        RunEvent, RunStop, Session, ToolContext, ToolOutput, Verdict,
+    };
+}

@@ -1,0 +1,3 @@
+//! The loop, hooks, modes, permissions, limits and compaction, through the public API.
+
+mod ending;
