@@ -44,7 +44,11 @@ async fn replay(args: &Args, out: &mut impl Write) -> io::Result<ExitCode> {
             }
         };
         if args.summary {
-            writeln!(out, "{}", serde_json::to_string(&Summary::of(file, &events.await))?)?;
+            writeln!(
+                out,
+                "{}",
+                serde_json::to_string(&Summary::of(file, args.dialect, &events.await))?
+            )?;
             continue;
         }
         while let Some(event) = events.next().await {
@@ -75,7 +79,7 @@ struct Call<'a> {
 }
 
 impl<'a> Summary<'a> {
-    fn of(file: &Path, reply: &'a Reply) -> Self {
+    fn of(file: &Path, dialect: Dialect, reply: &'a Reply) -> Self {
         let thinking = reply.message.parts().iter().filter_map(|part| match part {
             Part::Thinking { text, .. } if !text.is_empty() => Some(text.as_str()),
             _ => None,
@@ -86,10 +90,12 @@ impl<'a> Summary<'a> {
             input: serde_json::from_str(&call.arguments)
                 .unwrap_or_else(|_| (*call.arguments).into()),
         });
+        // Responses gives summaries, each a paragraph. Other reasoning has its own line breaks.
+        let separator = if dialect == Dialect::OpenAiResponses { "\n\n" } else { "" };
         Self {
             file: file.display().to_string(),
             text: reply.message.text(),
-            thinking: thinking.collect::<Vec<_>>().join("\n\n"),
+            thinking: thinking.collect::<Vec<_>>().join(separator),
             tool_calls: calls.collect(),
             stop: reply.stop.reason,
             usage: reply.stop.usage,

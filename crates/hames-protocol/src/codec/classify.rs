@@ -7,6 +7,9 @@ use serde_json::Value;
 
 use crate::{Error, ErrorKind};
 
+/// The message of an error that came with no body.
+pub(crate) const NO_REASON: &str = "the server gave no reason";
+
 const QUOTA: &[&str] = &[
     "insufficient_quota",
     "billing_error",
@@ -101,7 +104,7 @@ pub(crate) fn classify(status: Option<u16>, body: &str, otherwise: ErrorKind) ->
     let error = root.get("error").filter(|error| error.is_object()).unwrap_or(root);
 
     let message = words(error).unwrap_or_else(|| match body {
-        "" => "the server gave no reason".to_owned(),
+        "" => NO_REASON.to_owned(),
         body => body.to_owned(),
     });
     let details = error["details"].as_array().map_or(&[][..], Vec::as_slice);

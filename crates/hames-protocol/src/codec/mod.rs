@@ -15,7 +15,7 @@ mod schema;
 mod target;
 mod text;
 
-pub(crate) use classify::{classify, refuses_seal};
+pub(crate) use classify::{NO_REASON, classify, refuses_seal};
 pub(crate) use decoder::{Decoder, Fault, Flow, decoder, is_foreign};
 pub(crate) use ids::cache_key;
 pub(crate) use literal::{Literal, Memo};

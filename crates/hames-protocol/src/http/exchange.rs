@@ -85,7 +85,13 @@ async fn send(http: Arc<Http>, request: Request) -> Result<Box<Reading>, Error> 
     // The headers are views of the connection's read buffer, which could not be reused while they live.
     let headers = std::mem::take(body.headers_mut());
     let mut response = Response::new(decoder, body.status(), &headers, secrets);
-    response.on_failure(move |error| drop_refused_seals(error, &http, &request.messages));
+    response.on_failure(move |error| {
+        let bare_400 = error.status == Some(400) && error.message == codec::NO_REASON;
+        if bare_400 && http.target.quirks.bare_400_is_overflow {
+            error.kind = ErrorKind::ContextOverflow;
+        }
+        drop_refused_seals(error, &http, &request.messages);
+    });
     Ok(Box::new(Reading { body, response }))
 }
 

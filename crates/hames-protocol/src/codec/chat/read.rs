@@ -2,7 +2,7 @@ use super::{
     REASONING, REASONING_CONTENT, THINKING_PART,
     calls::Calls,
     details::Details,
-    wire::{CallDelta, Chunk, Content, Delta},
+    wire::{CallDelta, Chunk, Content, Delta, Function},
 };
 use crate::{
     Emitter, Error, ErrorKind, Origin, Sealed, StopReason,
@@ -66,11 +66,7 @@ impl Reader {
             .map(|function| CallDelta { function: Some(*function), ..CallDelta::default() });
         let calls = delta.tool_calls.filter(|calls| !calls.is_empty());
         for call in calls.or_else(|| legacy.map(|call| vec![call])).into_iter().flatten() {
-            if call
-                .function
-                .as_ref()
-                .is_some_and(|function| function.name.as_ref().is_some_and(|name| !name.is_empty()))
-            {
+            if call.function.as_ref().is_some_and(Function::is_named) {
                 self.prose.end(out);
             }
             self.calls.push(call, whole, out)?;

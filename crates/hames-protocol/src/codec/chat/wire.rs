@@ -12,7 +12,7 @@ use super::details::Piece;
 use crate::{
     Usage,
     codec::{
-        decoder::{First, Indexed},
+        decoder::{First, Indexed, include_reasoning},
         text::Text,
     },
 };
@@ -79,6 +79,12 @@ pub(super) struct Function<'a> {
     /// A string, though some servers send the object itself.
     #[serde(borrow)]
     pub(super) arguments: Option<&'a RawValue>,
+}
+
+impl Function<'_> {
+    pub(super) fn is_named(&self) -> bool {
+        self.name.as_ref().is_some_and(|name| !name.is_empty())
+    }
 }
 
 pub(super) enum Content {
@@ -158,7 +164,7 @@ impl Counts {
             reasoning_tokens: any(&[completion.reasoning_tokens, self.reasoning_tokens]),
             unknown: self.prompt_tokens.is_none() || self.completion_tokens.is_none(),
         };
-        crate::codec::decoder::include_reasoning(&mut usage, self.total_tokens);
+        include_reasoning(&mut usage, self.total_tokens);
         (usage.total_tokens() > 0).then_some(usage)
     }
 }

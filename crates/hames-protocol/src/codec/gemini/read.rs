@@ -85,6 +85,21 @@ struct Counts {
     cached_content_token_count: Option<u64>,
     candidates_token_count: Option<u64>,
     thoughts_token_count: Option<u64>,
+    total_token_count: Option<u64>,
+}
+
+impl Counts {
+    fn usage(&self) -> Usage {
+        let sum = |a: Option<u64>, b: Option<u64>| a.unwrap_or(0).saturating_add(b.unwrap_or(0));
+        Usage {
+            input_tokens: sum(self.prompt_token_count, self.tool_use_prompt_token_count),
+            output_tokens: sum(self.candidates_token_count, self.thoughts_token_count),
+            cache_read_tokens: self.cached_content_token_count.unwrap_or(0),
+            cache_write_tokens: 0,
+            reasoning_tokens: self.thoughts_token_count.unwrap_or(0),
+            unknown: self.prompt_token_count.is_none(),
+        }
+    }
 }
 
 /// A call whose arguments are still arriving.
@@ -189,30 +204,27 @@ impl Reader {
         out.end(index, seal);
     }
 
-    /// Counts are running totals, and a later frame may leave some out.
+    /// Counts are running totals. One that a frame leaves out is zero if the frame's own total accounts for
+    /// everything so far, and otherwise unchanged.
     fn count(&mut self, new: Counts, out: &mut Emitter) {
+        let total = new.usage().total_tokens();
+        let complete =
+            new.total_token_count == Some(total) && total >= self.counts.usage().total_tokens();
         let old = self.counts;
-        let all = Counts {
-            prompt_token_count: new.prompt_token_count.or(old.prompt_token_count),
-            tool_use_prompt_token_count: new
-                .tool_use_prompt_token_count
-                .or(old.tool_use_prompt_token_count),
+        let latest =
+            |count: fn(Counts) -> Option<u64>| count(new).or(count(old).filter(|_| !complete));
+        self.counts = Counts {
+            prompt_token_count: latest(|counts| counts.prompt_token_count),
+            tool_use_prompt_token_count: latest(|counts| counts.tool_use_prompt_token_count),
+            candidates_token_count: latest(|counts| counts.candidates_token_count),
+            thoughts_token_count: latest(|counts| counts.thoughts_token_count),
+            // No total shows this one.
             cached_content_token_count: new
                 .cached_content_token_count
                 .or(old.cached_content_token_count),
-            candidates_token_count: new.candidates_token_count.or(old.candidates_token_count),
-            thoughts_token_count: new.thoughts_token_count.or(old.thoughts_token_count),
+            total_token_count: None,
         };
-        self.counts = all;
-        let sum = |a: Option<u64>, b: Option<u64>| a.unwrap_or(0).saturating_add(b.unwrap_or(0));
-        let usage = Usage {
-            input_tokens: sum(all.prompt_token_count, all.tool_use_prompt_token_count),
-            output_tokens: sum(all.candidates_token_count, all.thoughts_token_count),
-            cache_read_tokens: all.cached_content_token_count.unwrap_or(0),
-            cache_write_tokens: 0,
-            reasoning_tokens: all.thoughts_token_count.unwrap_or(0),
-            unknown: all.prompt_token_count.is_none(),
-        };
+        let usage = self.counts.usage();
         if usage.total_tokens() > 0 {
             report(usage, out);
         }

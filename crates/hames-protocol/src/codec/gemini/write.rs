@@ -28,7 +28,7 @@ pub(in crate::codec) fn write(json: &mut Json, draft: &Draft<'_>) -> Result<(), 
         json.optional("topP", settings.top_p);
         json.optional("stopSequences", draft.stop_sequences());
         if let Some(effort) = draft.effort() {
-            json.key("thinkingConfig").object(|json| thinking(json, effort, legacy));
+            json.key("thinkingConfig").object(|json| thinking(json, effort, model, legacy));
         }
         if let Some(output) = &settings.output_schema {
             json.word("responseMimeType", "application/json");
@@ -48,14 +48,14 @@ pub(in crate::codec) fn write(json: &mut Json, draft: &Draft<'_>) -> Result<(), 
     Ok(())
 }
 
-fn thinking(json: &mut Json, effort: Effort, legacy: bool) {
+fn thinking(json: &mut Json, effort: Effort, model: &str, legacy: bool) {
     let (budget, level) = match effort {
         Effort::None => (0, "MINIMAL"),
         Effort::Low => (2_048, "LOW"),
         Effort::Medium => (8_192, "MEDIUM"),
         Effort::High => (16_384, "HIGH"),
-        Effort::XHigh => (24_576, "XHIGH"),
-        Effort::Max => (24_576, "HIGH"),
+        Effort::Max if !model.contains("neon") && !model.contains("hydrogen") => (24_576, "HIGH"),
+        Effort::XHigh | Effort::Max => (24_576, "XHIGH"),
     };
     json.field("includeThoughts", effort != Effort::None);
     if legacy {

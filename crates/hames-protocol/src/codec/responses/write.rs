@@ -90,11 +90,16 @@ fn tools(json: &mut Json, draft: &Draft<'_>) {
 
 fn outputs(json: &mut Json, outputs: &[Output<'_>]) {
     let mut reasoned = false;
-    for output in outputs {
+    for (at, output) in outputs.iter().enumerate() {
         match output {
             Output::Thinking { seal, .. } => {
-                reasoned = true;
-                json.raw(seal);
+                // Reasoning is refused without the item that followed it, and a cut message is no item.
+                let next =
+                    outputs[at..].iter().find(|next| !matches!(next, Output::Thinking { .. }));
+                if !matches!(next, Some(Output::Text { seal: None, .. })) {
+                    reasoned = true;
+                    json.raw(seal);
+                }
             }
             Output::Sealed(item) => json.raw(item),
             Output::Text { text, seal } => json.object(|json| {
