@@ -19,6 +19,8 @@ pub struct Emitter {
     attempt: Attempt,
     /// The usage of the attempts before this one.
     billed: Usage,
+    /// The latest event, if it was a `Usage`. The queue may have been emptied since.
+    tail: Option<Usage>,
     stopped: bool,
 }
 
@@ -250,7 +252,7 @@ impl Emitter {
         self.queue.extend(other.queue);
         self.attempt = other.attempt;
         self.billed += other.billed;
-        self.stopped = other.stopped;
+        (self.tail, self.stopped) = (other.tail, other.stopped);
     }
 
     /// The arguments that an open call has so far.
@@ -272,6 +274,7 @@ impl Emitter {
 
     fn push(&mut self, event: Event) {
         if !self.stopped {
+            self.tail = if let Event::Usage(usage) = &event { Some(*usage) } else { None };
             self.queue.push_back(event);
         }
     }
@@ -344,7 +347,7 @@ impl Emitter {
 
         let mut last = self.attempt.usage.unwrap_or(Usage::UNKNOWN);
         last.unknown |= broken;
-        if self.queue.back() != Some(&Event::Usage(last)) {
+        if self.tail != Some(last) {
             self.push(Event::Usage(last));
         }
         let prompt_tokens = Some(last.input_tokens).filter(|&tokens| tokens > 0);

@@ -80,15 +80,20 @@ impl From<Fault> for Error {
 
 /// Whether a frame that did not parse is of a type that the dialect does not know, and so may have any shape.
 pub(crate) fn is_foreign(decoder: &dyn Decoder, event_name: &str, data: &str) -> bool {
+    match type_of(data) {
+        Ok(event_type) => !decoder.reads(&event_type),
+        Err(_) => event_name != "message" && !decoder.reads(event_name),
+    }
+}
+
+/// The `type` of an object whose other members may have any shape.
+pub(super) fn type_of(json: &str) -> serde_json::Result<Cow<'_, str>> {
     #[derive(Deserialize)]
     struct Typed<'a> {
         #[serde(borrow)]
         r#type: Cow<'a, str>,
     }
-    match serde_json::from_str::<Typed<'_>>(data) {
-        Ok(typed) => !decoder.reads(&typed.r#type),
-        Err(_) => event_name != "message" && !decoder.reads(event_name),
-    }
+    serde_json::from_str::<Typed<'_>>(json).map(|typed| typed.r#type)
 }
 
 /// The error for a finish reason that means failure.

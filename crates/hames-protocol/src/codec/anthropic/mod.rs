@@ -1,6 +1,7 @@
 //! Anthropic Messages.
 
 mod read;
+mod wire;
 mod write;
 
 pub(super) use read::Reader;

@@ -1,76 +1,17 @@
-use std::{borrow::Cow, collections::BTreeMap};
+use std::collections::BTreeMap;
 
-use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::wire::{Counts, Delta, Frame, Message, Start};
 use crate::{
     Emitter, Error, ErrorKind, Origin, Sealed, StopReason, Usage,
     codec::{
         Decoder, Fault, Flow, classify,
-        decoder::{failed, report},
+        decoder::{failed, report, type_of},
         json::Json,
         text::{Slot, Text, some},
     },
 };
-
-#[derive(Deserialize)]
-struct Frame<'a> {
-    #[serde(borrow, default)]
-    r#type: Cow<'a, str>,
-    index: Option<u64>,
-    delta: Option<Delta>,
-    content_block: Option<&'a RawValue>,
-    message: Option<&'a RawValue>,
-    usage: Option<Box<Counts>>,
-    incomplete: Option<bool>,
-    error: Option<&'a RawValue>,
-}
-
-#[derive(Deserialize)]
-struct Delta {
-    text: Option<Text>,
-    thinking: Option<Text>,
-    signature: Option<Text>,
-    partial_json: Option<Text>,
-    /// A compaction's summary.
-    content: Option<Text>,
-    stop_reason: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Message<'a> {
-    #[serde(borrow)]
-    content: Option<Vec<&'a RawValue>>,
-    stop_reason: Option<String>,
-    usage: Option<Counts>,
-}
-
-#[derive(Deserialize)]
-struct Start<'a> {
-    #[serde(borrow)]
-    r#type: Cow<'a, str>,
-    text: Option<Text>,
-    thinking: Option<Text>,
-    signature: Option<Text>,
-    id: Option<String>,
-    name: Option<String>,
-    input: Option<&'a RawValue>,
-    caller: Option<&'a RawValue>,
-}
-
-#[derive(Default, Deserialize)]
-struct Counts {
-    input_tokens: Option<u64>,
-    output_tokens: Option<u64>,
-    cache_read_input_tokens: Option<u64>,
-    cache_creation_input_tokens: Option<u64>,
-    output_tokens_details: Option<OutputDetails>,
-}
-
-#[derive(Deserialize)]
-struct OutputDetails {
-    thinking_tokens: Option<u64>,
-}
 
 enum Block {
     Text(Slot),
@@ -132,8 +73,12 @@ impl Reader {
     }
 
     fn start(&self, block: &RawValue, out: &mut Emitter) -> Result<Option<Block>, Fault> {
-        let start: Start<'_> = serde_json::from_str(block.get())?;
-        let mut block = match &*start.r#type {
+        let kind = type_of(block.get())?;
+        let start = match &*kind {
+            "text" | "thinking" | "tool_use" => serde_json::from_str(block.get())?,
+            _ => Start::default(),
+        };
+        let mut block = match &*kind {
             "text" => Block::Text(Slot::new(out.start_text())),
             "thinking" => Block::Thinking {
                 slot: Slot::new(out.start_thinking()),
@@ -285,7 +230,10 @@ impl Block {
             }
             Self::Other { input, content, .. } => {
                 keep(input, &delta.partial_json);
-                keep(content, &delta.content);
+                keep(
+                    content,
+                    &delta.content.and_then(|more| serde_json::from_str(more.get()).ok()),
+                );
             }
         }
     }

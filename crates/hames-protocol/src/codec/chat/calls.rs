@@ -39,6 +39,9 @@ impl Calls {
         whole: bool,
         out: &mut Emitter,
     ) -> serde_json::Result<()> {
+        if delta.function.is_none() && delta.custom.is_some() {
+            return Ok(());
+        }
         let function = delta.function.unwrap_or_default();
         let (id, name) = (delta.id.unwrap_or_default(), function.name.unwrap_or_default());
         let arguments = match function.arguments.map(|raw| raw.get()) {

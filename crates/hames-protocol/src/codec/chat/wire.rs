@@ -70,6 +70,8 @@ pub(super) struct CallDelta<'a> {
     pub(super) id: Option<String>,
     #[serde(borrow)]
     pub(super) function: Option<Function<'a>>,
+    /// A call that is not a function's.
+    pub(super) custom: Option<&'a RawValue>,
     pub(super) extra_content: Option<&'a RawValue>,
 }
 

@@ -5,7 +5,10 @@ use serde_json::value::RawValue;
 
 use crate::{
     Usage,
-    codec::{decoder::include_reasoning, text::Text},
+    codec::{
+        decoder::{include_reasoning, type_of},
+        text::Text,
+    },
 };
 
 #[derive(Deserialize)]
@@ -36,14 +39,12 @@ pub(super) struct Incomplete {
     pub(super) reason: Option<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     Message,
     Reasoning,
     FunctionCall,
     /// A server-side item. Its fields may have any shape.
-    #[serde(other)]
     Other,
 }
 
@@ -63,14 +64,13 @@ pub(super) struct Item {
 
 impl Item {
     pub(super) fn parse(json: &RawValue) -> serde_json::Result<(Kind, Self)> {
-        #[derive(Deserialize)]
-        struct Typed {
-            r#type: Kind,
-        }
-        Ok(match serde_json::from_str::<Typed>(json.get())?.r#type {
-            Kind::Other => (Kind::Other, Self::default()),
-            kind => (kind, serde_json::from_str(json.get())?),
-        })
+        let kind = match &*type_of(json.get())? {
+            "message" => Kind::Message,
+            "reasoning" => Kind::Reasoning,
+            "function_call" => Kind::FunctionCall,
+            _ => return Ok((Kind::Other, Self::default())),
+        };
+        Ok((kind, serde_json::from_str(json.get())?))
     }
 }
 

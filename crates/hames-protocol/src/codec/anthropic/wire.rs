@@ -1,0 +1,64 @@
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::codec::text::Text;
+
+#[derive(Deserialize)]
+pub(super) struct Frame<'a> {
+    #[serde(borrow, default)]
+    pub(super) r#type: Cow<'a, str>,
+    pub(super) index: Option<u64>,
+    pub(super) delta: Option<Delta>,
+    pub(super) content_block: Option<&'a RawValue>,
+    pub(super) message: Option<&'a RawValue>,
+    pub(super) usage: Option<Box<Counts>>,
+    pub(super) incomplete: Option<bool>,
+    pub(super) error: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Delta {
+    pub(super) text: Option<Text>,
+    pub(super) thinking: Option<Text>,
+    pub(super) signature: Option<Text>,
+    pub(super) partial_json: Option<Text>,
+    /// A compaction's summary. Deltas that are not known yet may hold anything here.
+    pub(super) content: Option<Box<RawValue>>,
+    pub(super) stop_reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Message<'a> {
+    #[serde(borrow)]
+    pub(super) content: Option<Vec<&'a RawValue>>,
+    pub(super) stop_reason: Option<String>,
+    pub(super) usage: Option<Counts>,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct Start<'a> {
+    pub(super) text: Option<Text>,
+    pub(super) thinking: Option<Text>,
+    pub(super) signature: Option<Text>,
+    pub(super) id: Option<String>,
+    pub(super) name: Option<String>,
+    #[serde(borrow)]
+    pub(super) input: Option<&'a RawValue>,
+    pub(super) caller: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct Counts {
+    pub(super) input_tokens: Option<u64>,
+    pub(super) output_tokens: Option<u64>,
+    pub(super) cache_read_input_tokens: Option<u64>,
+    pub(super) cache_creation_input_tokens: Option<u64>,
+    pub(super) output_tokens_details: Option<OutputDetails>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct OutputDetails {
+    pub(super) thinking_tokens: Option<u64>,
+}

@@ -1,0 +1,107 @@
+use std::time::Duration;
+
+use hames_protocol::{ErrorKind::*, *};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn refusal(status: u16, headers: &str, body: &Value) -> Error {
+    let saved = format!("HTTP/1.1 {status} X\r\n{headers}\r\n{body}");
+    reply(Dialect::OpenAiChat, saved).stop.error.unwrap()
+}
+
+#[test]
+fn the_body_counts_before_the_status() {
+    let says = |message: &str| json!({"error": {"message": message}});
+    let coded = |code: &str| json!({"error": {"message": "no", "code": code}});
+    let google = |quota: &str| {
+        json!([{"error": {"status": "RESOURCE_EXHAUSTED", "message": "You exceeded your current quota",
+            "details": [{"violations": [{"quotaId": quota}]}]}}])
+    };
+    for (status, body, kind, retryable) in [
+        (429, says("Slow down"), RateLimit, true),
+        (429, coded("insufficient_quota"), Quota, false),
+        (429, coded("1308"), Quota, false),
+        (429, says("You sent 1308 requests"), RateLimit, true),
+        (
+            429,
+            json!({"error": {"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}}}),
+            Quota,
+            false,
+        ),
+        (429, google("RequestsPerMinute"), RateLimit, true),
+        (429, google("RequestsPerDay"), Quota, false),
+        (429, says("Request too large for gpt-6 on tokens per min"), ContextOverflow, false),
+        (400, says("Your credit balance is too low"), Quota, false),
+        (402, says("Pay"), Quota, false),
+        (400, says("Too many tokens, please wait"), RateLimit, true),
+        (400, says("prompt is too long: 9 tokens > 8 maximum"), ContextOverflow, false),
+        (400, says("The input token count (9) exceeds the maximum"), ContextOverflow, false),
+        (500, coded("context_length_exceeded"), ContextOverflow, false),
+        (413, json!("<html>"), ContextOverflow, false),
+        (
+            400,
+            json!({"code": "invalid-argument", "error": "Incorrect API key provided"}),
+            Auth,
+            false,
+        ),
+        (403, says("No"), Auth, false),
+        (400, coded("model_not_found"), NotFound, false),
+        (400, says("temperature: range: 0..1"), InvalidRequest, false),
+        (400, coded("tool_use_failed"), InvalidRequest, true),
+        (529, says("Busy"), Overloaded, true),
+        (502, json!("Bad gateway"), Server, true),
+    ] {
+        let error = refusal(status, "", &body);
+        assert_eq!((error.kind, error.retryable), (kind, retryable), "{status} {body}");
+    }
+}
+
+#[test]
+fn an_error_inside_a_200_is_typed_and_keeps_the_text_before_it() {
+    let error = json!({"type": "overloaded_error", "code": "server_is_overloaded", "message": "Overloaded"});
+    for dialect in Dialect::ALL {
+        let stream = sample(dialect);
+        let at = stream.find(" next.").unwrap();
+        let start = &stream[..at + stream[at..].find("\n\n").unwrap() + 2];
+        let reply =
+            reply(dialect, format!("{start}{}", sse([json!({"type": "error", "error": error})])));
+        let failure = reply.stop.error.unwrap();
+        assert_eq!((failure.kind, &*failure.message), (Overloaded, "Overloaded"), "{dialect}");
+        assert_eq!(reply.message.text(), SAMPLE_TEXT);
+    }
+}
+
+#[test]
+fn an_error_holds_the_words_the_status_and_the_request_id() {
+    let body = json!({"error": {"message": "Provider returned error", "metadata": {"raw": "upstream down"}}});
+    let error = refusal(500, "x-request-id: req_1\r\n", &body);
+    assert_eq!(
+        error.to_string(),
+        "server: Provider returned error: upstream down (HTTP 500) (request req_1)"
+    );
+}
+
+#[test]
+fn wait_hints_are_read_in_every_form() {
+    let hint = |headers, body| refusal(429, headers, &body).retry_after;
+    let millis = |millis| Some(Duration::from_millis(millis));
+    assert_eq!(hint("retry-after: 9\r\nretry-after-ms: 250\r\n", json!({})), millis(250));
+    assert_eq!(hint("Retry-After: 1.5\r\n", json!({})), millis(1500));
+    assert_eq!(hint("retry-after: Wed, 21 Oct 2015 07:28:00 GMT\r\n", json!({})), millis(0));
+    assert!(hint("retry-after: Fri, 01 Jan 2100 00:00:00 GMT\r\n", json!({})) > millis(1 << 30));
+    assert_eq!(hint("retry-after: 1e99\r\n", json!({})), Some(Duration::MAX));
+    assert_eq!(hint("retry-after: -1\r\n", json!({})), None);
+    assert_eq!(hint("", json!({"error": {"details": [{"retryDelay": "36s"}]}})), millis(36_000));
+}
+
+#[test]
+fn the_server_may_overrule_retrying_except_for_auth_and_quota() {
+    let retryable = |status, wish| {
+        refusal(status, &format!("x-should-retry: {wish}\r\n"), &json!({})).retryable
+    };
+    assert_eq!(
+        [retryable(500, false), retryable(400, true), retryable(401, true), retryable(402, true)],
+        [false, true, false, false]
+    );
+}

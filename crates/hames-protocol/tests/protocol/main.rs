@@ -1,0 +1,22 @@
+//! The protocol crate, through its public API.
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "test support fails loudly"
+)]
+
+mod config;
+mod decoding;
+mod emitter;
+mod errors;
+mod history;
+mod limits;
+mod properties;
+mod retry;
+mod schemas;
+mod server;
+mod settings;
+mod snapshots;
+mod support;
+mod transport;

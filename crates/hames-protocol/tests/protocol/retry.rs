@@ -1,0 +1,190 @@
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use futures_util::stream;
+use hames_protocol::*;
+use tokio::time::Instant;
+
+use crate::support::*;
+
+/// Writes `text` and fails with each error in turn, then succeeds.
+struct Flaky {
+    text: &'static str,
+    errors: Vec<Error>,
+    attempts: Mutex<Vec<Instant>>,
+    window: u64,
+}
+
+fn flaky(text: &'static str, errors: impl IntoIterator<Item = Error>) -> Arc<Flaky> {
+    let errors = errors.into_iter().collect();
+    Arc::new(Flaky { text, errors, attempts: Mutex::default(), window: 1000 * text.len() as u64 })
+}
+
+fn error(kind: ErrorKind) -> Error {
+    Error::new(kind, "no")
+}
+
+fn hinted(seconds: u64) -> Error {
+    let mut error = error(ErrorKind::RateLimit);
+    error.retry_after = Some(Duration::from_secs(seconds));
+    error
+}
+
+impl Flaky {
+    fn count(&self) -> usize {
+        self.attempts.lock().unwrap().len()
+    }
+
+    fn waits(&self) -> Vec<u128> {
+        let attempts = self.attempts.lock().unwrap();
+        attempts.windows(2).map(|pair| (pair[1] - pair[0]).as_millis()).collect()
+    }
+}
+
+impl Adapter for Flaky {
+    fn stream(&self, request: Request) -> EventStream {
+        let (text, error) = (self.text, self.errors.get(self.count()).cloned());
+        self.attempts.lock().unwrap().push(Instant::now());
+        EventStream::new(&request.cancel, stream::iter([error]), move |error, out| {
+            if !text.is_empty() {
+                out.text(text);
+                out.usage(Usage::new(10, 1));
+            }
+            match error {
+                Some(error) => out.fail(error),
+                None => out.stop(StopReason::EndTurn),
+            }
+        })
+    }
+
+    fn info(&self) -> ModelInfo {
+        let capabilities = Capabilities { context_window: self.window, ..Capabilities::default() };
+        ModelInfo { model: self.text.into(), capabilities, ..ModelInfo::default() }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retried_reply_is_restarted_held_once_and_billed_in_full() {
+    let model =
+        Retry::new(flaky("Hi", vec![error(ErrorKind::Overloaded); 2]), RetryPolicy::default());
+    let events = events(model.stream(hello())).await;
+    assert_eq!(events.iter().filter(|event| matches!(event, Event::Restart { .. })).count(), 2);
+    let Reply { message, stop, .. } = fold(&events);
+    assert_eq!(message.text(), "Hi");
+    assert_eq!(
+        (stop.usage.input_tokens, stop.usage.output_tokens, stop.prompt_tokens),
+        (30, 3, Some(10))
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_attempt_that_emitted_nothing_is_retried_unseen() {
+    let model = Retry::new(flaky("", [error(ErrorKind::Server)]), RetryPolicy::default());
+    let events = events(model.stream(hello())).await;
+    assert_eq!((events.len(), fold(&events).stop.reason), (2, StopReason::EndTurn));
+}
+
+#[tokio::test(start_paused = true)]
+async fn waits_double_with_jitter_up_to_a_cap_and_attempts_run_out() {
+    let inner = flaky("", vec![error(ErrorKind::Server); 99]);
+    let (initial_delay, max_delay) = (Duration::from_secs(100), Duration::from_secs(400));
+    let policy = RetryPolicy {
+        max_attempts: 40,
+        initial_delay,
+        max_delay,
+        max_wait: Duration::MAX,
+        after_output: true,
+    };
+    assert_eq!(
+        ask(&Retry::new(inner.clone(), policy)).await.stop.error,
+        Some(error(ErrorKind::Server))
+    );
+    let waits = inner.waits();
+    assert_eq!(waits.len(), 39);
+    for (wait, full) in
+        waits.iter().zip([100_000, 200_000].into_iter().chain(std::iter::repeat(400_000)))
+    {
+        assert!((full / 4 * 3..=full + 1).contains(wait), "{waits:?}");
+    }
+    assert!(waits[3..].iter().any(|&wait| wait != waits[2]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn hints_are_obeyed_until_the_waiting_would_pass_its_cap() {
+    let inner = flaky("", [hinted(70), hinted(70)]);
+    assert_eq!(
+        ask(&Retry::new(inner.clone(), RetryPolicy::default())).await.stop.error,
+        Some(hinted(70))
+    );
+    assert_eq!(inner.waits(), [70_000]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn hopeless_errors_fail_at_once() {
+    for failure in [
+        error(ErrorKind::Auth),
+        error(ErrorKind::Quota),
+        error(ErrorKind::ContextOverflow),
+        hinted(7200),
+    ] {
+        let (inner, start) = (flaky("", [failure.clone()]), Instant::now());
+        assert_eq!(
+            ask(&Retry::new(inner.clone(), RetryPolicy::default())).await.stop.error,
+            Some(failure)
+        );
+        assert_eq!((inner.count(), start.elapsed()), (1, Duration::ZERO));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn cancelling_interrupts_a_wait() {
+    let (inner, request, start) = (flaky("Hi", [hinted(60)]), hello(), Instant::now());
+    let cancel = request.cancel.clone();
+    let task =
+        tokio::spawn(events(Retry::new(inner.clone(), RetryPolicy::default()).stream(request)));
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    cancel.cancel();
+    let stop = fold(&task.await.unwrap()).stop;
+    assert_eq!((stop.reason, stop.usage.input_tokens), (StopReason::Aborted, 10));
+    assert_eq!((inner.count(), start.elapsed()), (1, Duration::from_secs(1)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn attempts_can_be_limited_to_before_the_first_output() {
+    for (text, reason) in [("", StopReason::EndTurn), ("Hi", StopReason::Error)] {
+        let failing = || flaky(text, [error(ErrorKind::Transport)]);
+        let retry =
+            Retry::new(failing(), RetryPolicy { after_output: false, ..RetryPolicy::default() });
+        let fallback = Fallback::new(failing()).or(flaky("B", [])).after_output(false);
+        assert_eq!([ask(&retry).await.stop.reason, ask(&fallback).await.stop.reason], [reason; 2]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn fallback_moves_on_once_retries_are_spent() {
+    let first = flaky("A", vec![error(ErrorKind::Overloaded); 99]);
+    let model = Fallback::new(Retry::new(first.clone(), RetryPolicy::default()))
+        .or(flaky("B", [error(ErrorKind::Quota)]))
+        .or(flaky("C", []));
+    let reply = ask(&model).await;
+    assert_eq!(
+        (&*reply.message.text(), first.count(), reply.stop.usage.input_tokens),
+        ("C", 4, 60)
+    );
+}
+
+#[tokio::test]
+async fn fallback_leaves_a_bad_request_to_the_caller() {
+    for kind in [ErrorKind::InvalidRequest, ErrorKind::ContextOverflow] {
+        let model = Fallback::new(flaky("A", [error(kind)])).or(flaky("B", []));
+        assert_eq!(ask(&model).await.stop.error, Some(error(kind)));
+    }
+}
+
+#[test]
+fn fallback_reports_a_window_that_every_model_has() {
+    let info = Fallback::new(flaky("large", [])).or(flaky("S", [])).info();
+    assert_eq!((&*info.model, info.capabilities.context_window), ("large", 1000));
+}

@@ -1,0 +1,117 @@
+use hames_protocol::*;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn parameters(dialect: Dialect, schema: &Value) -> Value {
+    let request = Request { tools: [ToolSpec::new("f", "", schema.clone())].into(), ..hello() };
+    let pointer = match dialect {
+        Dialect::Anthropic => "/tools/0/input_schema",
+        Dialect::OpenAiChat => "/tools/0/function/parameters",
+        Dialect::OpenAiResponses => "/tools/0/parameters",
+        Dialect::Gemini => "/tools/0/functionDeclarations/0/parametersJsonSchema",
+    };
+    body(&native(dialect), &request).pointer(pointer).unwrap().clone()
+}
+
+fn asking_for(schema: &Value) -> Request {
+    let mut request = hello();
+    request.settings.output_schema =
+        Some(OutputSchema { name: "My type".into(), schema: schema.clone().into() });
+    request
+}
+
+fn tree() -> Value {
+    json!({"type": "object", "properties": {"children": {"type": "array", "items": {"$ref": "#"}}}})
+}
+
+#[test]
+fn a_tools_root_is_always_a_plain_object() {
+    let variant = |kind, field: &str| {
+        json!({"type": "object", "required": ["kind", field],
+        "properties": {"kind": {"enum": [kind]}, field: {"type": "string"}}})
+    };
+    let union = json!({"$schema": "x", "oneOf": [variant("a", "x"), variant("b", "y")]});
+    let merged = json!({"type": "object", "required": ["kind"], "properties": {
+        "kind": {"anyOf": [{"enum": ["a"]}, {"enum": ["b"]}]}, "x": {"type": "string"}, "y": {"type": "string"}}});
+    for dialect in Dialect::ALL {
+        assert_eq!(parameters(dialect, &union), merged);
+        for empty in [
+            json!(true),
+            json!(null),
+            json!({}),
+            json!({"$ref": "#"}),
+            json!({"anyOf": [{"$ref": "#"}]}),
+        ] {
+            assert_eq!(parameters(dialect, &empty), json!({"type": "object", "properties": {}}));
+        }
+        let named = json!({"$ref": "#/$defs/A", "$defs": {"A": variant("a", "x")}});
+        assert_eq!(parameters(dialect, &named)["required"], json!(["kind", "x"]));
+        assert_eq!(parameters(dialect, &tree()), tree());
+    }
+}
+
+#[test]
+fn keywords_are_rewritten_and_properties_named_like_them_are_not() {
+    let schema = json!({"type": "object", "properties": {
+        "const": {"const": 1}, "$schema": {"type": "array"}, "any": true, "node": {"$ref": "#", "description": "d"}}});
+    let expected = json!({"const": {"enum": [1]}, "$schema": {"type": "array", "items": {}}, "any": {},
+        "node": {"anyOf": [{"$ref": "#"}], "description": "d"}});
+    assert_eq!(parameters(Dialect::Gemini, &schema)["properties"], expected);
+}
+
+#[test]
+fn an_output_schema_is_made_strict_and_keeps_its_constraints_in_words() {
+    let schema = json!({"type": "object", "required": ["n"], "properties": {
+        "n": {"type": "integer", "format": "uint8", "minimum": 0},
+        "pet": {"oneOf": [{"$ref": "#/$defs/Pet"}, {"type": "null"}]}},
+        "$defs": {"Pet": {"type": "object", "properties": {}}}});
+    let strict = |n: Value, required: Value| {
+        json!({"type": "object", "additionalProperties": false, "required": required,
+        "properties": {"n": n, "pet": {"anyOf": [{"$ref": "#/$defs/Pet"}, {"type": "null"}]}}})
+    };
+    for (dialect, pointer, expected) in [
+        (
+            Dialect::OpenAiResponses,
+            "/text/format/schema",
+            strict(
+                json!({"type": "integer", "minimum": 0, "description": "(format: \"uint8\")"}),
+                json!(["n", "pet"]),
+            ),
+        ),
+        (
+            Dialect::Anthropic,
+            "/output_config/format/schema",
+            strict(
+                json!({"type": "integer", "description": "(format: \"uint8\", minimum: 0)"}),
+                json!(["n"]),
+            ),
+        ),
+    ] {
+        let mut sent =
+            body(&native(dialect), &asking_for(&schema)).pointer(pointer).unwrap().clone();
+        let definitions = sent.as_object_mut().unwrap().remove("$defs").unwrap();
+        assert_eq!((sent, &definitions["Pet"]["additionalProperties"]), (expected, &json!(false)));
+    }
+}
+
+#[test]
+fn a_schema_that_cannot_be_strict_is_sent_whole_or_refused() {
+    let map = json!({"type": "object", "additionalProperties": {"type": "integer"}});
+    let format = |schema| {
+        body(&native(Dialect::OpenAiResponses), &asking_for(schema))["text"]["format"].take()
+    };
+    assert_eq!(
+        format(&map),
+        json!({"type": "json_schema", "name": "_My_type", "strict": false, "schema": map})
+    );
+    let tree = tree();
+    assert_eq!(format(&tree)["strict"], true);
+    assert!(
+        native(Dialect::Anthropic)
+            .encode(&asking_for(&tree))
+            .unwrap_err()
+            .message
+            .contains("recursive")
+    );
+}

@@ -1,0 +1,173 @@
+use hames_protocol::*;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn request(settings: &Value) -> Request {
+    let settings = serde_json::from_value(settings.clone()).unwrap();
+    Request { settings, tools: [weather()].into(), cache_key: Some("key".into()), ..hello() }
+}
+
+#[test]
+fn each_setting_goes_where_its_target_reads_it() {
+    let sampling = json!({"temperature": 0.5, "top_p": 0.25, "max_output_tokens": 99});
+    let (stop, high, off) = (
+        json!({"stop_sequences": ["x"]}),
+        json!({"reasoning": "high"}),
+        json!({"reasoning": "none"}),
+    );
+    let (required, named) =
+        (json!({"tool_choice": "required"}), json!({"tool_choice": {"tool": "weather"}}));
+    for (name, settings, expected) in [
+        ("anthropic/m", &sampling, json!({"/temperature": 0.5, "/top_p": 0.25, "/max_tokens": 99})),
+        ("anthropic/m", &stop, json!({"/stop_sequences": ["x"], "/max_tokens": 4096})),
+        ("anthropic/m", &required, json!({"/tool_choice/type": "any"})),
+        ("anthropic/m", &named, json!({"/tool_choice/name": "weather"})),
+        ("anthropic/m", &off, json!({"/thinking/type": "disabled"})),
+        (
+            "anthropic/m",
+            &json!({"prompt_caching": false}),
+            json!({"/messages/0/content/0/cache_control": null}),
+        ),
+        (
+            "anthropic/claude-opus-4-6",
+            &high,
+            json!({"/thinking/type": "adaptive", "/output_config/effort": "high"}),
+        ),
+        (
+            "anthropic/claude-sonnet-4-20250514",
+            &high,
+            json!({"/thinking/budget_tokens": 16384, "/output_config": null}),
+        ),
+        (
+            "openai/m",
+            &sampling,
+            json!({"/temperature": 0.5, "/top_p": 0.25, "/max_output_tokens": 99}),
+        ),
+        ("openai/m", &named, json!({"/tool_choice/name": "weather", "/prompt_cache_key": "key"})),
+        ("openai/gpt-4o", &off, json!({"/reasoning": null, "/include": null})),
+        (
+            "google/m",
+            &sampling,
+            json!({"/generationConfig": {"temperature": 0.5, "topP": 0.25, "maxOutputTokens": 99}}),
+        ),
+        ("google/m", &stop, json!({"/generationConfig/stopSequences": ["x"]})),
+        (
+            "google/m",
+            &named,
+            json!({"/toolConfig/functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": ["weather"]}}),
+        ),
+        (
+            "google/gemini-2.5-flash",
+            &off,
+            json!({"/generationConfig/thinkingConfig/thinkingBudget": 0}),
+        ),
+        (
+            "groq/m",
+            &sampling,
+            json!({"/temperature": 0.5, "/top_p": 0.25, "/max_completion_tokens": 99}),
+        ),
+        (
+            "groq/m",
+            &named,
+            json!({"/tool_choice/function/name": "weather", "/prompt_cache_key": null}),
+        ),
+        (
+            "groq/m",
+            &high,
+            json!({"/reasoning_effort": "high", "/stream_options/include_usage": true}),
+        ),
+        (
+            "mistral/m",
+            &stop,
+            json!({"/stop": ["x"], "/stream_options": null, "/prompt_cache_key": "key"}),
+        ),
+        (
+            "deepseek/m",
+            &json!({"reasoning": "medium"}),
+            json!({"/thinking/type": "enabled", "/reasoning_effort": "high"}),
+        ),
+        (
+            "deepseek/m",
+            &json!({"reasoning": "none", "temperature": 0.5}),
+            json!({"/thinking/type": "disabled", "/temperature": 0.5}),
+        ),
+        ("qwen/m", &off, json!({"/enable_thinking": false})),
+        ("together/m", &high, json!({"/reasoning/enabled": true})),
+        ("llamacpp/m", &high, json!({"/chat_template_kwargs/enable_thinking": true})),
+        ("llamacpp/m", &required, json!({"/tool_choice": "required"})),
+        (
+            "llamacpp/m",
+            &json!({"tool_choice": "none"}),
+            json!({"/tools": null, "/tool_choice": null}),
+        ),
+        (
+            "openrouter/anthropic/m",
+            &high,
+            json!({"/messages/0/content/0/cache_control/type": "ephemeral"}),
+        ),
+    ] {
+        let body = body(&offline(name).build().unwrap(), &request(settings));
+        for (pointer, value) in expected.as_object().unwrap() {
+            assert_eq!(
+                body.pointer(pointer).unwrap_or(&Value::Null),
+                value,
+                "{name} {pointer} in {body}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_setting_that_would_be_ignored_is_an_error() {
+    let schema = json!({"output_schema": {"name": "n", "schema": {"type": "object"}}});
+    for (name, settings, words) in [
+        ("openai/m", json!({"stop_sequences": ["x"]}), "`stop_sequences`"),
+        ("openai/gpt-4o", json!({"reasoning": "low"}), "`reasoning`"),
+        (
+            "openai/m",
+            json!({"tool_choice": {"tool": "wether"}}),
+            "`wether`, which is not among the tools",
+        ),
+        ("deepseek/m", json!({"temperature": 0.5}), "`temperature`"),
+        ("google/gemini-4-neon", json!({"top_p": 0.5}), "`top_p`"),
+        ("google/gemini-4-argon", json!({"reasoning": "none"}), "`reasoning: none`"),
+        ("llamacpp/m", json!({"tool_choice": {"tool": "weather"}}), "names a tool"),
+        ("ollama/m", json!({"tool_choice": "required"}), "requires a call"),
+        ("zai/m", schema.clone(), "`output_schema`"),
+        ("anthropic/m", schema, "an object with free keys"),
+        (
+            "anthropic/claude-haiku-4-5",
+            json!({"reasoning": "low", "max_output_tokens": 1024}),
+            "above 1024",
+        ),
+    ] {
+        let error = offline(name).build().unwrap().encode(&request(&settings)).unwrap_err();
+        assert!(
+            error.kind == ErrorKind::InvalidRequest && error.message.contains(words),
+            "{name}: {error}"
+        );
+    }
+}
+
+#[test]
+fn settings_that_make_no_sense_are_refused_by_every_dialect() {
+    let no_tools = Settings { tool_choice: ToolChoice::Required, ..Settings::default() };
+    let not_a_number = Settings { temperature: Some(f64::NAN), ..Settings::default() };
+    for dialect in Dialect::ALL {
+        for settings in [no_tools.clone(), not_a_number.clone()] {
+            let error = native(dialect).encode(&Request { settings, ..hello() }).unwrap_err();
+            assert_eq!(error.kind, ErrorKind::InvalidRequest);
+        }
+    }
+}
+
+#[test]
+fn a_cache_key_that_cannot_be_a_header_is_hashed() {
+    let header = |key: &str| {
+        let request = Request { cache_key: Some(key.into()), ..hello() };
+        native(Dialect::OpenAiChat).encode(&request).unwrap().headers["x-session-id"].clone()
+    };
+    assert_eq!(header("a\r\nx: 1").len(), 16);
+    assert_ne!(header(&"a".repeat(99)), header(&"a".repeat(98)));
+}
