@@ -11,5 +11,6 @@ macro_rules! pages {
 }
 
 pages! {
+    providers: "docs/providers.md",
     readme: "README.md",
 }

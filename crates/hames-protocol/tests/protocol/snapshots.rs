@@ -40,10 +40,11 @@ async fn each_dialect_encodes_to_a_pinned_request() {
             ])
         };
         let HttpRequest { url, headers, .. } = model.encode(&request).unwrap();
-        let body = serde_json::to_string_pretty(&body(&model, &request)).unwrap();
+        let mut body = body(&model, &request);
+        body.sort_all_objects();
         insta::assert_snapshot!(
             format!("request-{dialect}"),
-            format!("{url}\n{headers:?}\n{body}")
+            format!("{url}\n{headers:?}\n{body:#}")
         );
     }
 }
