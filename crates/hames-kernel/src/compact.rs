@@ -46,7 +46,7 @@ pub struct Clearing {
     pub kind: BodyKind,
 }
 
-/// What can be cleared, in the order that [`MicroCompactPolicy`] takes it.
+/// What can be cleared, in the order that [`MicroCompactPolicy`] takes it, `Unsent` aside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BodyKind {
@@ -56,7 +56,7 @@ pub enum BodyKind {
     Result,
     /// The large inputs of a reply's calls.
     Input,
-    /// The images and files in a user's message.
+    /// The images and files in a user's message, or any that the provider refused.
     Media,
     /// A reply's text.
     Text,
@@ -109,16 +109,21 @@ impl CompactPolicy for MicroCompactPolicy {
     fn plan(&self, context: &ContextView<'_>) -> Vec<Clearing> {
         let ContextView { size, limit, overflows, .. } = *context;
         let high = limit.scaled(self.high);
-        let pressed = overflows > 0 || size.exceeds(high);
-        if !pressed && !self.every_turn {
+        if overflows == 0 && !size.exceeds(high) && !self.every_turn {
             return Vec::new();
         }
-        let mut candidates = context.candidates();
+        let mut plan = Plan { size, clearings: Vec::new() };
+        let (unsent, mut candidates): (Vec<_>, Vec<_>) =
+            context.candidates().into_iter().partition(|it| it.clearing.kind == BodyKind::Unsent);
+        // The user's words go only if nothing else would do; and then first, so that the rest can stay.
+        let floor = size - candidates.iter().map(|it| it.frees).sum();
+        if overflows > 0 || floor.exceeds(limit) {
+            unsent.iter().for_each(|it| plan.add(it));
+        }
         candidates.sort_by_key(|it| (!it.seen, it.clearing.kind));
         let is_old = |it: &Candidate| it.seen && it.age >= self.keep_recent;
         let (mut old, recent): (Vec<_>, Vec<_>) = candidates.into_iter().partition(is_old);
 
-        let mut plan = Plan { size, clearings: Vec::new() };
         if self.every_turn {
             let routine = old.extract_if(.., |it| it.clearing.kind <= BodyKind::Result);
             routine.for_each(|it| plan.add(&it));
@@ -128,8 +133,8 @@ impl CompactPolicy for MicroCompactPolicy {
             let share = size.scaled(0.5_f64.powi(overflows.into()));
             let bytes = if overflows > 1 { share.bytes } else { high.bytes };
             plan.shrink(old.iter().chain(&recent), Size { tokens: share.tokens, bytes, ..high });
-        } else if pressed {
-            let routine = plan.clearings.len();
+        } else if plan.size.exceeds(high) {
+            let (routine, size) = (plan.clearings.len(), plan.size);
             plan.shrink(&old, limit.scaled(self.low));
             if plan.size.exceeds(limit) {
                 plan.shrink(&recent, high);

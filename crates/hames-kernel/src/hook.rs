@@ -122,7 +122,7 @@ impl TurnPlan {
         self
     }
 
-    /// Uses other settings for this turn.
+    /// Uses other settings for this turn. Their tool choice holds even after a call was made.
     pub fn settings(mut self, settings: Settings) -> Self {
         self.settings = Some(settings);
         self

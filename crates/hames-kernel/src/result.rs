@@ -136,6 +136,10 @@ impl RunStop {
         move |message| Self::SeamFailed { seam: seam.into(), message }
     }
 
+    pub(crate) fn panicked(message: String) -> Self {
+        Self::seam_failed("an adapter, policy or predicate")(message)
+    }
+
     pub(crate) fn misconfigured(cause: impl ToString) -> Self {
         Self::Misconfigured { message: cause.to_string() }
     }

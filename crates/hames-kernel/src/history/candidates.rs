@@ -48,6 +48,7 @@ impl History {
 
     fn bodies(&self, item: &Item, newer: Newer, keep: &[Keep], current: &[String]) -> Bodies {
         use BodyKind::{Context, Input, Media, Result, Text, Unsent};
+        let is_stale = |key: &String| !(self.is_latest(key, item) && current.contains(key));
         match &item.kind {
             Kind::Reply
                 if keep.contains(&Keep::AssistantText) && !item.message.text().is_empty() =>
@@ -61,7 +62,7 @@ impl History {
                 Bodies::Foldable(&[Result])
             }
             Kind::Added(Source::Context { key, pinned: false })
-                if !(self.is_latest(key, item) && current.contains(key))
+                if is_stale(key)
                     && !keep.iter().any(|it| matches!(it, Keep::Context(kept) if kept == key)) =>
             {
                 Bodies::Foldable(&[Context])
@@ -72,6 +73,8 @@ impl History {
             Kind::Added(_) if item.is_users() && (newer.replies > 0 || newer.prompt) => {
                 Bodies::Staying(&[Media])
             }
+            // A larger model answered it after all.
+            Kind::Unsent if newer.replies > 0 => Bodies::Staying(&[Media]),
             Kind::Unsent if newer.prompt => Bodies::Staying(&[Unsent]),
             Kind::Added(_) | Kind::Result { .. } | Kind::Unsent | Kind::Ledger => {
                 Bodies::Staying(&[])

@@ -2,7 +2,7 @@
 //!
 //! These words are sent to models, so a stored session's requests change if they do.
 
-use hames_protocol::{Content, Message, Part, Role, ToolCall, ToolResult};
+use hames_protocol::{Content, Media, Message, Part, Role, ToolCall, ToolResult};
 use serde_json::json;
 
 use super::Size;
@@ -121,8 +121,13 @@ impl Item {
                 let arguments = json!({ "cleared": marker }).to_string().into();
                 Part::ToolCall(ToolCall { arguments, ..call.clone() })
             }
-            (BodyKind::Media, Part::Media(media), _) => {
-                Part::text(self.marker(media.media_type(), Size::text(media.base64().len())))
+            (BodyKind::Media, Part::Media(media), _) => self.media_marker(media).into(),
+            (BodyKind::Media, Part::ToolResult(result), _) => {
+                let content = result.content.iter().map(|piece| match piece {
+                    Content::Media(media) => self.media_marker(media),
+                    Content::Text { .. } => piece.clone(),
+                });
+                Part::ToolResult(ToolResult { content: content.collect(), ..result.clone() })
             }
             (BodyKind::Text, Part::Text { text, sealed }, _) if !text.is_empty() => {
                 let text = self.marker("text", Size::text(text.len()));
@@ -130,6 +135,10 @@ impl Item {
             }
             _ => part.clone(),
         }
+    }
+
+    fn media_marker(&self, media: &Media) -> Content {
+        Content::text(self.marker(media.media_type(), Size::text(media.base64().len())))
     }
 
     fn marker(&self, what: &str, size: Size) -> String {

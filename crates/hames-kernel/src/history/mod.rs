@@ -15,7 +15,7 @@ pub(crate) use item::{Item, Kind};
 pub use ledger::{CallSeries, Ledger};
 pub use size::Size;
 
-use crate::{BodyKind, Clearing};
+use crate::{BodyKind, Clearing, journal::Source};
 
 #[derive(Debug, Default)]
 pub(crate) struct History {
@@ -76,16 +76,24 @@ impl History {
         }
     }
 
-    /// The entries whose images or files no provider has yet accepted.
-    pub(crate) fn untried_media(&self) -> Vec<u64> {
+    /// The images and files that no provider has yet accepted. Those that the user or the product chose are
+    /// listed only once another prompt has followed them: until then, the error is theirs to see.
+    pub(crate) fn untried_media(&self) -> Vec<Clearing> {
         let has_media = |part: &Part| match part {
             Part::ToolResult(result) => {
                 result.content.iter().any(|it| matches!(it, Content::Media(_)))
             }
             part => matches!(part, Part::Media(_)),
         };
-        let unseen = self.items[self.unseen()..].iter();
-        unseen.filter(|item| item.message.parts().iter().any(has_media)).map(|it| it.id).collect()
+        let (mut found, mut newer_prompt) = (Vec::new(), false);
+        for item in self.items[self.unseen()..].iter().rev() {
+            let may_go = newer_prompt || matches!(item.kind, Kind::Result { pinned: false, .. });
+            if may_go && item.message.parts().iter().any(has_media) {
+                found.push(Clearing { id: item.id, kind: BodyKind::Media });
+            }
+            newer_prompt |= matches!(item.kind, Kind::Added(Source::Prompt));
+        }
+        found
     }
 
     /// Applies a plan. `None`, with nothing changed, if it names an entry that is not here.

@@ -17,6 +17,7 @@ pub(crate) struct Thread {
     /// Messages that arrived during a model call or a batch, which nothing may come between.
     pub(crate) held: Vec<(u64, Source, Message)>,
     pub(crate) modes: Vec<String>,
+    pub(crate) user_words: Vec<String>,
     pub(crate) decisions: Vec<String>,
     pub(crate) artifacts: Vec<Artifact>,
     /// The children that have not yet reported.
@@ -95,6 +96,7 @@ impl Thread {
 
     fn add(&mut self, seq: u64, source: &Source, message: &Message) {
         match source {
+            Source::Prompt | Source::Steering => self.user_words.push(message.text()),
             Source::Decision => self.decisions.push(message.text()),
             Source::Artifact { name } => {
                 self.artifacts.push(Artifact { name: name.clone(), content: message.clone() });

@@ -110,9 +110,6 @@ impl Assembly {
         request.settings.tool_choice = match &self.settings.tool_choice {
             _ if request.tools.is_empty() => ToolChoice::Auto,
             _ if self.is_last => ToolChoice::None,
-            ToolChoice::Required | ToolChoice::Tool(_) if thread.called_since_prompt => {
-                ToolChoice::Auto
-            }
             ToolChoice::Tool(name) if !offered(name) => ToolChoice::Auto,
             choice => choice.clone(),
         };
@@ -146,10 +143,19 @@ pub(crate) async fn gather(
     }
     assembly.current = inject(run, context);
     assembly.model = model.unwrap_or_else(|| config.model.clone());
-    assembly.settings = settings.unwrap_or_else(|| config.settings.clone());
+    assembly.settings = settings.unwrap_or_else(|| own_settings(run));
     assembly.info = assembly.model.info();
     assembly.set_result_limit(run);
     refresh_tools(run).await
+}
+
+/// The agent's settings. A forced call is lifted once it is made, so that the model can answer.
+fn own_settings(run: &RunContext) -> Settings {
+    let mut settings = run.config().settings.clone();
+    if settings.tool_choice != ToolChoice::None && run.thread(|thread| thread.called_since_prompt) {
+        settings.tool_choice = ToolChoice::Auto;
+    }
+    settings
 }
 
 /// Adds the context that the model cannot already see, and returns the keys of all of it.
@@ -217,12 +223,17 @@ pub(crate) async fn compact(
     view: &ContextView<'_>,
     mut plan: Vec<Clearing>,
 ) -> Result<bool, RunStop> {
-    let (run, before) = (view.run, view.size);
     let mut allowed: HashSet<_> = view.candidates().iter().map(|it| it.clearing).collect();
     plan.retain(|clearing| allowed.remove(clearing));
+    clear(view.run, plan).await
+}
+
+/// Clears bodies, unless a hook objects. False if that was nothing.
+pub(crate) async fn clear(run: &RunContext, plan: Vec<Clearing>) -> Result<bool, RunStop> {
     if plan.is_empty() {
         return Ok(false);
     }
+    let before = run.thread(|thread| thread.history.size());
     let clearings: Arc<[Clearing]> = plan.into();
     for hook in run.hooks() {
         let asked = hook.on_pre_compact(PreCompact { run, size: before, clearings: &clearings });

@@ -1,6 +1,9 @@
 //! What a run and its descendants have spent. Every charge goes to all of a run's ancestors too.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use hames_protocol::Usage;
 use tokio::{sync::Notify, time::Instant};
@@ -67,15 +70,19 @@ impl Account {
         let least = |left: fn(&Limits, Spent) -> Option<u64>| {
             self.chain().filter_map(|account| left(&account.limits, account.spent())).min()
         };
-        let time = |it: &Self| Some(it.limits.max_time?.saturating_sub(it.started.elapsed()));
         Remaining {
             turns: self.limits.max_turns.saturating_sub(self.spent().turns),
             tokens: least(|limits, spent| Some(limits.max_tokens?.saturating_sub(spent.tokens))),
             tool_calls: least(|limits, spent| {
                 Some(limits.max_tool_calls?.saturating_sub(spent.tool_calls))
             }),
-            time: self.chain().filter_map(time).min(),
+            time: self.chain().filter_map(Self::time_left).min(),
         }
+    }
+
+    /// What is left of this run's own time.
+    pub(crate) fn time_left(&self) -> Option<Duration> {
+        Some(self.limits.max_time?.saturating_sub(self.started.elapsed()))
     }
 
     /// Counts a turn and returns its number.

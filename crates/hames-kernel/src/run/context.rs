@@ -6,6 +6,7 @@ use std::{
         Arc, Mutex, OnceLock,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use hames_protocol::{CancellationToken, Message};
@@ -14,9 +15,9 @@ use tokio_util::task::TaskTracker;
 
 use super::{RunHandle, budget::Account, children::Background, control::Control, queue::Queue};
 use crate::{
-    Agent, AnyTool, BoxError, Call, Child, ChildId, ChildRef, Dep, Input, Limits, MissingDep,
-    ModeChange, ModeError, ModeProfile, Notes, Notice, Remaining, RunEvent, RunStop, StateError,
-    Tagged,
+    Agent, AnyTool, BoxError, Budget, Call, Child, ChildId, ChildRef, Dep, Input, Limits,
+    MissingDep, ModeChange, ModeError, ModeProfile, Notes, Notice, Remaining, RunEvent, RunStop,
+    StateError, Tagged,
     agent::Config,
     deps::TypeMap,
     guard::{caught_now, guarded, lock},
@@ -124,7 +125,7 @@ impl RunContext {
     /// Changes the mode for every call and turn that has not started.
     pub fn change_mode(&self, change: ModeChange) -> Result<(), ModeError> {
         change.name().map(|name| self.config().mode(name)).transpose()?;
-        if self.control().cancel.is_cancelled() && self.thread(|thread| thread.ended.is_some()) {
+        if self.control().is_closed() {
             return Err(ModeError::Ended);
         }
         self.mode();
@@ -330,6 +331,8 @@ impl RunContext {
         match self.0.halted.get() {
             Some(stop) => Err(stop.clone()),
             None if self.control().cancel.is_cancelled() => Err(RunStop::Aborted),
+            // The timer that aborts the run may not have had its turn yet.
+            None if self.0.account.time_left() == Some(Duration::ZERO) => Err(Budget::Time.into()),
             None => Ok(()),
         }
     }

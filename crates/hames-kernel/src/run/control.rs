@@ -75,6 +75,10 @@ impl Control {
         Ok(())
     }
 
+    pub(crate) fn is_closed(&self) -> bool {
+        lock(&self.inbox).closed
+    }
+
     pub(crate) fn has_steering(&self) -> bool {
         !lock(&self.inbox).next_turn.is_empty()
     }

@@ -112,9 +112,7 @@ async fn conduct(run: &RunContext, opening: Opening) -> RunResult {
         }
     }
     begin(run, prompt);
-    let stop = caught(rounds::drive(run))
-        .await
-        .unwrap_or_else(RunStop::seam_failed("an adapter, policy or predicate"));
+    let stop = caught(rounds::drive(run)).await.unwrap_or_else(RunStop::panicked);
     let result = Box::pin(settle(run, stop)).await;
     Box::pin(last_hooks(run, RunResult { unused_answers, ..result })).await
 }

@@ -42,14 +42,22 @@ pub(crate) async fn ask(run: &RunContext, assembly: &mut Assembly) -> Result<boo
 
 async fn fit(run: &RunContext, assembly: &mut Assembly) -> Result<(), RunStop> {
     assembly.reframe(run);
-    let view = assembly.view(run, 0);
-    let plan = run.config().policy.plan(&view);
-    if !plan.is_empty() && Box::pin(assemble::compact(&view, plan)).await? {
-        assembly.reframe(run);
+    let (view, window) = (assembly.view(run, 0), assembly.info.capabilities.context_window);
+    let estimate = || run.thread(|thread| thread.history.estimate());
+    let mut size = estimate();
+    if size.tokens > window {
+        // If clearing everything would not do, clearing anything only costs the session its context.
+        size = size - view.candidates().iter().map(|it| it.frees).sum();
+    }
+    if size.tokens <= window {
+        let plan = run.config().policy.plan(&view);
+        if !plan.is_empty() && Box::pin(assemble::compact(&view, plan)).await? {
+            assembly.reframe(run);
+        }
+        size = estimate();
     }
     // Some servers truncate in silence, so what plainly cannot fit is not sent.
-    let tokens = run.thread(|thread| thread.history.estimate().tokens);
-    let window = assembly.info.capabilities.context_window;
+    let tokens = size.tokens;
     if tokens > window {
         let message = format!(
             "about {tokens} tokens cannot be cleared, and the window is {window}; if the model's is larger, \
@@ -75,12 +83,8 @@ async fn recover(
         }
         // One file that the provider will not take must not block the session for good.
         ErrorKind::InvalidRequest => {
-            let view = assembly.view(run, 0);
             let suspects = run.thread(|thread| thread.history.untried_media());
-            let plan = view.candidates().into_iter().map(|candidate| candidate.clearing);
-            let cleared =
-                assemble::compact(&view, plan.filter(|it| suspects.contains(&it.id)).collect())
-                    .await?;
+            let cleared = assemble::clear(run, suspects).await?;
             if cleared {
                 let note = format!(
                     "The latest images or files were cleared after this error: {}",
@@ -143,11 +147,13 @@ async fn call(run: &RunContext, assembly: &Assembly) -> Result<Result<bool, Box<
     let capped = reservation.cap.is_some();
     drop(reservation);
     let outcome = record(run, reply, assembly.is_last, capped);
+    // The tokens are spent, so one meter's failure must not hide them from the others.
+    let mut told = Ok(());
     for meter in meters() {
-        let told = Box::pin(guarded(run.limits().hook_timeout, meter.record(metered, charge)));
-        told.await.map_err(RunStop::seam_failed("a meter"))?;
+        let telling = guarded(run.limits().hook_timeout, meter.record(metered, charge));
+        told = told.and(Box::pin(telling).await);
     }
-    outcome
+    told.map_err(RunStop::seam_failed("a meter")).and(outcome)
 }
 
 fn generated(event: &Event) -> usize {

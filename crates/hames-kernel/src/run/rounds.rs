@@ -10,7 +10,9 @@ use super::{
     batch, children, dispatch, model,
 };
 use crate::{
-    BeforeStop, Budget, PreStop, RunEvent, RunStop, TurnSummary, guard::lock, journal::Source,
+    BeforeStop, Budget, PreStop, RunEvent, RunStop, TurnSummary,
+    guard::{caught, lock},
+    journal::Source,
 };
 
 /// A model that is told its call was cut off usually shortens it; one that does not never will.
@@ -63,12 +65,16 @@ async fn rounds(run: &RunContext) -> Result<Infallible, RunStop> {
     }
 }
 
-async fn turn<T>(run: &RunContext, body: impl AsyncFnOnce(u32) -> T) -> T {
+/// Runs one turn between its two events. True if the output limit cut a call off.
+async fn turn(
+    run: &RunContext,
+    body: impl AsyncFnOnce(u32) -> Result<bool, RunStop>,
+) -> Result<bool, RunStop> {
     let turn = run.0.account.take_turn();
     run.send(RunEvent::TurnStart { turn }).await;
-    let done = body(turn).await;
+    let done = caught(body(turn)).await;
     run.send(RunEvent::TurnEnd { turn }).await;
-    done
+    done.map_err(RunStop::panicked)?
 }
 
 /// Runs the last reply's calls, and decides whether that ends the run.
@@ -144,8 +150,9 @@ fn verdict(reply: &Message, reason: StopReason) -> RunStop {
 async fn last_turn(run: &RunContext, stop: &RunStop) -> Result<bool, RunStop> {
     let mut assembly = Assembly::new(run);
     assembly.is_last = true;
-    let instruction =
-        format!("No more tools can be called: {stop}. Answer now with what you have.");
+    let instruction = format!(
+        "No tools can be called until the user's next message: {stop}. Answer now with what you have."
+    );
     turn(run, async |turn| {
         assemble::gather(run, &mut assembly, turn).await?;
         run.add_message(Source::Instruction, instruction.into());

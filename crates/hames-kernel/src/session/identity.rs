@@ -1,6 +1,6 @@
 use hames_protocol::Message;
 
-use crate::{Ledger, history::Kind, journal::Thread};
+use crate::{Ledger, journal::Thread};
 
 /// What makes a session itself. Compaction never clears or rewrites any of it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -31,19 +31,13 @@ pub struct Artifact {
 
 impl SessionIdentity {
     pub(crate) fn of(thread: &Thread) -> Self {
-        let (mut user_words, mut tool_calls) = (Vec::new(), Vec::new());
-        for item in thread.items() {
-            if item.is_users() || matches!(item.kind, Kind::Unsent) {
-                user_words.push(item.message.text());
-            }
-            tool_calls.extend(item.message.tool_calls().map(|call| call.name.clone()));
-        }
+        let calls = thread.history.items.iter().flat_map(|item| item.message.tool_calls());
         Self {
-            user_words,
+            user_words: thread.user_words.clone(),
             decisions: thread.decisions.clone(),
             artifacts: thread.artifacts.clone(),
             ledger: thread.history.ledger.clone(),
-            tool_calls,
+            tool_calls: calls.map(|call| call.name.clone()).collect(),
             modes: thread.modes.clone(),
         }
     }
