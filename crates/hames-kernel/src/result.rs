@@ -124,7 +124,7 @@ pub enum RunStop {
 
 impl RunStop {
     /// Whether open calls and children stay as they are, for a later run to take up.
-    pub(crate) fn suspends(&self) -> bool {
+    pub fn suspends(&self) -> bool {
         matches!(self, Self::Paused | Self::StoreFailed { .. })
     }
 

@@ -65,7 +65,8 @@ impl Size {
         Self::text(system.len() + tools.sum::<usize>())
     }
 
-    pub(crate) fn text(bytes: usize) -> Self {
+    /// The estimate for this many bytes of text.
+    pub fn text(bytes: usize) -> Self {
         let bytes = bytes as u64;
         Self { tokens: bytes.div_ceil(BYTES_PER_TOKEN), bytes, images: 0 }
     }

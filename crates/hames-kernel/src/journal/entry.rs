@@ -125,4 +125,6 @@ pub struct Spawn {
     pub name: Arc<str>,
     /// Whether it outlives the call.
     pub background: bool,
+    /// Its task. It is part of this record so that no crash can leave a child without one.
+    pub prompt: Message,
 }

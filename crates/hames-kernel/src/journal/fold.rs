@@ -43,7 +43,10 @@ impl Fold {
             Entry::Created { id } => self.id.clone_from(id),
             Entry::Replied { usage, .. } | Entry::Failed { usage, .. } => self.usage += *usage,
             Entry::StateSet { tag, value } => _ = self.state.insert(tag.clone(), value.clone()),
-            Entry::Spawned(_) => _ = self.children.insert(ChildId(*seq), Thread::default()),
+            Entry::Spawned(spawn) => {
+                let prompt = Entry::Added { source: Source::Prompt, message: spawn.prompt.clone() };
+                self.children.entry(ChildId(*seq)).or_default().apply(*seq, &prompt);
+            }
             Entry::Finished { call, .. } => {
                 let gone =
                     thread.children.extract_if(.., |_, it| it.call == *call && !it.background);

@@ -10,7 +10,7 @@ use hames_protocol::{Adapter, ModelInfo, Request, Settings, ToolChoice, ToolSpec
 use super::RunContext;
 use crate::{
     AnyTool, BeforeCompact, Clearing, ContextView, MissingDep, PostCompact, PreCompact, PreLlm,
-    RunEvent, RunStop, Size,
+    Requirement, RunEvent, RunStop, Size,
     guard::lock,
     journal::{Entry, Source},
     seams::knowledge::Injection,
@@ -205,17 +205,22 @@ pub(crate) fn check_requirements<'a>(
     run: &RunContext,
     tools: impl IntoIterator<Item = &'a AnyTool>,
 ) -> Result<(), RunStop> {
-    for tool in tools {
-        let mut needs = tool.attributes().requires.iter();
-        if let Some(need) = needs.find(|need| !run.deps().any(|deps| deps.meets(need))) {
-            return Err(RunStop::misconfigured(format!(
-                "tool `{}`: {}",
-                tool.name(),
-                MissingDep(need.name)
-            )));
-        }
+    let is_met = |need: &Requirement| run.deps().any(|deps| deps.meets(need));
+    tools.into_iter().try_for_each(|tool| check_tool(tool, &is_met))
+}
+
+/// Checks its children's tools too, so that nothing is spent before a lack is found.
+fn check_tool(tool: &AnyTool, is_met: &dyn Fn(&Requirement) -> bool) -> Result<(), RunStop> {
+    let attributes = tool.attributes();
+    if let Some(need) = attributes.requires.iter().find(|need| !is_met(need)) {
+        let (tool, missing) = (tool.name(), MissingDep(need.name));
+        return Err(RunStop::misconfigured(format!("tool `{tool}`: {missing}")));
     }
-    Ok(())
+    attributes.children.iter().try_for_each(|child| {
+        let config = &child.agent.0;
+        let is_met = |need: &Requirement| config.deps.meets(need) || is_met(need);
+        config.tools.iter().try_for_each(|tool| check_tool(tool, &is_met))
+    })
 }
 
 /// Clears what `plan` names and the view allows. False if that was nothing.

@@ -9,7 +9,8 @@ use super::{RunContext, context::Parent, lifecycle};
 use crate::{
     Child, ChildId, ChildRef, RunEvent, RunResult, RunStop, SpawnError, ToolContext,
     guard::lock,
-    journal::{Entry, Source, Spawn},
+    history::Kind,
+    journal::{Entry, Source, Spawn, Thread},
 };
 
 /// A background child that is running.
@@ -23,7 +24,7 @@ pub(crate) struct Background {
 pub(crate) async fn attend(host: &ToolContext, terms: &Child, prompt: Message) -> RunResult {
     let _counted = host.0.run.0.tasks.token();
     let child = match enrol(host, terms, prompt, false) {
-        Ok(child) => child,
+        Ok((child, _)) => child,
         Err(SpawnError::MaxDepth) => return RunResult::new(RunStop::MaxDepth),
         Err(_) => return RunResult::new(RunStop::Aborted),
     };
@@ -31,7 +32,9 @@ pub(crate) async fn attend(host: &ToolContext, terms: &Child, prompt: Message) -
     let _abort_on_drop = run.control().cancel.clone().drop_guard();
     // In a task of its own, so that it settles even if the tool is dropped. The call waits for that.
     let task = host.0.run.0.tasks.spawn(host.0.children.track_future(lifecycle::child(run)));
-    task.await.unwrap_or_else(|_| RunResult::new(RunStop::Aborted))
+    let result = task.await.unwrap_or_else(|_| RunResult::new(RunStop::Aborted));
+    host.0.child_paused.fetch_or(result.stop.suspends(), Relaxed);
+    result
 }
 
 pub(crate) fn spawn(
@@ -42,21 +45,21 @@ pub(crate) fn spawn(
     let _counted = host.0.run.0.tasks.token();
     let terms = host.0.tool.attributes().children.iter().find(|child| child.name() == name);
     let terms = terms.ok_or_else(|| SpawnError::Undeclared(name.into()))?;
-    let child = enrol(host, terms, prompt, true)?;
-    let is_live = host.thread(|thread| thread.children.contains_key(&child.id));
-    if is_live && !lock(&host.0.run.0.background).contains_key(&child.id) {
+    let (child, is_new) = enrol(host, terms, prompt, true)?;
+    // An earlier one was revived as the run began.
+    if is_new {
         launch(host, child.clone(), terms);
     }
     Ok(child.id)
 }
 
-/// Journals a new child, or finds the one that this call started before a pause or a crash.
+/// Journals a new child (true), or finds the one that this call started before a pause or a crash.
 fn enrol(
     host: &ToolContext,
     terms: &Child,
     prompt: Message,
     background: bool,
-) -> Result<ChildRef, SpawnError> {
+) -> Result<(ChildRef, bool), SpawnError> {
     let depth = host.parents().count() + 1;
     let allowed = |above: &Child| above.allow_nested && depth <= above.max_depth;
     if depth > terms.max_depth || !host.parents().all(|parent| allowed(&parent.terms)) {
@@ -73,13 +76,18 @@ fn enrol(
         .thread(host.thread)
         .and_then(|thread| thread.calls.unfinished(call)?.children.get(&ordinal).copied());
     if let Some(id) = earlier {
-        return Ok(ChildRef { id, name });
+        return Ok((ChildRef { id, name }, false));
     }
-    let spawn =
-        Spawn { call, ordinal, tool: host.0.call.name.clone(), name: name.clone(), background };
+    let spawn = Spawn {
+        call,
+        ordinal,
+        tool: host.0.call.name.clone(),
+        name: name.clone(),
+        background,
+        prompt,
+    };
     let id = ChildId(book.record(host.thread, Entry::Spawned(spawn)).ok_or(SpawnError::Ended)?);
-    book.record(Some(id), Entry::Added { source: Source::Prompt, message: prompt });
-    Ok(ChildRef { id, name })
+    Ok((ChildRef { id, name }, true))
 }
 
 fn adopt(run: &RunContext, child: ChildRef, terms: &Child, can_pause: bool) -> RunContext {
@@ -125,6 +133,25 @@ pub(crate) fn revive(run: &RunContext) {
             }
         }
     }
+}
+
+/// Whether an ancestor is pausing. Below a nested call, which nothing could resume, a child goes on to its end.
+pub(crate) fn must_pause(run: &RunContext) -> bool {
+    let mut resumable = run.parents().take_while(|parent| parent.can_pause);
+    resumable.any(|parent| parent.run.0.pausing.load(Relaxed))
+}
+
+/// Whether an idle model should hear the remaining reports all at once. A turn for each could use up the run's
+/// turns, and so end the children that it waits for; half of the turns are kept back.
+pub(crate) fn reports_can_wait(run: &RunContext) -> bool {
+    let is_report = |kind: &&Kind| matches!(kind, Kind::Added(Source::Signal { .. }));
+    let is_idle = |thread: &Thread| {
+        let mut latest = thread.history.items.iter().rev().map(|item| &item.kind).peekable();
+        latest.next_if(is_report).is_some()
+            && matches!(latest.find(|kind| !is_report(kind)), Some(Kind::Reply))
+    };
+    let are_running = !lock(&run.0.background).is_empty();
+    are_running && run.remaining().turns <= run.limits().max_turns / 2 && run.thread(is_idle)
 }
 
 pub(crate) async fn wait(run: &RunContext, id: ChildId) -> Option<RunStop> {

@@ -161,9 +161,9 @@ impl RunContext {
         self.0.tasks.spawn(work(self.control().cancel.child_token()));
     }
 
-    /// Waits for a background child to end or pause. `None` if there is none, or it has already reported.
-    pub async fn wait_child(&self, child: ChildId) -> Option<RunStop> {
-        super::children::wait(self, child).await
+    /// Its background children that have not reported, running or paused, oldest first.
+    pub fn background_children(&self) -> Vec<ChildRef> {
+        self.journal.book().children(self.thread, |spawn| spawn.background)
     }
 
     /// Stops one background child and waits for its end. `None` if there is none, or it has already reported.

@@ -80,7 +80,7 @@ async fn dispatch(run: &RunContext, ready: Ready, origin: Origin) -> Option<Fini
     run.send(RunEvent::ToolDispatched { call: call.clone(), repairs }).await;
 
     let Origin { siblings, nesting, cancel } = origin;
-    let (watches_cancel, children, children_started) = Default::default();
+    let (watches_cancel, children, children_started, child_paused) = Default::default();
     let context = ToolContext(Arc::new(Running {
         run: run.clone(),
         call: call.clone(),
@@ -92,6 +92,7 @@ async fn dispatch(run: &RunContext, ready: Ready, origin: Origin) -> Option<Fini
         lane: Mutex::new(Some(lane)),
         children,
         children_started,
+        child_paused,
     }));
     let started = Instant::now();
     let outcome = execute(&context).await;
@@ -100,7 +101,7 @@ async fn dispatch(run: &RunContext, ready: Ready, origin: Origin) -> Option<Fini
     let latency = started.elapsed();
     let output = match outcome {
         Outcome::Done(output) => output,
-        Outcome::Pending(ticket) => match defer(run, &call, ticket).await {
+        Outcome::Pending(ticket) => match defer(&context, ticket).await {
             Ok(()) => {
                 context.step_aside();
                 return None;
@@ -154,21 +155,15 @@ async fn execute(context: &ToolContext) -> Outcome {
     output.into()
 }
 
-async fn defer(run: &RunContext, call: &Arc<Call>, ticket: Value) -> Result<(), String> {
+async fn defer(context: &ToolContext, ticket: Value) -> Result<(), String> {
+    let Running { run, call, child_paused, .. } = &*context.0;
     if !run.can_pause(call) {
         return Err("a nested call cannot wait for one".into());
     }
     if is_too_deep(&ticket) {
         return Err(format!("its ticket nests deeper than {MAX_DEPTH} levels"));
     }
-    let child_waits = {
-        let book = run.journal.book();
-        let children =
-            book.children(run.thread, |spawn| spawn.call == call.id && !spawn.background);
-        children
-            .iter()
-            .any(|child| book.result(Some(child.id)).is_some_and(|it| it.stop.suspends()))
-    };
+    let child_waits = child_paused.load(Relaxed);
     let ticket = Arc::new(ticket);
     run.record(match child_waits {
         true => Entry::Suspended { call: call.id },

@@ -1,6 +1,6 @@
 //! The loop: ask the model, run its calls, and go on until there is a reason to stop.
 
-use std::{convert::Infallible, sync::atomic::Ordering::Relaxed};
+use std::convert::Infallible;
 
 use hames_protocol::{Message, StopReason};
 
@@ -43,10 +43,11 @@ async fn rounds(run: &RunContext) -> Result<Infallible, RunStop> {
     loop {
         tokio::task::coop::consume_budget().await;
         run.check()?;
-        if run.parents().any(|parent| parent.run.0.pausing.load(Relaxed)) {
+        if children::must_pause(run) {
             return Err(RunStop::Paused);
         }
-        if !run.thread(|thread| thread.awaits_model) && !run.control().has_steering() {
+        let has_news = run.thread(|thread| thread.awaits_model) && !children::reports_can_wait(run);
+        if !has_news && !run.control().has_steering() {
             Box::pin(linger(run)).await?;
             continue;
         }

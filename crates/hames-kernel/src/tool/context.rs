@@ -13,8 +13,8 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::TaskTracker;
 
 use crate::{
-    AnyTool, Call, Child, ChildId, FinishedCall, RunContext, RunEvent, RunResult, SpawnError,
-    ToolOutput,
+    AnyTool, Call, Child, ChildId, FinishedCall, RunContext, RunEvent, RunResult, RunStop,
+    SpawnError, ToolOutput,
     guard::lock,
     run::{children, nested},
 };
@@ -37,6 +37,8 @@ pub(crate) struct Running {
     pub(crate) lane: Mutex<Option<OwnedSemaphorePermit>>,
     pub(crate) children: TaskTracker,
     pub(crate) children_started: AtomicUsize,
+    /// A child that it waited for has paused, so "pending" means "call me again".
+    pub(crate) child_paused: AtomicBool,
 }
 
 impl ToolContext {
@@ -83,7 +85,7 @@ impl ToolContext {
 
     /// Runs a child to its end. When this call is run again, the same child goes on from where it was.
     ///
-    /// If it ends [paused](crate::RunStop::Paused), return [`Outcome::Pending`](crate::Outcome::Pending).
+    /// Return the result as an [`Outcome`](crate::Outcome), with `.into()`, so that the call pauses if the child did.
     /// Dropping the future aborts the child.
     pub async fn child(
         &self,
@@ -101,6 +103,15 @@ impl ToolContext {
         prompt: impl Into<hames_protocol::Message>,
     ) -> Result<ChildId, SpawnError> {
         children::spawn(self, name, prompt.into())
+    }
+
+    /// Waits for a background child to end or pause. `None` if there is none, or it has already reported.
+    ///
+    /// If it [is suspended](RunStop::suspends), return [`Outcome::Pending`](crate::Outcome::Pending) to pause with it.
+    pub async fn wait_child(&self, child: ChildId) -> Option<RunStop> {
+        let stop = children::wait(self, child).await?;
+        self.0.child_paused.fetch_or(stop.suspends(), Relaxed);
+        Some(stop)
     }
 }
 

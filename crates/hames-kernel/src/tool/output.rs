@@ -2,7 +2,10 @@ use hames_protocol::{Content, Media};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::schema::{MAX_DEPTH, is_too_deep};
+use crate::{
+    RunResult, RunStop,
+    schema::{MAX_DEPTH, is_too_deep},
+};
 
 /// How a tool answers a call.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +21,17 @@ pub enum Outcome {
 impl<T: Into<ToolOutput>> From<T> for Outcome {
     fn from(output: T) -> Self {
         Self::Done(output.into())
+    }
+}
+
+/// A child's answer; or an error that says why there is none; or pending, if the child can go on later.
+impl From<RunResult> for Outcome {
+    fn from(child: RunResult) -> Self {
+        if child.stop.suspends() {
+            return Self::Pending(Value::Null);
+        }
+        let is_error = child.stop != RunStop::Completed;
+        Self::Done(ToolOutput { is_error, ..ToolOutput::new(child.report()) })
     }
 }
 

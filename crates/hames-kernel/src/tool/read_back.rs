@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{AnyTool, Attributes, Outcome, Tool, ToolContext, ToolOutput};
-use crate::{BoxError, journal::Entry};
+use crate::{BoxError, ChildId, journal::Entry};
 
 /// The name of the built-in tool that reads back what was cleared or cut. It is offered once anything has been.
 pub const READ_BACK: &str = "read_back";
@@ -61,7 +61,10 @@ impl Tool for ReadBack {
             };
             from = last.seq + 1;
             // An agent reads only its own conversation.
-            let mut own = records.iter().filter(|record| record.child == context.thread);
+            let mut own = records.iter().filter(|record| match record.entry {
+                Entry::Spawned(_) => Some(ChildId(record.seq)) == context.thread,
+                _ => record.child == context.thread,
+            });
             if let Some((id, content)) = own.find_map(|it| Some((it.seq, body(&it.entry)?))) {
                 return Ok(page(id, content, offset.unwrap_or(0), size)?.into());
             }
@@ -83,6 +86,7 @@ fn body(entry: &Entry) -> Option<Vec<Content>> {
     };
     match entry {
         Entry::Added { message, .. } | Entry::Replied { message, .. } => Some(of_message(message)),
+        Entry::Spawned(spawn) => Some(of_message(&spawn.prompt)),
         Entry::Finished { output, .. } => Some(output.content.clone()),
         _ => None,
     }
