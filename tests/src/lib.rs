@@ -13,4 +13,5 @@ macro_rules! pages {
 pages! {
     providers: "docs/providers.md",
     readme: "README.md",
+    sub_agents: "docs/sub-agents.md",
 }

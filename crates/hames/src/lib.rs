@@ -16,6 +16,10 @@ pub use hames_protocol as protocol;
 pub use hames_protocol::{Adapter, Event, Media, Message, Settings, Usage};
 #[cfg(feature = "http")]
 pub use hames_protocol::{Model, model};
+pub use hames_tools::{
+    AgentProfile, BackgroundAgents, Catalog, LimitsSpec, ModeSpec, ProfileError, Runs, Skills,
+    SkillsSpec, SubAgentSpec, SubAgentTool, sub_agent_tool,
+};
 
 /// What most programs need: `use hames::prelude::*;`.
 pub mod prelude {
