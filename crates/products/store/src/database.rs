@@ -1,0 +1,153 @@
+//! All that differs between SQLite and PostgreSQL.
+
+use std::{ffi::OsStr, time::Duration};
+
+use hames_kernel::BoxError;
+use sqlx::{
+    ConnectOptions, Connection, PgPool, SqlitePool,
+    postgres::{PgConnectOptions, PgPoolOptions},
+    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
+};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::OpenError;
+
+/// How long to wait for a connection, or for another process's write.
+const PATIENCE: Duration = Duration::from_secs(30);
+const POSTGRES: &str = "the PostgreSQL database";
+const SQLITE_BUSY: i32 = 5;
+
+#[derive(Clone)]
+pub(crate) enum Database {
+    Sqlite(SqlitePool),
+    Postgres(PgPool),
+}
+
+pub(crate) trait Dialect {
+    /// The database's clock, in milliseconds since 1970.
+    const NOW: &str;
+    /// Starts a transaction that will write.
+    const BEGIN: &str;
+    /// Starts a transaction that no other migration overlaps.
+    const BEGIN_MIGRATION: &str;
+    /// The collation that orders text by its bytes.
+    const BYTEWISE: &str;
+}
+
+impl Dialect for sqlx::Sqlite {
+    const NOW: &str = "CAST(unixepoch('subsec') * 1000 AS INTEGER)";
+    const BEGIN: &str = "BEGIN IMMEDIATE";
+    const BEGIN_MIGRATION: &str = Self::BEGIN;
+    const BYTEWISE: &str = "BINARY";
+}
+
+impl Dialect for sqlx::Postgres {
+    const NOW: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+    // A worker that freezes in mid-write must not keep its successor from the row.
+    const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
+        SET LOCAL idle_in_transaction_session_timeout = '10s'";
+    // The number is "hames" in ASCII.
+    const BEGIN_MIGRATION: &str =
+        "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(448311158131)";
+    const BYTEWISE: &str = "\"C\"";
+}
+
+/// Compiles one body for both databases. In it, `Db` is the [`Dialect`].
+macro_rules! on_pool {
+    ($database:expr, |$pool:ident| $body:expr) => {
+        match $database {
+            $crate::database::Database::Sqlite($pool) => {
+                #[allow(dead_code)]
+                type Db = sqlx::Sqlite;
+                $body
+            }
+            $crate::database::Database::Postgres($pool) => {
+                #[allow(dead_code)]
+                type Db = sqlx::Postgres;
+                $body
+            }
+        }
+    };
+}
+
+pub(crate) use on_pool;
+
+impl Database {
+    pub(crate) async fn connect(location: &OsStr) -> Result<Self, OpenError> {
+        let text = location.to_string_lossy();
+        let options = match text.trim().split_once(':') {
+            Some(("postgres" | "postgresql", _)) => {
+                return postgres(text.trim()).await.map_err(|cause| failed(POSTGRES, cause));
+            }
+            Some(("sqlite", _)) => text.trim().parse().map_err(|cause| failed("SQLite", cause))?,
+            // A mistyped URL must not become a file with a password in its name.
+            _ if is_url_like(&text) => return Err(OpenError::Location),
+            _ => SqliteConnectOptions::new().filename(location),
+        };
+        // SQLite would take no name to mean a file that it deletes on closing.
+        if options.get_filename().to_string_lossy().trim().is_empty() {
+            return Err(OpenError::Location);
+        }
+        sqlite(&options).await.map_err(|cause| failed(file_name(&options), cause))
+    }
+
+    pub(crate) fn name(&self) -> String {
+        match self {
+            Self::Sqlite(pool) => file_name(&pool.connect_options()),
+            Self::Postgres(_) => POSTGRES.into(),
+        }
+    }
+}
+
+pub(crate) fn failed(database: impl Into<String>, cause: impl Into<BoxError>) -> OpenError {
+    OpenError::Database { database: database.into(), cause: cause.into() }
+}
+
+fn is_url_like(text: &str) -> bool {
+    let has_login = |part: &str| part.split_once('@').is_some_and(|(user, _)| user.contains(':'));
+    text.contains("://") || text.contains("password=") || text.split(['/', '\\']).any(has_login)
+}
+
+fn file_name(options: &SqliteConnectOptions) -> String {
+    format!("the SQLite file `{}`", options.get_filename().display())
+}
+
+async fn postgres(url: &str) -> Result<Database, BoxError> {
+    let options: PgConnectOptions = url.parse()?;
+    // A pool would retry a refused connection, and then report only that it timed out.
+    let first = timeout(PATIENCE, options.connect()).await;
+    first.map_err(|_| format!("no answer within {PATIENCE:?}"))??.close().await?;
+    let pool = PgPoolOptions::new().acquire_timeout(PATIENCE).connect_lazy_with(options);
+    Ok(Database::Postgres(pool))
+}
+
+async fn sqlite(options: &SqliteConnectOptions) -> sqlx::Result<Database> {
+    let options = options
+        .clone()
+        .create_if_missing(true)
+        .journal_mode(SqliteJournalMode::Wal)
+        .synchronous(SqliteSynchronous::Full)
+        .busy_timeout(PATIENCE);
+    // SQLite has one writer. With one connection, this process's writers queue instead of polling for the lock.
+    let pool = SqlitePoolOptions::new()
+        .max_connections(1)
+        .acquire_timeout(PATIENCE)
+        .test_before_acquire(false)
+        .idle_timeout(None)
+        .max_lifetime(None);
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match pool.clone().connect_with(options.clone()).await {
+            // Switching a new file to WAL does not wait for the lock as other statements do.
+            Err(error) if is_busy(&error) && Instant::now() < deadline => {
+                sleep(Duration::from_millis(10)).await;
+            }
+            opened => return opened.map(Database::Sqlite),
+        }
+    }
+}
+
+fn is_busy(error: &sqlx::Error) -> bool {
+    let code = error.as_database_error().and_then(|error| error.code()?.parse::<i32>().ok());
+    code.is_some_and(|extended| extended & 0xff == SQLITE_BUSY)
+}
