@@ -40,6 +40,7 @@ pub(crate) struct Config {
     pub(crate) approver: Option<Box<dyn DynApprover>>,
     pub(crate) meters: Vec<Box<dyn DynMeter>>,
     pub(crate) deps: TypeMap,
+    pub(crate) trace_content: bool,
 }
 
 impl Config {
@@ -72,6 +73,7 @@ impl Agent {
             approver: None,
             meters: Vec::new(),
             deps: TypeMap::default(),
+            trace_content: false,
         };
         AgentBuilder { config, tools: Vec::new() }
     }
@@ -209,6 +211,13 @@ impl AgentBuilder {
     /// Gives hooks and tools a [`Dep<T>`](crate::Dep) in every run.
     pub fn dep<T: Send + Sync + 'static>(mut self, value: T) -> Self {
         self.config.deps.insert(Arc::new(value));
+        self
+    }
+
+    /// Puts this agent's prompts, replies, tool inputs, results and error messages in its `tracing` spans. Off by
+    /// default. A child has its own setting.
+    pub fn trace_content(mut self, include: bool) -> Self {
+        self.config.trace_content = include;
         self
     }
 

@@ -98,6 +98,8 @@ pub struct PreLlm<'a> {
     pub run: &'a RunContext,
     /// The turn, from 1.
     pub turn: u32,
+    /// The model that will be asked: the agent's, or an earlier hook's choice. A plan may wrap it.
+    pub model: &'a Arc<dyn Adapter>,
 }
 
 /// What [`Hook::on_pre_llm`] changes. Context adds up; the last hook to name a model or settings wins.

@@ -49,6 +49,7 @@ mod run;
 pub mod schema;
 pub mod seams;
 mod session;
+mod telemetry;
 mod tool;
 
 pub use agent::{Agent, AgentBuilder, BuildError, Extension};

@@ -123,6 +123,12 @@ pub enum RunStop {
 }
 
 impl RunStop {
+    /// False for the ends that someone meant: an answer, a pause, an abort, or a stop by a mode or a hook.
+    pub fn is_failure(&self) -> bool {
+        use RunStop::{Aborted, Completed, HookStop, ModeStop, Paused};
+        !matches!(self, Completed | Paused | Aborted | ModeStop { .. } | HookStop { .. })
+    }
+
     /// Whether open calls and children stay as they are, for a later run to take up.
     pub fn suspends(&self) -> bool {
         matches!(self, Self::Paused | Self::StoreFailed { .. })

@@ -132,7 +132,8 @@ pub(crate) async fn gather(
     let (mut model, mut settings, mut context) = (None, None, Vec::new());
     for hook in run.hooks() {
         let failed = RunStop::hook_failed("on_pre_llm");
-        let plan = run.consult(failed, hook.on_pre_llm(PreLlm { run, turn })).await?;
+        let seen = PreLlm { run, turn, model: model.as_ref().unwrap_or(&config.model) };
+        let plan = run.consult(failed, hook.on_pre_llm(seen)).await?;
         (model, settings) = (plan.model.or(model), plan.settings.or(settings));
         context.extend(plan.context);
     }

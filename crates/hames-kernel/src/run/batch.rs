@@ -3,6 +3,7 @@
 use std::{cmp::Reverse, sync::Arc};
 
 use tokio::task::JoinSet;
+use tracing::Instrument;
 
 use super::{
     RunContext,
@@ -44,7 +45,8 @@ pub(crate) async fn run(run: &RunContext) -> Arc<Vec<FinishedCall>> {
                         ready.alone = alone;
                     }
                     let origin = Origin::model(run, group.earlier.clone());
-                    group.running.spawn(dispatch::carry_out(run.clone(), *id, action, origin));
+                    let call = dispatch::carry_out(run.clone(), *id, action, origin);
+                    group.running.spawn(call.in_current_span());
                 }
             }
             if alone {

@@ -100,8 +100,9 @@ fn launch(parent: &RunContext, child: ChildRef, terms: &Child) {
     let cancel = run.control().cancel.clone();
     lock(&parent.0.background).insert(child.id, Background { cancel, ended });
     let (tasks, parent) = (&parent.0.tasks, parent.clone());
+    let life = lifecycle::child(run);
     tasks.spawn(async move {
-        let result = lifecycle::child(run).await;
+        let result = life.await;
         if !result.stop.suspends() {
             signal(&parent, child.clone(), &result);
             _ = parent.commit().await;

@@ -12,6 +12,7 @@ use std::{
 use hames_protocol::{CancellationToken, Message};
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
+use tracing::Instrument;
 
 use super::{RunHandle, budget::Account, children::Background, control::Control, queue::Queue};
 use crate::{
@@ -158,7 +159,7 @@ impl RunContext {
         &self,
         work: impl FnOnce(CancellationToken) -> F,
     ) {
-        self.0.tasks.spawn(work(self.control().cancel.child_token()));
+        self.0.tasks.spawn(work(self.control().cancel.child_token()).in_current_span());
     }
 
     /// Its background children that have not reported, running or paused, oldest first.

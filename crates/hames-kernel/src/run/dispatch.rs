@@ -9,6 +9,7 @@ use std::{
 use hames_protocol::CancellationToken;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
+use tracing::Instrument;
 
 use super::{
     RunContext,
@@ -20,6 +21,7 @@ use crate::{
     guard::{GRACE, attempt, guarded},
     journal::{Book, CallState, Entry, Slot, denied},
     schema::{MAX_DEPTH, is_too_deep},
+    telemetry::ToolSpan,
     tool::Running,
 };
 
@@ -95,7 +97,8 @@ async fn dispatch(run: &RunContext, ready: Ready, origin: Origin) -> Option<Fini
         child_paused,
     }));
     let started = Instant::now();
-    let outcome = execute(&context).await;
+    let span = ToolSpan::open(&context);
+    let outcome = execute(&context).instrument(span.0.clone()).await;
     context.0.children.close();
     context.0.children.wait().await;
     let latency = started.elapsed();
@@ -112,6 +115,7 @@ async fn dispatch(run: &RunContext, ready: Ready, origin: Origin) -> Option<Fini
         },
     };
     let output = review(run, &call, output).await;
+    span.close(run, &output);
     context.step_aside();
     finish(run, id, output, latency).await
 }

@@ -4,6 +4,7 @@ use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use futures_util::future::BoxFuture;
 use hames_protocol::Message;
+use tracing::Instrument;
 
 use super::{RunContext, RunHandle, assemble, children, dispatch, queue::Queue, rounds};
 use crate::{
@@ -12,6 +13,7 @@ use crate::{
     guard::{caught, guarded, lock},
     journal::{Answer, Entry, Source},
     seams::ops::StoreError,
+    telemetry::RunSpan,
 };
 
 /// Ends the stream even if the task is dropped.
@@ -50,6 +52,8 @@ pub(crate) fn root(
     let opening =
         Opening { prompt: input.prompt.take(), answers: std::mem::take(&mut input.answers) };
     let run = RunContext::new(session.notes().clone(), handle, queue, input, None);
+    let span = RunSpan::open(&run);
+    let within = span.0.clone();
     async move {
         let _closer = closer;
         let loser = run.clone();
@@ -68,23 +72,28 @@ pub(crate) fn root(
             Err(SessionError::Busy) => opening.refused(RunStop::Busy),
             Err(error) => opening.refused(RunStop::StoreFailed { message: error.to_string() }),
         };
-        end(&run, result)
+        end(&run, span, result)
     }
+    .instrument(within)
 }
 
 /// Takes a child forward from wherever its part of the journal stands.
 pub(crate) fn child(run: RunContext) -> BoxFuture<'static, RunResult> {
-    Box::pin(async move {
+    let span = RunSpan::open(&run);
+    let within = span.0.clone();
+    let life = async move {
         let ended = run.journal.book().result(run.thread).filter(|result| !result.stop.suspends());
         let result = match ended {
             Some(result) => result,
             None => conduct(&run, Opening::default()).await,
         };
-        end(&run, result)
-    })
+        end(&run, span, result)
+    };
+    Box::pin(life.instrument(within))
 }
 
-fn end(run: &RunContext, mut result: RunResult) -> RunResult {
+fn end(run: &RunContext, span: RunSpan, mut result: RunResult) -> RunResult {
+    span.close(run, &result);
     run.control().cancel.cancel();
     result.undelivered.extend(run.control().close());
     // Locals may hold contexts, which hold them.

@@ -27,6 +27,7 @@ pub use control::RunHandle;
 use futures_util::{Stream, StreamExt, future::BoxFuture};
 use queue::Queue;
 use tokio::task::JoinHandle;
+use tracing::Span;
 
 use crate::{Agent, Input, RunEvent, RunResult, RunStop, Session};
 
@@ -37,7 +38,7 @@ use crate::{Agent, Input, RunEvent, RunResult, RunStop, Session};
 #[derive(Debug)]
 #[must_use = "a run does nothing until it is polled, awaited or detached"]
 pub struct Run {
-    start: Option<Box<(Session, Input)>>,
+    start: Option<Box<(Session, Input, Span)>>,
     task: Option<JoinHandle<RunResult>>,
     handle: RunHandle,
     queue: Arc<Queue>,
@@ -48,7 +49,7 @@ impl Run {
     pub(crate) fn new(agent: &Agent, session: &Session, input: Input) -> Self {
         let handle = RunHandle::new(agent, Default::default());
         Self {
-            start: Some(Box::new((session.clone(), input))),
+            start: Some(Box::new((session.clone(), input, Span::current()))),
             task: None,
             handle,
             queue: Arc::default(),
@@ -85,7 +86,9 @@ impl Run {
 
     fn launch(&mut self) {
         if let Some(start) = self.start.take() {
-            let (session, input) = *start;
+            let (session, input, caller) = *start;
+            // The span that polls it is its parent; failing that, the one that made it.
+            let _parent = Span::current().is_none().then(|| caller.entered());
             let run = lifecycle::root(session, input, self.handle.clone(), self.queue.clone());
             self.task = Some(tokio::spawn(run));
         }

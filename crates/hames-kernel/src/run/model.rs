@@ -5,6 +5,7 @@ use std::sync::Arc;
 use hames_protocol::{
     Error, ErrorKind, Event, Message, Part, Reply, ReplyBuilder, Role, Stop, StopReason, Usage,
 };
+use tracing::Instrument;
 
 use super::{
     RunContext,
@@ -16,6 +17,7 @@ use crate::{
     guard::guarded,
     journal::{Entry, Source},
     seams::ops::{Admission, ModelCall},
+    telemetry::ModelSpan,
 };
 
 const MAX_OVERFLOWS: u8 = 3;
@@ -118,7 +120,8 @@ async fn call(run: &RunContext, assembly: &Assembly) -> Result<Result<bool, Box<
     let request = assembly.request(run, reservation.cap);
     run.commit().await?;
     run.send(RunEvent::ContextAssembled { model: model.model.clone(), size }).await;
-    let (reply, written) = {
+    let span = ModelSpan::open(run, model, &request);
+    let streaming = async {
         let mut stream = assembly.model.stream(request);
         let (mut reply, mut written) = (ReplyBuilder::default(), 0);
         let mut cancelled = std::pin::pin!(run.control().cancel.cancelled());
@@ -141,6 +144,8 @@ async fn call(run: &RunContext, assembly: &Assembly) -> Result<Result<bool, Box<
         }
         (reply.finish(), written)
     };
+    let (reply, written) = streaming.instrument(span.0.clone()).await;
+    span.close(run, &reply);
 
     let charge = billable(&reply.stop, size.tokens, written);
     run.0.account.charge(reply.stop.usage, charge.total_tokens());

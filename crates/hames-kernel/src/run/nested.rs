@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
+use tracing::Instrument;
 
 use super::{
     dispatch::{self, Origin},
@@ -35,7 +36,7 @@ pub(crate) async fn call(host: &ToolContext, name: &str, input: &Value) -> Arc<T
     let cancel = host.0.cancel.child_token();
     let _cancel_on_drop = cancel.clone().drop_guard();
     let origin = Origin { siblings: Arc::default(), nesting, cancel };
-    let task = host.0.run.0.tasks.spawn(async move {
+    let nested = async move {
         let action = prepare::step(&run, id, &slot, &[]).action;
         let finished = dispatch::carry_out(run.clone(), id, action, origin).await;
         finished.or_else(|| {
@@ -45,7 +46,8 @@ pub(crate) async fn call(host: &ToolContext, name: &str, input: &Value) -> Arc<T
                 .map_or("it was cancelled".into(), |stop| format!("the run ended ({stop})"));
             dispatch::close_calls(&run, &cause, |_, open, _| open == id).pop()
         })
-    });
+    };
+    let task = host.0.run.0.tasks.spawn(nested.in_current_span());
     let finished = task.await.ok().flatten();
     finished.map_or_else(|| not_run("the run has ended"), |finished| finished.output)
 }
