@@ -17,10 +17,18 @@
 //! # }
 //! ```
 
+pub mod check;
 mod faux;
 mod http;
 pub mod matrix;
+mod recorded;
+mod scenario;
 mod server;
+mod timeline;
 
+pub use check::{Checker, Checks, Finding, Place};
 pub use faux::{FauxAdapter, Gate, Script, Turn, prompt_tokens};
+pub use recorded::RecordedRun;
+pub use scenario::{Progress, Scenario, ScenarioReport, Suite, SuiteReport};
 pub use server::{Fault, FauxServer, FauxServerBuilder, Received};
+pub use timeline::{Step, StepKind, timeline, transcript};

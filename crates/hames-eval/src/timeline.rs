@@ -1,0 +1,331 @@
+//! A journal in reading order, which transcripts and viewers are made from.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
+
+use hames_kernel::{
+    CallId, ChildId, ModeChange, RunStop,
+    journal::{Answer, Entry, Record, Source},
+};
+use hames_protocol::{Message, Part, StopReason, Usage};
+use serde_json::Value;
+
+/// One line of a [`timeline`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Step {
+    /// What sort of thing happened.
+    pub kind: StepKind,
+    /// A few words, such as `user` or `call weather`.
+    pub label: String,
+    /// What was said, sent or returned. Media are named, not included.
+    pub text: String,
+    /// Whether it is an error, a denial or a run that did not get to its end.
+    pub failed: bool,
+    /// How many calls and children it stands under.
+    pub depth: usize,
+    /// The child that it belongs to, or begins; `None` for the root.
+    pub child: Option<ChildId>,
+    /// The number of the record that began it.
+    pub record: u64,
+    /// When it began, leaving out the time between runs.
+    pub start: Duration,
+    /// How long it took, for a reply, a child or a call whose tool ran.
+    pub duration: Option<Duration>,
+}
+
+/// What a [`Step`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the fields are described with their variants")]
+pub enum StepKind {
+    /// A message for the model.
+    Message,
+    /// An agent's request `number`, from 1, of `context` tokens (as reported, or else estimated), and its reply.
+    Turn { number: u32, context: u64, usage: Usage },
+    /// A reply's reasoning.
+    Thinking,
+    /// A call. All that became of it follows, one level deeper.
+    Call,
+    /// A call's result.
+    Result,
+    /// A child. Its steps follow, one level deeper.
+    Child,
+    /// An approval, a repair, a recorded decision, an accepted artifact or a change of mode.
+    Decision,
+    /// The system prompt or the tool list was set.
+    Frame,
+    /// Bodies were cleared.
+    Compaction,
+    /// A run ended.
+    End,
+}
+
+/// A journal as a tree, depth first: results stand under their calls and children under the calls that began them,
+/// so the order does not depend on which of several parallel calls finished first.
+pub fn timeline(journal: &[Record]) -> Vec<Step> {
+    let mut tree = Tree::default();
+    let (mut running, mut last) = (false, 0);
+    for record in journal {
+        let is_root = record.child.is_none();
+        let begins = is_root && record.entry == Entry::RunStarted;
+        if running && !begins {
+            tree.now += Duration::from_millis(record.at_ms.saturating_sub(last));
+        }
+        let ends = is_root && matches!(record.entry, Entry::RunEnded { .. });
+        (running, last) = (begins || (running && !ends), record.at_ms);
+        tree.take(record);
+    }
+
+    let mut steps = Vec::new();
+    let mut todo: Vec<_> = tree.top.iter().rev().map(|node| (*node, 0)).collect();
+    while let Some((node, depth)) = todo.pop() {
+        let (step, below) = &tree.nodes[node];
+        steps.push(Step { depth, ..step.clone() });
+        todo.extend(below.iter().rev().map(|node| (*node, depth + 1)));
+    }
+    steps
+}
+
+/// The journal as text with no clock, token count or random id in it, to compare or to snapshot with insta.
+pub fn transcript(journal: &[Record]) -> String {
+    let mut text = String::new();
+    for step in timeline(journal) {
+        let indent = "  ".repeat(step.depth);
+        let mut lines = step.text.lines();
+        text += &match lines.next() {
+            Some(first) => format!("{indent}{}: {first}", step.label).trim_end().to_owned(),
+            None => format!("{indent}{}", step.label),
+        };
+        lines.for_each(|line| text += format!("\n{indent}  | {line}").trim_end());
+        text.push('\n');
+    }
+    // Idempotency keys hold the session's id, and tools tend to quote them.
+    journal.iter().fold(text, |text, record| match &record.entry {
+        Entry::Created { id } if !id.is_empty() => text.replace(id, "[session]"),
+        _ => text,
+    })
+}
+
+#[derive(Default)]
+struct Tree {
+    nodes: Vec<(Step, Vec<usize>)>,
+    top: Vec<usize>,
+    children: HashMap<ChildId, usize>,
+    /// Each call's node, and whether its tool has started.
+    calls: HashMap<CallId, (usize, bool)>,
+    /// Each agent's latest turn: its node and its number.
+    turns: HashMap<Option<ChildId>, (usize, u32)>,
+    now: Duration,
+}
+
+impl Tree {
+    fn take(&mut self, record: &Record) {
+        use StepKind::{Child, Compaction, Decision, End, Frame, Result};
+        match &record.entry {
+            Entry::Added { source, message } => {
+                let (kind, label) = origin(source);
+                self.add(record, None, kind, label, describe(message.parts()));
+            }
+            Entry::Framed { tools, .. } => {
+                let names: Vec<_> = tools.iter().map(|tool| tool.name()).collect();
+                self.add(record, None, Frame, "tools", format!("[{}]", names.join(", ")));
+            }
+            Entry::Requested { tokens, .. } => {
+                let number = self.turns.get(&record.child).map_or(1, |(_, number)| number + 1);
+                let kind = StepKind::Turn { number, context: *tokens, usage: Usage::UNKNOWN };
+                self.turns.insert(record.child, (self.nodes.len(), number));
+                self.add(record, None, kind, "no reply", "").failed = true;
+            }
+            Entry::Replied { message, reason, usage, prompt_tokens, .. } => {
+                self.reply(record, message, *reason, *usage, *prompt_tokens);
+            }
+            Entry::Failed { usage, error, partial } => {
+                if let Some(step) = self.end_turn(record, *usage, None) {
+                    (step.label, step.text) = match error {
+                        Some(it) => (format!("failed ({})", it.kind.as_str()), it.message.clone()),
+                        None => ("aborted".into(), partial.clone()),
+                    };
+                }
+            }
+            Entry::Nested { parent, tool, arguments } => {
+                self.call(record, Some(parent), 0, tool, arguments);
+            }
+            Entry::Asked { call, reason, .. } => {
+                self.add(record, Some(call), Decision, "asked", reason);
+            }
+            Entry::Answered { call, answer: Answer::Allow } => {
+                self.add(record, Some(call), Decision, "approved", "");
+            }
+            Entry::Answered { call, answer: Answer::Deny { reason } } => {
+                self.add(record, Some(call), Decision, "denied", reason).failed = true;
+            }
+            Entry::Started { call, prepared } => {
+                let Some((node, started @ false)) = self.calls.get_mut(call) else { return };
+                let step = &mut self.nodes[*node].0;
+                (*started, step.start) = (true, self.now);
+                if serde_json::from_str::<Value>(&step.text).ok().as_ref() != Some(&prepared.input)
+                {
+                    self.add(record, Some(call), Decision, "repaired", prepared.input.to_string());
+                }
+            }
+            Entry::Deferred { call, ticket } => {
+                self.add(record, Some(call), Decision, "pending", ticket.to_string());
+            }
+            Entry::Finished { call, output, .. } => {
+                if let Some(&(node, started)) = self.calls.get(call) {
+                    self.nodes[node].0.failed = output.is_error;
+                    started.then(|| self.end(node));
+                }
+                let parts: Vec<_> = output.content.iter().cloned().map(Part::from).collect();
+                let label = if output.is_error { "error" } else { "result" };
+                self.add(record, Some(call), Result, label, describe(&parts)).failed =
+                    output.is_error;
+            }
+            Entry::Compacted { clearings } => {
+                let mut counts = BTreeMap::<_, usize>::new();
+                clearings.iter().for_each(|it| *counts.entry(it.kind).or_default() += 1);
+                let counts = counts.iter().map(|(kind, count)| format!("{kind:?} x{count}"));
+                let text = counts.collect::<Vec<_>>().join(", ").to_lowercase();
+                self.add(record, None, Compaction, "compacted", text);
+            }
+            Entry::ModeChanged { change } => {
+                let text = match change {
+                    ModeChange::Push(name) => format!("enter {name}"),
+                    ModeChange::Set(name) => name.clone(),
+                    ModeChange::Pop => "leave".into(),
+                };
+                self.add(record, None, Decision, "mode", text);
+            }
+            Entry::Spawned(spawn) => {
+                let (id, manner) =
+                    (ChildId(record.seq), if spawn.background { "background " } else { "" });
+                self.children.insert(id, self.nodes.len());
+                let label = format!("{manner}child {}", spawn.name);
+                self.add(record, Some(&spawn.call), Child, label, "").child = Some(id);
+            }
+            Entry::RunEnded { stop } => {
+                if let Some(&node) = record.child.and_then(|child| self.children.get(&child)) {
+                    self.end(node);
+                }
+                let text = match stop {
+                    // Its own words name the provider's id for the request.
+                    RunStop::ModelError { error } => {
+                        format!("model error ({})", error.kind.as_str())
+                    }
+                    RunStop::Overflow { .. } => "the context does not fit the model".into(),
+                    stop => stop.to_string(),
+                };
+                self.add(record, None, End, "end", text).failed = stop.is_failure();
+            }
+            _ => {}
+        }
+    }
+
+    fn reply(
+        &mut self,
+        record: &Record,
+        message: &Message,
+        reason: StopReason,
+        usage: Usage,
+        prompt_tokens: Option<u64>,
+    ) {
+        if let Some(step) = self.end_turn(record, usage, prompt_tokens) {
+            (step.text, step.failed) = (describe(message.parts()), false);
+            step.label = match reason {
+                StopReason::MaxTokens => "assistant (cut off)".into(),
+                StopReason::Refusal => "assistant (refusal)".into(),
+                _ => "assistant".into(),
+            };
+        }
+        for part in message.parts() {
+            if let Part::Thinking { text, .. } = part
+                && !text.is_empty()
+            {
+                self.add(record, None, StepKind::Thinking, "thought", text);
+            }
+        }
+        for (index, call) in message.tool_calls().enumerate() {
+            self.call(record, None, index, &call.name, &call.arguments);
+        }
+    }
+
+    fn call(
+        &mut self,
+        record: &Record,
+        by: Option<&CallId>,
+        index: usize,
+        tool: &str,
+        input: &str,
+    ) {
+        self.calls.insert(CallId { entry: record.seq, index }, (self.nodes.len(), false));
+        self.add(record, by, StepKind::Call, format!("call {tool}"), input);
+    }
+
+    fn end_turn(&mut self, record: &Record, used: Usage, size: Option<u64>) -> Option<&mut Step> {
+        let step = self.end(self.turns.get(&record.child)?.0);
+        if let StepKind::Turn { context, usage, .. } = &mut step.kind {
+            (*context, *usage) = (size.unwrap_or(*context), used);
+        }
+        Some(step)
+    }
+
+    fn end(&mut self, node: usize) -> &mut Step {
+        let step = &mut self.nodes[node].0;
+        step.duration = Some(self.now.saturating_sub(step.start));
+        step
+    }
+
+    /// Adds a step under `call`, or else under the record's agent.
+    fn add(
+        &mut self,
+        record: &Record,
+        call: Option<&CallId>,
+        kind: StepKind,
+        label: impl Into<String>,
+        text: impl Into<String>,
+    ) -> &mut Step {
+        let node = self.nodes.len();
+        let under_call = call.and_then(|call| Some(self.calls.get(call)?.0));
+        let parent = under_call.or_else(|| self.children.get(&record.child?).copied());
+        match parent.and_then(|parent| self.nodes.get_mut(parent)) {
+            Some((_, below)) => below.push(node),
+            None => self.top.push(node),
+        }
+        let step = Step {
+            kind,
+            label: label.into(),
+            text: text.into(),
+            failed: false,
+            depth: 0,
+            child: record.child,
+            record: record.seq,
+            start: self.now,
+            duration: None,
+        };
+        self.nodes.push((step, Vec::new()));
+        &mut self.nodes[node].0
+    }
+}
+
+fn origin(source: &Source) -> (StepKind, String) {
+    match source {
+        Source::Decision => (StepKind::Decision, "decision".into()),
+        Source::Artifact { name } => (StepKind::Decision, format!("accepted {name}")),
+        Source::Prompt => (StepKind::Message, "user".into()),
+        Source::Steering => (StepKind::Message, "steering".into()),
+        Source::Context { key, .. } => (StepKind::Message, format!("context {key}")),
+        Source::Signal { child } => (StepKind::Message, format!("signal from {}", child.name)),
+        _ => (StepKind::Message, "instruction".into()),
+    }
+}
+
+fn describe(parts: &[Part]) -> String {
+    let pieces = parts.iter().filter_map(|part| match part {
+        Part::Text { text, .. } => Some(text.clone()),
+        Part::Media(media) => Some(format!("[{}]", media.media_type())),
+        _ => None,
+    });
+    pieces.collect::<Vec<_>>().join("\n")
+}
