@@ -136,10 +136,14 @@ impl ToolSpec {
     }
 
     /// Whether every provider takes `name`: a letter or `_`, then up to 63 letters, digits, `_` or `-`.
-    pub fn is_valid_name(name: &str) -> bool {
-        name.len() <= 64
-            && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-            && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_' || b == b'-')
+    pub const fn is_valid_name(name: &str) -> bool {
+        // Constant, so that `#[tool]` can refuse a name at compile time.
+        let [b'a'..=b'z' | b'A'..=b'Z' | b'_', ..] = name.as_bytes() else { return false };
+        let mut rest = name.as_bytes();
+        while let [b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'-', tail @ ..] = rest {
+            rest = tail;
+        }
+        rest.is_empty() && name.len() <= 64
     }
 
     /// What the model calls it by.

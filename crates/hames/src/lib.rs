@@ -12,19 +12,25 @@ pub use hames_kernel::{
     Tool, ToolContext, ToolOutput, ToolSource, TurnPlan, TurnSummary, Verdict, journal, schema,
     seams,
 };
+/// Makes a function or a method a tool; see [`hames_tools::tool`] for the options.
+///
+pub use hames_macros::facade_tool as tool;
 pub use hames_protocol as protocol;
 pub use hames_protocol::{Adapter, Event, Media, Message, Settings, Usage};
 #[cfg(feature = "http")]
 pub use hames_protocol::{Model, model};
+#[doc(hidden)]
+pub use hames_tools::__support;
 pub use hames_tools::{
     AgentProfile, BackgroundAgents, Catalog, LimitsSpec, ModeSpec, ProfileError, Runs, Skills,
     SkillsSpec, SubAgentSpec, SubAgentTool, sub_agent_tool,
 };
+pub use hames_tools::{FnTool, ToolReturn, ToolShelf};
 
 /// What most programs need: `use hames::prelude::*;`.
 pub mod prelude {
     pub use crate::{
-        Agent, BoxError, Dep, Hook, HookResult, Input, Limits, Message, ModeProfile, Permission,
-        RunEvent, RunStop, Session, ToolContext, ToolOutput, Verdict,
+        Agent, BoxError, Dep, FnTool, Hook, HookResult, Input, Limits, Message, ModeProfile,
+        Permission, RunEvent, RunStop, Session, ToolContext, ToolOutput, Verdict, tool,
     };
 }

@@ -125,3 +125,15 @@ impl From<Media> for ToolOutput {
         Self::default().with_media(media)
     }
 }
+
+impl From<Vec<Media>> for ToolOutput {
+    fn from(media: Vec<Media>) -> Self {
+        media.into_iter().fold(Self::default(), Self::with_media)
+    }
+}
+
+impl From<()> for ToolOutput {
+    fn from((): ()) -> Self {
+        Self::new("Done.")
+    }
+}

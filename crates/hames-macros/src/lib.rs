@@ -1,0 +1,25 @@
+//! The `#[tool]` attribute. Use it as `hames::tool` or `hames_tools::tool`, where it is documented.
+//!
+//! ```text
+//! /// Adds two numbers.
+//! #[tool(read_only)]
+//! fn add(a: i64, b: i64) -> i64 { a + b }
+//! ```
+
+mod expand;
+mod options;
+mod parameter;
+
+use proc_macro::TokenStream;
+
+/// This is the form whose code refers to the `hames_tools` crate.
+#[proc_macro_attribute]
+pub fn tool(options: TokenStream, item: TokenStream) -> TokenStream {
+    expand::tool("hames_tools", options.into(), item.into()).into()
+}
+
+/// This is the form whose code refers to the `hames` crate.
+#[proc_macro_attribute]
+pub fn facade_tool(options: TokenStream, item: TokenStream) -> TokenStream {
+    expand::tool("hames", options.into(), item.into()).into()
+}
