@@ -1,6 +1,8 @@
 //! Test, record and check agents and adapters.
 //!
-//! A [`Script`] says what a model will answer, and a [`FauxAdapter`] plays it in process.
+//! A [`Script`] says what a model will answer, and a [`FauxAdapter`] plays it in process. A [`FauxServer`] plays
+//! it over HTTP, to the real adapter. The [`matrix`] tests an adapter of your own. A [`Recorder`] saves what a real
+//! model sent, for a [`Replay`].
 //!
 //! ```
 //! use hames_eval::{FauxAdapter, Script, Turn};
@@ -21,6 +23,7 @@ pub mod check;
 mod faux;
 mod http;
 pub mod matrix;
+mod record;
 mod recorded;
 mod scenario;
 mod server;
@@ -28,6 +31,7 @@ mod timeline;
 
 pub use check::{Checker, Checks, Finding, Place};
 pub use faux::{FauxAdapter, Gate, Script, Turn, prompt_tokens};
+pub use record::{Recorder, RecordingError, Replay};
 pub use recorded::RecordedRun;
 pub use scenario::{Progress, Scenario, ScenarioReport, Suite, SuiteReport};
 pub use server::{Fault, FauxServer, FauxServerBuilder, Received};

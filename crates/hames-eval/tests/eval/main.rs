@@ -5,6 +5,7 @@
 mod any_history;
 mod matrix;
 mod raw;
+mod record;
 mod script;
 mod server;
 mod server_rules;

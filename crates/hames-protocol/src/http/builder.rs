@@ -136,12 +136,21 @@ impl ModelBuilder {
     }
 
     /// Runs before each attempt and may change its URL, headers and body, to sign it or to add a fresh token.
-    /// With a hook no key is needed. If it fails, the reply fails with an auth error.
+    /// With a hook no key is needed. If it fails, the reply fails with an auth error. Hooks run in the order added.
     pub fn before_send<F>(mut self, hook: impl Fn(HttpRequest) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<HttpRequest, HookError>> + Send + 'static,
     {
-        self.hook = Some(Arc::new(move |request| Box::pin(hook(request))));
+        let (earlier, hook) = (self.hook.take(), Arc::new(hook));
+        self.hook = Some(Arc::new(move |mut request| {
+            let (earlier, hook) = (earlier.clone(), hook.clone());
+            Box::pin(async move {
+                if let Some(earlier) = earlier {
+                    request = earlier(request).await?;
+                }
+                hook(request).await
+            })
+        }));
         self
     }
 

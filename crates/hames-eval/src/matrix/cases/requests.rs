@@ -100,19 +100,27 @@ pub(super) async fn settings(trial: Trial) -> Checked {
     }
 }
 
+/// Skipped only if the adapter refuses every choice.
 pub(super) async fn tool_choice(trial: Trial) -> Checked {
-    let named = ToolChoice::Tool("get_weather".into());
-    for (choice, calls) in [(ToolChoice::Required, true), (named, true), (ToolChoice::None, false)]
-    {
+    let mut honoured = false;
+    for choice in [ToolChoice::Required, ToolChoice::Tool("get_weather".into()), ToolChoice::None] {
+        let calls = choice != ToolChoice::None;
         let rig =
             trial.play_or_live(always(if calls { weather_call() } else { "No.".into() })).await?;
         let mut asked = with_tools([QUESTION]);
         asked.settings.tool_choice = choice.clone();
-        let reply = ask_if_supported(&rig, asked).await?;
+        let reply = match ask_if_supported(&rig, asked).await {
+            Err(Halt::Skip(_)) => continue,
+            reply => reply?,
+        };
         same(&format!("calls under {choice:?}"), reply.stop.reason == StopReason::ToolUse, calls)?;
-        rig.check_sent(|sent| same("tool choice", &sent.settings.tool_choice, &choice))?;
+        // Offering no tools is one way to forbid calls.
+        if calls || rig.requests().iter().any(|sent| !sent.tools.is_empty()) {
+            rig.check_sent(|sent| same("tool choice", &sent.settings.tool_choice, &choice))?;
+        }
+        honoured = true;
     }
-    Ok(())
+    if honoured { Ok(()) } else { Err(Halt::Skip("the adapter refuses every tool choice".into())) }
 }
 
 pub(super) async fn structured_output(trial: Trial) -> Checked {

@@ -1,0 +1,46 @@
+//! Record and replay. Both send a real adapter's requests to a port on loopback, and change nothing else about it.
+
+mod recorder;
+mod recording;
+mod replay;
+mod secrets;
+
+use std::sync::{Arc, Mutex};
+
+use hames_protocol::{ModelBuilder, reqwest::Url};
+pub use recorder::Recorder;
+pub use recording::RecordingError;
+pub use replay::Replay;
+
+use crate::{faux::lock, http::HttpRequest};
+
+/// Where diverted requests were meant to go. Only these can be reached through the port.
+#[derive(Clone, Default)]
+struct Destinations(Arc<Mutex<Vec<Url>>>);
+
+impl Destinations {
+    /// The model keeps its own base URL, so its sealed data has the same origin when recorded and when replayed.
+    fn divert(&self, model: ModelBuilder, port: String) -> ModelBuilder {
+        let destinations = self.clone();
+        model.http(|client| client.no_proxy()).before_send(move |mut request| {
+            let mut known = lock(&destinations.0);
+            let index = known.iter().position(|url| *url == request.url).unwrap_or_else(|| {
+                known.push(request.url.clone());
+                known.len() - 1
+            });
+            let diverted = Url::parse(&format!("{port}/{index}")).map(|mut url| {
+                // So that the adapter still knows to keep a key in the query out of its errors.
+                url.set_query(request.url.query());
+                request.url = url;
+                request
+            });
+            std::future::ready(diverted.map_err(Into::into))
+        })
+    }
+
+    fn of(&self, request: &HttpRequest) -> std::io::Result<Url> {
+        let index = request.path.split(['/', '?']).nth(1).and_then(|index| index.parse().ok());
+        let url = index.and_then(|index: usize| lock(&self.0).get(index).cloned());
+        url.ok_or_else(|| std::io::ErrorKind::NotFound.into())
+    }
+}

@@ -1,0 +1,99 @@
+//! The file.
+
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use hames_protocol::reqwest::Url;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::secrets::Secrets;
+
+const VERSION: u64 = 1;
+
+/// Why a recording could not be made, saved or loaded.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message describes its variant and its fields")]
+pub enum RecordingError {
+    #[error("cannot start the loopback server or its client: {0}")]
+    Start(io::Error),
+    #[error("cannot read or write the recording {path}: {error}")]
+    File { path: PathBuf, error: io::Error },
+    #[error("{path} is not a recording: {error}")]
+    Format { path: PathBuf, error: serde_json::Error },
+    #[error("{path} has format version {found}, and this release reads {VERSION}; record it again")]
+    Version { path: PathBuf, found: u64 },
+}
+
+#[derive(Serialize, Deserialize)]
+struct File<T> {
+    hames_recording: u64,
+    exchanges: T,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Exchange {
+    pub(super) request: Asked,
+    pub(super) response: Answer,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Asked {
+    path: String,
+    body: Value,
+}
+
+impl Asked {
+    pub(super) fn new(url: &Url, body: &[u8], secrets: &Secrets) -> Self {
+        let text = secrets.remove(body);
+        let body = serde_json::from_str(&text).unwrap_or(Value::String(text));
+        Self { path: secrets.remove(url.path().as_bytes()), body }
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Answer {
+    /// `None` if no response came.
+    pub(super) status: Option<u16>,
+    pub(super) headers: BTreeMap<String, String>,
+    /// One string for each line, with its ending.
+    pub(super) body: Vec<String>,
+    pub(super) ending: Ending,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Ending {
+    Complete,
+    /// The connection failed.
+    Cut,
+    /// The client hung up first.
+    #[default]
+    Abandoned,
+}
+
+pub(super) fn save(path: &Path, exchanges: &[Exchange]) -> Result<(), RecordingError> {
+    let write = || {
+        let text = serde_json::to_string_pretty(&File { hames_recording: VERSION, exchanges })?;
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::write(path, text + "\n")
+    };
+    write().map_err(|error| RecordingError::File { path: path.into(), error })
+}
+
+pub(super) fn load(path: &Path) -> Result<Vec<Exchange>, RecordingError> {
+    let bytes =
+        fs::read(path).map_err(|error| RecordingError::File { path: path.into(), error })?;
+    // An editor may have saved it with a byte-order mark, or as UTF-16.
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let format = |error| RecordingError::Format { path: path.into(), error };
+    let head: File<Option<serde::de::IgnoredAny>> = serde_json::from_str(&text).map_err(format)?;
+    if head.hames_recording != VERSION {
+        return Err(RecordingError::Version { path: path.into(), found: head.hames_recording });
+    }
+    serde_json::from_str(&text).map(|file: File<_>| file.exchanges).map_err(format)
+}

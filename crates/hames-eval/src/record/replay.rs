@@ -1,0 +1,127 @@
+use std::{
+    collections::VecDeque,
+    fmt, io,
+    path::Path,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use hames_protocol::ModelBuilder;
+use serde_json::json;
+use similar::TextDiff;
+
+use super::{
+    Destinations, RecordingError,
+    recording::{self, Answer, Asked, Ending, Exchange},
+    secrets::Secrets,
+};
+use crate::{
+    faux::lock,
+    http::{Connection, Handler, HttpRequest, Listener},
+};
+
+/// Answers real adapters from a [`Recorder`](crate::Recorder)'s file, with no network and no key.
+///
+/// A request gets the first unused response that was recorded for an equal path and body, so concurrent requests
+/// may come in any order. Any other request fails with a diff.
+///
+/// # Panics
+///
+/// When it is dropped, if a request differed or an exchange was left unused. [`Replay::finish`] returns that instead.
+pub struct Replay {
+    deck: Arc<Deck>,
+    listener: Listener,
+}
+
+struct Deck {
+    destinations: Destinations,
+    unused: Mutex<VecDeque<Exchange>>,
+    first_difference: Mutex<Option<String>>,
+}
+
+impl Replay {
+    /// Loads a recording.
+    pub async fn open(path: impl AsRef<Path>) -> Result<Self, RecordingError> {
+        let deck = Arc::new(Deck {
+            destinations: Destinations::default(),
+            unused: Mutex::new(recording::load(path.as_ref())?.into()),
+            first_difference: Mutex::default(),
+        });
+        Ok(Self { listener: Listener::start(deck.clone()).map_err(RecordingError::Start)?, deck })
+    }
+
+    /// Answers the model's requests from this recording. Call it last, after any hook of your own.
+    pub fn attach(&self, model: ModelBuilder) -> ModelBuilder {
+        self.deck.destinations.divert(model, self.listener.url())
+    }
+
+    /// Ends the replay. The error is the first request's diff, or says how many exchanges were left unused.
+    pub fn finish(self) -> Result<(), String> {
+        self.deck.settle()
+    }
+}
+
+impl Drop for Replay {
+    fn drop(&mut self) {
+        if let Err(fault) = self.deck.settle() {
+            assert!(std::thread::panicking(), "{fault}");
+        }
+    }
+}
+
+impl Deck {
+    fn settle(&self) -> Result<(), String> {
+        let unused = std::mem::take(&mut *lock(&self.unused)).len();
+        match lock(&self.first_difference).take() {
+            Some(difference) => Err(difference),
+            None if unused > 0 => Err(format!("{unused} recorded exchanges were not replayed")),
+            None => Ok(()),
+        }
+    }
+
+    fn answer(&self, asked: &Asked) -> Result<Answer, String> {
+        let mut unused = lock(&self.unused);
+        let found = unused.iter().position(|exchange| exchange.request == *asked);
+        if let Some(exchange) = found.and_then(|index| unused.remove(index)) {
+            return Ok(exchange.response);
+        }
+        let next = unused.front().ok_or("a request came after the recording had run out")?;
+        let pretty = |asked| serde_json::to_string_pretty(asked).unwrap_or_default() + "\n";
+        let (recorded, sent) = (pretty(&next.request), pretty(asked));
+        let diff =
+            TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&recorded, &sent);
+        let diff = diff.unified_diff().header("recorded", "sent").to_string();
+        Err(format!("a request differs from the recording\n{diff}"))
+    }
+}
+
+impl Handler for Deck {
+    async fn handle(&self, http: HttpRequest, connection: &mut Connection) -> io::Result<()> {
+        let url = self.destinations.of(&http)?;
+        let asked = Asked::new(&url, &http.body, &Secrets::of(&url, &http));
+        let Answer { status, headers, body, ending } = match self.answer(&asked) {
+            Ok(answer) => answer,
+            Err(message) => {
+                let body = json!({"error": {"type": "invalid_request_error", "message": message}});
+                lock(&self.first_difference).get_or_insert(message);
+                let headers = [("x-should-retry".into(), "false".into())];
+                return connection.respond(400, &headers, body.to_string().as_bytes()).await;
+            }
+        };
+        if let Some(status) = status {
+            connection.head(status, &Vec::from_iter(headers));
+            connection.chunk(body.concat().as_bytes());
+        }
+        match ending {
+            Ending::Complete => connection.end().await,
+            Ending::Cut => connection.hang_up().await,
+            Ending::Abandoned => connection.wait(std::future::pending()).await,
+        }
+    }
+}
+
+impl fmt::Debug for Replay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Replay").finish_non_exhaustive()
+    }
+}
