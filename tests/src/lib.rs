@@ -11,7 +11,9 @@ macro_rules! pages {
 }
 
 pages! {
+    adapters: "docs/adapters.md",
     providers: "docs/providers.md",
     readme: "README.md",
     sub_agents: "docs/sub-agents.md",
+    recording: "docs/recording.md",
 }

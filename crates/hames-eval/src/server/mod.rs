@@ -21,7 +21,7 @@ use crate::{Script, faux::lock, http::Listener};
 /// Plays a [`Script`] over HTTP on loopback, in every dialect, and refuses what the real service refuses.
 ///
 /// A refused request uses no turn. The server runs on the caller's runtime and stops when it is dropped, which
-/// is also when its script is [verified](Script#panics).
+/// is also when its script is [verified](Script#panics) and a panic inside the script is passed on.
 ///
 /// ```
 /// use hames_eval::{FauxServer, Script};
@@ -192,6 +192,10 @@ impl FauxServer {
 
 impl Drop for FauxServer {
     fn drop(&mut self) {
+        if let Some(panic) = lock(&self.service.panic).take().filter(|_| !std::thread::panicking())
+        {
+            std::panic::resume_unwind(panic);
+        }
         self.service.script.verify();
     }
 }

@@ -1,8 +1,10 @@
 //! What happens to a request: it is read, logged, and refused or answered.
 
 use std::{
+    any::Any,
     collections::VecDeque,
     io,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Mutex},
 };
 
@@ -19,7 +21,7 @@ use super::{
     write::Draft,
 };
 use crate::{
-    Script,
+    Script, Turn,
     faux::{Log, Player, lock},
     http::{Connection, Handler, HttpRequest},
     prompt_tokens,
@@ -34,6 +36,8 @@ pub(super) struct Rules {
 #[derive(Debug)]
 pub(super) struct Service {
     pub(super) script: Player,
+    /// A failed assertion in the script, which would otherwise end only its connection's task.
+    pub(super) panic: Mutex<Option<Box<dyn Any + Send>>>,
     pub(super) rules: Rules,
     pub(super) faults: Mutex<VecDeque<Vec<Fault>>>,
     pub(super) received: Log<Received>,
@@ -56,6 +60,7 @@ impl Service {
     pub(super) fn new(script: Script, rules: Rules, keep: usize) -> Self {
         Self {
             script: Player::new(script),
+            panic: Mutex::default(),
             rules,
             faults: Mutex::default(),
             received: Log::new(keep),
@@ -142,7 +147,11 @@ impl Handler for Service {
                 _ => {}
             }
         }
-        let (number, turn) = self.script.next(&request);
+        let (number, turn) = catch_unwind(AssertUnwindSafe(|| self.script.next(&request)))
+            .unwrap_or_else(|panic| {
+                lock(&self.panic).get_or_insert(panic);
+                (0, Turn::new().error(ErrorKind::InvalidRequest, "the script panicked"))
+            });
         Stage::new(connection, draft, faults).play(number, turn.beats(number, tokens)).await
     }
 }

@@ -1,5 +1,7 @@
 //! The matrix is green for the built-in adapter, and red for each way of breaking it.
 
+use std::time::Duration;
+
 use hames_eval::{
     Script,
     matrix::{Halt, Matrix, Outcome, Subject, Trial},
@@ -14,6 +16,15 @@ async fn every_dialect_passes_every_case() {
     let report = Matrix::new(Dialect::ALL.map(Subject::dialect)).run().await;
     report.assert_passed();
     assert!(report.passed >= 4 * 25, "{report}");
+}
+
+#[tokio::test]
+async fn an_adapter_that_retries_passes_too() {
+    let retrying = Subject::http("retrying", Dialect::OpenAiChat, |url, key| {
+        let policy = RetryPolicy { initial_delay: Duration::ZERO, ..RetryPolicy::default() };
+        Ok(Model::builder("compatible/m").base_url(url).api_key(key).retry(policy).build()?)
+    });
+    Matrix::new([retrying]).run().await.assert_passed();
 }
 
 /// Changes what goes into an adapter, and what comes out.

@@ -190,3 +190,11 @@ async fn faults_that_replace_a_reply_use_no_turn() {
 async fn an_unplayed_script_fails_the_test() {
     drop(FauxServer::start(["Hello."]).await.unwrap());
 }
+
+#[tokio::test]
+#[should_panic(expected = "not what was expected")]
+async fn a_panic_in_the_script_fails_the_test() {
+    let server =
+        FauxServer::start(Script::from_fn(|_| panic!("not what was expected"))).await.unwrap();
+    server.model(Dialect::Gemini).unwrap().stream(Request::new(["Hi"])).await;
+}

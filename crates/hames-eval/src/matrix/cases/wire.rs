@@ -32,7 +32,7 @@ async fn survives(trial: &Trial, faults: impl IntoIterator<Item = Fault>) -> Che
 
 /// The first error, whether the adapter retries or not. No call may have been completed before it.
 async fn first_error(trial: &Trial, turn: Turn, faults: &[Fault]) -> Result<Error, Halt> {
-    let rig = trial.play([turn, "Hello.".into()]).await?;
+    let rig = trial.play(always(turn)).await?;
     let server = rig.server()?;
     // An adapter may hide a retry that no output came before.
     for _ in 0..16 {
