@@ -76,7 +76,7 @@ pub struct Candidate {
     pub tool: Option<String>,
     /// What clearing it saves. For a shell, that is after its bodies are cleared.
     pub frees: Size,
-    /// How many newer results there are, for a result; otherwise how many newer replies.
+    /// How many newer replies there are; for a result, newer results; for a shell with results, the fewer.
     pub age: usize,
     /// Whether the model has replied since it was added.
     pub seen: bool,

@@ -37,7 +37,11 @@ impl History {
                     clearing: Clearing { id: head.id, kind: BodyKind::Shell },
                     tool: None,
                     frees: round.iter().map(|item| item.size).sum::<Size>() - bodies,
-                    age: after_round.replies,
+                    // Folding takes the round's results with it.
+                    age: match round.len() {
+                        1 => after_round.replies,
+                        _ => after_round.replies.min(after_round.results),
+                    },
                     seen: true,
                 });
             }

@@ -149,12 +149,12 @@ fn read_input(
         return Err("expected a JSON object".into());
     }
     // Asked before repair too: a call that repair points at "the last result" has not become independent.
-    let (sent, mut safe) = (input.clone(), body.is_concurrency_safe(&input));
+    let (sent, mut safe) = (input.clone(), tool.is_concurrency_safe(&input));
     body.repair(&mut input, context)?;
     run.config().repairs.iter().try_for_each(|repair| repair(&mut input, context))?;
     if input != sent {
         repairs.extend(changes(&sent, &input));
-        safe = safe && body.is_concurrency_safe(&input);
+        safe = safe && tool.is_concurrency_safe(&input);
     }
     if is_too_deep(&input) {
         return Err(format!("it nests deeper than {MAX_DEPTH} levels").into());

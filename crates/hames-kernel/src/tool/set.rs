@@ -1,6 +1,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use hames_protocol::ToolSpec;
+use serde_json::Value;
 
 use super::{Attributes, DynTool, READ_BACK, Tool};
 use crate::{BoxError, BuildError, RunContext, erase::erase, schema::is_too_deep};
@@ -9,10 +10,12 @@ use crate::{BoxError, BuildError, RunContext, erase::erase, schema::is_too_deep}
 #[derive(Clone, Debug)]
 pub struct AnyTool(Arc<Erased>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Erased {
     spec: ToolSpec,
     attributes: Attributes,
+    /// As the tool itself declared it, before any `configure`.
+    declared_read_only: bool,
     fault: Option<&'static str>,
     body: Arc<dyn DynTool>,
 }
@@ -30,16 +33,19 @@ impl AnyTool {
         } else {
             None
         };
-        Self(Arc::new(Erased { spec, attributes: tool.attributes(), fault, body: Arc::new(tool) }))
+        let attributes = tool.attributes();
+        let declared_read_only = attributes.read_only;
+        Self(Arc::new(Erased { spec, attributes, declared_read_only, fault, body: Arc::new(tool) }))
     }
 
     /// The same tool, governed differently: `tool.configure(|it| it.permission = Permission::Ask)`.
+    ///
+    /// A change to `read_only` also decides whether its calls may overlap.
     #[must_use]
     pub fn configure(&self, change: impl FnOnce(&mut Attributes)) -> Self {
-        let Erased { spec, attributes, fault, body } = &*self.0;
-        let mut attributes = attributes.clone();
-        change(&mut attributes);
-        Self(Arc::new(Erased { spec: spec.clone(), attributes, fault: *fault, body: body.clone() }))
+        let mut tool = Erased::clone(&self.0);
+        change(&mut tool.attributes);
+        Self(Arc::new(tool))
     }
 
     /// What the model calls it by.
@@ -59,6 +65,13 @@ impl AnyTool {
 
     pub(crate) fn body(&self) -> &dyn DynTool {
         &*self.0.body
+    }
+
+    pub(crate) fn is_concurrency_safe(&self, input: &Value) -> bool {
+        match self.0.attributes.read_only {
+            configured if configured != self.0.declared_read_only => configured,
+            _ => self.0.body.is_concurrency_safe(input),
+        }
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {
