@@ -2,6 +2,7 @@
 
 mod matrix;
 mod replay;
+mod soak;
 
 use std::process::ExitCode;
 
@@ -13,6 +14,7 @@ use clap::Parser;
 enum Task {
     Matrix(matrix::Args),
     Replay(replay::Args),
+    Soak(soak::Args),
 }
 
 #[tokio::main]
@@ -20,5 +22,6 @@ async fn main() -> anyhow::Result<ExitCode> {
     match Task::parse() {
         Task::Matrix(args) => matrix::run(args).await,
         Task::Replay(args) => replay::run(args).await,
+        Task::Soak(args) => soak::run(args).await,
     }
 }
