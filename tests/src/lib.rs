@@ -12,6 +12,8 @@ macro_rules! pages {
 
 pages! {
     adapters: "docs/adapters.md",
+    compaction: "docs/compaction.md",
+    hooks_and_modes: "docs/hooks-and-modes.md",
     providers: "docs/providers.md",
     readme: "README.md",
     sub_agents: "docs/sub-agents.md",

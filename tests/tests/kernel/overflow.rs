@@ -1,0 +1,207 @@
+//! A request that is too large, or that holds media which the provider refuses, never blocks the session.
+
+use hames_eval::prompt_tokens;
+
+use crate::support::*;
+
+fn overflow() -> Turn {
+    Turn::new().error(ErrorKind::ContextOverflow, "too long")
+}
+
+fn is_overflow(result: &RunResult) -> bool {
+    matches!(result.stop, RunStop::Overflow { .. })
+}
+
+async fn worked(results: usize) -> Session {
+    go(scripted(rounds("a", results)).1.tool(filler("a", 4_000))).await.0
+}
+
+#[tokio::test]
+async fn each_overflow_clears_deeper_recent_results_included() {
+    let session = worked(16).await;
+    let (model, agent) = scripted([overflow(), overflow(), "Done.".into()]);
+
+    let result = agent.build().unwrap().run(&session, "More").await;
+
+    assert_eq!((result.answer(), result.turns), (Ok("Done.".into()), 1));
+    let whole =
+        |request: &Request| results(&request.messages).iter().filter(|it| !is_cleared(it)).count();
+    assert_eq!(model.requests().iter().map(whole).collect::<Vec<_>>(), [16, 7, 1]);
+}
+
+#[tokio::test]
+async fn a_provider_that_keeps_refusing_is_tried_four_times() {
+    let seen = Log::<u8>::new();
+    let log = seen.clone();
+    let one_at_a_time = policy(move |view| {
+        log.push(view.overflows);
+        let results = view.candidates().into_iter().filter(|it| it.tool.is_some());
+        results.take(view.overflows.min(1).into()).map(|it| it.clearing).collect()
+    });
+    let session = worked(8).await;
+    let agent = scripted([(); 4].map(|()| overflow())).1.compaction(one_at_a_time);
+
+    let result = agent.build().unwrap().run(&session, "More").await;
+
+    assert!(is_overflow(&result));
+    assert_eq!(seen.take(), [0, 1, 0, 2, 0, 3, 0]);
+    assert_goes_on(&session).await;
+}
+
+#[tokio::test]
+async fn a_second_overflow_also_sheds_bytes() {
+    let padded = |request: &Request| {
+        request.messages.iter().flat_map(Message::parts).any(|it| matches!(it, Part::Media(_)))
+    };
+    let script =
+        Script::from_fn(move |request| if padded(request) { overflow() } else { "Done.".into() });
+    let session = worked(24).await;
+    let first = scripted(["Seen."]).1.compaction(policy(|_| Vec::new())).build().unwrap();
+    first.run(&session, with_media("Look", image("image/png", 3_000_000))).await.answer().unwrap();
+    let (model, agent) = limited(100_000, script);
+    let agent = agent.compaction(MicroCompactPolicy { keep_recent: 0, ..Default::default() });
+
+    agent.build().unwrap().run(&session, "More").await.answer().unwrap();
+
+    assert_eq!(model.request_count(), 3);
+}
+
+#[tokio::test]
+async fn a_window_smaller_than_the_model_claims_is_survived() {
+    for dialect in Dialect::ALL {
+        let server =
+            FauxServer::builder(rounds("a", 20)).context_window(8_000).start().await.unwrap();
+        let model = server.model_builder(dialect).capabilities(|it| it.context_window = 200_000);
+
+        let (_, result) = go(Agent::builder(model.build().unwrap()).tool(filler("a", 4_000))).await;
+
+        assert_eq!(result.stop, RunStop::Completed, "{dialect}");
+        let refusals: Vec<_> = server.rejections().iter().map(|error| error.kind).collect();
+        assert_eq!(refusals, [ErrorKind::ContextOverflow; 3], "{dialect}");
+    }
+}
+
+#[tokio::test]
+async fn a_pin_larger_than_the_window_is_a_typed_overflow_and_clears_nothing() {
+    let pin = tool("pin", |_, _| ToolOutput::new("p".repeat(20_000)).pin());
+    let agent = limited(4_000, [calls(&["a"]), calls(&["pin"])]).1.tool(filler("a", 400)).tool(pin);
+
+    let (session, result) = go(agent).await;
+
+    assert!(is_overflow(&result), "{result:?}");
+    assert_eq!(results(&assert_goes_on(&session).await), ["x".repeat(400), "p".repeat(20_000)]);
+}
+
+#[tokio::test]
+async fn a_request_of_exactly_the_window_is_sent_and_a_larger_one_is_not() {
+    for (bytes, requests) in [(4_384, 1), (4_385, 0)] {
+        let (model, agent) = limited(1_000, Script::from(["Done."]).lenient());
+
+        let result = agent.build().unwrap().run(&Session::new(), "p".repeat(bytes)).await;
+
+        assert_eq!((model.request_count(), is_overflow(&result)), (requests, requests == 0));
+    }
+}
+
+#[tokio::test]
+async fn a_prompt_that_overflows_costs_the_session_nothing_else() {
+    let (session, huge) = (worked(3).await, "p".repeat(200_000));
+    let agent = scripted(Script::new()).1.build().unwrap();
+
+    assert!(is_overflow(&agent.run(&session, &huge).await));
+    assert!(is_overflow(&agent.run(&session, Input::resume()).await));
+    let sent = assert_goes_on(&session).await;
+
+    assert_eq!(results(&sent), vec!["x".repeat(4_000); 3]);
+    assert!(said(&sent)[1].starts_with("[cleared: oversized message, 200016 bytes; read_back id "));
+    assert_eq!(session.identity().user_words, ["Go", &huge, "Once more"]);
+}
+
+#[tokio::test]
+async fn a_prompt_that_only_the_provider_finds_too_long_goes_after_the_next() {
+    let script =
+        Script::from_fn(|it| if prompt_tokens(it) > 1_000 { overflow() } else { "Done.".into() });
+    let (agent, session) = (scripted(script).1.build().unwrap(), Session::new());
+
+    assert!(is_overflow(&agent.run(&session, "p".repeat(8_000)).await));
+
+    assert_eq!(agent.run(&session, "Shorter").await.answer(), Ok("Done.".into()));
+}
+
+#[tokio::test]
+async fn an_unanswered_prompt_stays_if_clearing_something_else_will_do() {
+    let (session, long) = (worked(6).await, "p".repeat(8_000));
+    assert!(is_overflow(
+        &limited(1_000, Script::new()).1.build().unwrap().run(&session, &long).await
+    ));
+
+    limited(6_000, ["Done."]).1.build().unwrap().run(&session, "More").await.answer().unwrap();
+    let greedy = scripted(["Done."]).1.compaction(clear_all(EVERYTHING)).build().unwrap();
+    greedy.run(&session, "More").await.answer().unwrap();
+
+    assert!(said(&session.messages()).contains(&long));
+}
+
+#[tokio::test]
+async fn a_skipped_compaction_that_was_needed_is_an_overflow() {
+    let agent = limited(2_000, Script::new()).1.hook(on_pre_compact(|_| Ok(BeforeCompact::Skip)));
+
+    assert!(is_overflow(&agent.build().unwrap().run(&worked(3).await, "More").await));
+}
+
+fn is_invalid(result: &RunResult) -> bool {
+    matches!(&result.stop, RunStop::ModelError { error } if error.kind == ErrorKind::InvalidRequest)
+}
+
+#[tokio::test]
+async fn a_users_refused_image_is_an_error_once_and_then_gives_way() {
+    for dialect in Dialect::ALL {
+        let server = FauxServer::start(["Seen.", "Done."]).await.unwrap();
+        let (agent, session) =
+            (Agent::builder(server.model(dialect).unwrap()).build().unwrap(), Session::new());
+        let look = |media_type| agent.run(&session, with_media("Look", image(media_type, 9)));
+
+        look("image/png").await.answer().unwrap();
+        assert!(is_invalid(&look("image/bmp").await));
+        look("image/jpeg").await.answer().unwrap();
+
+        let sent = server.last_request().unwrap().messages;
+        let media = sent.iter().flat_map(Message::parts).filter_map(|part| match part {
+            Part::Media(media) => Some(media.media_type()),
+            _ => None,
+        });
+        assert_eq!(media.collect::<Vec<_>>(), ["image/png", "image/jpeg"]);
+        assert!(said(&sent).concat().contains("[cleared: image/bmp, 12 bytes; read_back id "));
+    }
+}
+
+#[tokio::test]
+async fn a_tools_refused_image_gives_way_at_once_and_the_model_is_told() {
+    let refusal = Turn::new().error(ErrorKind::InvalidRequest, "Could not process image");
+    let shot = tool("shot", |_, _| ToolOutput::new("A cat.").with_media(image("image/png", 9)));
+    let (model, agent) = scripted([calls(&["shot", "a"]), refusal, "Done.".into()]);
+
+    go(agent.tool(shot).tool(filler("a", 400))).await.1.answer().unwrap();
+
+    let sent = model.last_request().unwrap().messages;
+    assert!(results(&sent)[0].starts_with("A cat.\n[cleared: image/png, 12 bytes; "));
+    assert_eq!(results(&sent)[1], "x".repeat(400));
+    assert!(said(&sent)[1].contains("cleared after this error: Could not process image"));
+}
+
+#[tokio::test]
+async fn a_refused_image_in_a_pin_or_an_artifact_gives_way_at_the_next_prompt() {
+    let keep = tool("keep", |_, context| {
+        context.accept_artifact("logo", with_media("v3", image("image/bmp", 9)));
+        ToolOutput::from(image("image/bmp", 9)).pin()
+    });
+    let server = FauxServer::start(rounds("keep", 1)).await.unwrap();
+    let agent =
+        Agent::builder(server.model(Dialect::Anthropic).unwrap()).tool(keep).build().unwrap();
+    let session = Session::new();
+
+    assert!(is_invalid(&agent.run(&session, "Go").await));
+
+    assert_eq!(agent.run(&session, "Go on").await.answer(), Ok("Done.".into()));
+    assert_eq!(session.identity().artifacts[0].content, with_media("v3", image("image/bmp", 9)));
+}
