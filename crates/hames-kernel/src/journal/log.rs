@@ -22,8 +22,9 @@ const STORE_TIMEOUT: Duration = Duration::from_secs(60);
 pub(crate) struct Journal {
     book: Mutex<Book>,
     pub(crate) backing: Option<Backing>,
-    /// One flush at a time; those that wait share the next write.
-    flushing: tokio::sync::Mutex<()>,
+    /// One flush at a time; those that wait share the next write. True while an append that was never
+    /// acknowledged may have landed.
+    flushing: tokio::sync::Mutex<bool>,
     /// One change to the lease at a time.
     pub(crate) leasing: tokio::sync::Mutex<()>,
 }
@@ -96,15 +97,28 @@ impl Journal {
     /// Saves all that has been recorded. What could not be saved stays queued.
     pub(crate) async fn flush(&self) -> Result<(), SessionError> {
         let Some(backing) = &self.backing else { return Ok(()) };
-        let _turn = self.flushing.lock().await;
-        let (at, lines) = {
+        let mut in_doubt = self.flushing.lock().await;
+        let (mut at, mut lines) = {
             let book = self.book();
             (book.saved(), book.unsaved.iter().map(Record::encode).collect::<Result<Vec<_>, _>>()?)
         };
+        if *in_doubt {
+            let found = Backing::ask(backing.store.load(&backing.at, at, lines.len())).await?;
+            let landed = found.iter().zip(&lines).take_while(|(found, line)| found == line).count();
+            self.book().unsaved.drain(..landed);
+            lines.drain(..landed);
+            at += landed as u64;
+        }
         if !lines.is_empty() {
-            Backing::ask(backing.store.append(&backing.at, &backing.holder, at, &lines)).await?;
+            let doubted_before = std::mem::replace(&mut *in_doubt, true);
+            let append = backing.store.append(&backing.at, &backing.holder, at, &lines);
+            Backing::ask(append).await.inspect_err(|error| {
+                // A refusal leaves no doubt, and a rival's records could be the same as ours.
+                *in_doubt = doubted_before || matches!(error, StoreError::Failed(_));
+            })?;
             self.book().unsaved.drain(..lines.len());
         }
+        *in_doubt = false;
         Ok(())
     }
 

@@ -46,10 +46,7 @@ impl Session {
             return Ok(claim);
         }
         Box::pin(async {
-            let term = renew(&claim.journal).await.map_err(|error| match error {
-                StoreError::Leased => SessionError::Busy,
-                error => error.into(),
-            })?;
+            let term = take(&claim.journal).await?;
             let beat = heartbeat(claim.journal.clone(), term, on_lease_lost);
             claim.heartbeat = Some(AbortOnDropHandle::new(tokio::spawn(beat)));
             match claim.journal.sync().await {
@@ -85,6 +82,13 @@ async fn heartbeat(journal: Arc<Journal>, mut term: Duration, on_lost: impl FnOn
             Err(_) => {}
         }
     }
+}
+
+pub(super) async fn take(journal: &Journal) -> Result<Duration, SessionError> {
+    renew(journal).await.map_err(|error| match error {
+        StoreError::Leased => SessionError::Busy,
+        error => error.into(),
+    })
 }
 
 async fn renew(journal: &Journal) -> Result<Duration, StoreError> {

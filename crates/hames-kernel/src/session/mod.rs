@@ -12,7 +12,7 @@ pub use notes::{Notes, StateError};
 
 use crate::{
     Pending, RunStop, Tagged,
-    journal::{Backing, Book, Journal, JournalError, Record},
+    journal::{Backing, Book, Entry, Journal, JournalError, Record},
     seams::ops::{SessionRef, SessionStore, StoreError},
 };
 
@@ -115,6 +115,9 @@ impl Session {
         book.create();
         book.close_calls(None, "the conversation was forked here", |_, _, _| true);
         book.dismiss_children(None);
+        if book.fold.root.ended.as_ref().is_some_and(RunStop::suspends) {
+            book.record(None, Entry::RunEnded { stop: RunStop::Aborted });
+        }
         Ok(Self::with(Journal::new(book, None)))
     }
 
@@ -124,10 +127,9 @@ impl Session {
         store: impl SessionStore,
         at: impl Into<SessionRef>,
     ) -> Result<Self, SessionError> {
-        let backing = backing(store, at.into());
-        let (store, at, holder) = (&backing.store, &backing.at, &backing.holder);
-        Backing::ask(store.lease(at, holder)).await?;
-        let journal = Journal::new(self.replay(self.record_count()).await?, Some(backing));
+        let book = self.replay(self.record_count()).await?;
+        let journal = Journal::new(book, Some(backing(store, at.into())));
+        claim::take(&journal).await?;
         let saved = journal.flush().await;
         claim::release(&journal).await;
         match saved {
