@@ -133,7 +133,7 @@ pub(crate) fn denied(reason: &str) -> String {
     format!("Not run: permission was denied. Reason: {reason}")
 }
 
-/// The last reply's calls until all have results, and nested calls until each has.
+/// The last reply's calls until the run has moved on from their results, and nested calls until each has.
 #[derive(Debug, Default)]
 pub(crate) struct Calls {
     slots: BTreeMap<CallId, Slot>,
@@ -166,6 +166,13 @@ impl Calls {
         self.slots.get_mut(&id).filter(|slot| !slot.is_done())
     }
 
+    /// Forgets the batch, if it is complete.
+    pub(crate) fn move_on(&mut self) {
+        if !self.has_batch() {
+            self.slots.retain(|_, slot| slot.parent.is_some());
+        }
+    }
+
     /// Gives a call its result. Once that completes the batch, returns the results in call order.
     pub(crate) fn finish(&mut self, id: CallId, done: CallState) -> Option<Vec<Item>> {
         let slot = self.unfinished_mut(id)?;
@@ -178,8 +185,7 @@ impl Calls {
         if self.has_batch() {
             return Some(Vec::new());
         }
-        let batch = self.slots.extract_if(.., |_, slot| slot.parent.is_none());
-        let results = batch.filter_map(|(_, slot)| {
+        let results = self.batch().filter_map(|(_, slot)| {
             let CallState::Done { entry, output, shown } = &slot.state else { return None };
             Some(Item::result(*entry, slot.tool().into(), slot.model_id.clone(), output, *shown))
         });

@@ -62,6 +62,8 @@ pub enum Entry {
     StateSet { tag: String, value: Arc<Value> },
     /// A child began. This record's number is its id.
     Spawned(Spawn),
+    /// `on_post_tool` ended the run. If that end is never saved, the run that resumes it ends the same way.
+    Halted { stop: RunStop },
     /// A run ended.
     RunEnded { stop: RunStop },
 }

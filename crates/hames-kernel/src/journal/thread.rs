@@ -29,6 +29,8 @@ pub(crate) struct Thread {
     pub(crate) awaits_model: bool,
     /// How the last run ended; `None` while it runs, or if it crashed.
     pub(crate) ended: Option<RunStop>,
+    /// The end that a hook decided on, until a run has had it.
+    pub(crate) halted: Option<RunStop>,
     in_flight: bool,
 }
 
@@ -39,7 +41,10 @@ impl Thread {
             Entry::RunStarted => (self.ended, self.in_flight) = (None, false),
             Entry::Added { source, message } => self.add(seq, source, message),
             Entry::Framed { system, tools } => self.history.reframe(system, tools),
-            Entry::Requested { .. } => self.in_flight = true,
+            Entry::Requested { .. } => {
+                self.in_flight = true;
+                self.calls.move_on();
+            }
             Entry::Replied { .. } | Entry::Compacted { .. } if self.calls.has_batch() => {
                 return None;
             }
@@ -76,7 +81,12 @@ impl Thread {
                     .map(|slot| slot.children.insert(spawn.ordinal, ChildId(seq)));
                 self.children.insert(ChildId(seq), spawn.clone());
             }
+            Entry::Halted { stop } => self.halted = Some(stop.clone()),
             Entry::RunEnded { stop } => {
+                if !matches!(stop, RunStop::StoreFailed { .. }) {
+                    self.halted = None;
+                    self.calls.move_on();
+                }
                 if matches!(stop, RunStop::Overflow { .. }) {
                     self.history.mark_unsent();
                 }
@@ -95,6 +105,7 @@ impl Thread {
     }
 
     fn add(&mut self, seq: u64, source: &Source, message: &Message) {
+        self.halted.take_if(|_| *source == Source::Prompt);
         match source {
             Source::Prompt | Source::Steering => self.user_words.push(message.text()),
             Source::Decision => self.decisions.push(message.text()),
@@ -113,6 +124,7 @@ impl Thread {
         for (id, source, message) in self.held.drain(..) {
             if source == Source::Prompt {
                 (self.reply, self.called_since_prompt) = (None, false);
+                self.calls.move_on();
             }
             self.awaits_model |= matches!(
                 source,
@@ -123,6 +135,7 @@ impl Thread {
     }
 
     fn reply(&mut self, seq: u64, message: &Message, reason: StopReason, barred: &[usize]) {
+        self.calls.move_on();
         for (index, call) in message.tool_calls().enumerate() {
             let mut slot = Slot::new(&call.id, &call.name, &call.arguments);
             if barred.binary_search(&index).is_ok() {

@@ -192,7 +192,10 @@ async fn review(run: &RunContext, call: &Call, mut output: ToolOutput) -> ToolOu
             }
         });
         let halt = |stop: RunStop| {
-            [run, owner].iter().filter(|it| it.check().is_ok()).for_each(|it| it.halt(stop.clone()))
+            for it in [run, owner].iter().filter(|it| it.check().is_ok()) {
+                it.record(Entry::Halted { stop: stop.clone() });
+                it.halt(stop.clone());
+            }
         };
         match reviewed.await {
             Ok(after) => {

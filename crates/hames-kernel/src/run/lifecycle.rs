@@ -164,6 +164,9 @@ fn begin(run: &RunContext, prompt: Option<Message>) {
         dispatch::close_calls(run, cause, |book, id, slot| !book.is_answered(run.thread, id, slot));
         run.add_message(Source::Prompt, prompt);
     }
+    if let Some(stop) = run.thread(|thread| thread.halted.clone()) {
+        run.halt(stop);
+    }
     if let Some(limit) = run.limits().max_time {
         let timed = run.clone();
         run.spawn(|ended| async move {

@@ -37,7 +37,8 @@ async fn rounds(run: &RunContext) -> Result<Infallible, RunStop> {
     let mut assembly = Assembly::new(run);
     let mut cut_turns = 0;
     children::revive(run);
-    if run.thread(|thread| thread.calls.has_batch()) {
+    // A batch that was complete at a crash has still to be shown to the stop predicate.
+    if run.thread(|thread| thread.calls.batch().next().is_some()) {
         Box::pin(act(run)).await?;
     }
     loop {
