@@ -27,6 +27,8 @@ mod record;
 mod recorded;
 mod scenario;
 mod server;
+pub mod store;
+pub mod sweep;
 mod timeline;
 
 pub use check::{Checker, Checks, Finding, Place};

@@ -3,7 +3,7 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering},
 };
 
-use hames_protocol::{ErrorKind, Request};
+use hames_protocol::{ErrorKind, Request, Role};
 
 use super::Turn;
 
@@ -32,6 +32,16 @@ impl Script {
     /// A script that never runs out: each reply is computed from its request.
     pub fn from_fn(reply: impl Fn(&Request) -> Turn + Send + Sync + 'static) -> Self {
         Self::new().then_always(reply)
+    }
+
+    /// A script whose place is the number of replies in the request, so that a request that is sent again gets the
+    /// same turn. The last turn repeats.
+    pub fn positional(turns: impl IntoIterator<Item = impl Into<Turn>>) -> Self {
+        let turns: Vec<Turn> = turns.into_iter().map(Into::into).collect();
+        Self::from_fn(move |request| {
+            let replies = request.messages.iter().filter(|it| it.role() == Role::Assistant);
+            turns.get(replies.count()).or(turns.last()).cloned().unwrap_or_default()
+        })
     }
 
     /// Adds a turn. A string stands for a reply of that text.

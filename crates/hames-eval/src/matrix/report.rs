@@ -49,7 +49,7 @@ pub enum Outcome {
 }
 
 impl Report {
-    pub(super) fn new(cells: Vec<Cell>, columns: usize) -> Self {
+    pub(crate) fn new(cells: Vec<Cell>, columns: usize) -> Self {
         let count = |label| cells.iter().filter(|cell| cell.outcome.label() == label).count();
         Self { passed: count("ok"), failed: count("FAIL"), skipped: count("skip"), cells, columns }
     }
