@@ -1,0 +1,15 @@
+//! Sessions outlive their processes. The PostgreSQL tests are ignored; `.ci/postgres` gives them a server.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod failing;
+mod forks;
+mod format;
+mod growth;
+mod leases;
+mod pauses;
+mod processes;
+mod recovery;
+mod shop;
+mod stores;
+mod sweep;
+mod worker;
