@@ -1,7 +1,16 @@
 //! Reads a model's input by a JSON Schema: repairs what is certain, and says what is still wrong.
 
+mod fault;
+mod node;
+mod repair;
+mod shape;
+mod text;
+mod validate;
+
+pub use repair::repair;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub use validate::validate;
 
 /// The deepest nesting of JSON that a session stores.
 pub const MAX_DEPTH: usize = 100;
@@ -20,18 +29,6 @@ pub struct Repair {
 #[error("{0}")]
 pub struct Invalid(String);
 
-/// Parses `text` and repairs it where `schema` makes the meaning certain. The value may still be invalid.
-pub fn repair(_schema: &Value, text: &str) -> Result<(Value, Vec<Repair>), Invalid> {
-    let value =
-        serde_json::from_str(text).map_err(|error| Invalid(format!("not JSON: {error}")))?;
-    Ok((value, Vec::new()))
-}
-
-/// Checks `value` against `schema`.
-pub fn validate(_schema: &Value, value: &Value) -> Result<(), Invalid> {
-    if value.is_object() { Ok(()) } else { Err(Invalid("expected an object".into())) }
-}
-
 /// Whether `value` is nested deeper than [`MAX_DEPTH`], so that a journal holding it could not be read again.
 pub(crate) fn is_too_deep(value: &Value) -> bool {
     fn deeper(value: &Value, room: usize) -> bool {
@@ -44,10 +41,18 @@ pub(crate) fn is_too_deep(value: &Value) -> bool {
     deeper(value, MAX_DEPTH)
 }
 
-/// Whether two names differ only in case and in `_` or `-`, as `get_weather` and `GetWeather` do.
+/// Whether two names differ only in case and in `_` or `-` between words, as `get_weather` and `GetWeather` do.
+///
+/// Anywhere else those marks carry meaning: `-date` is not `date`, and `1-2` is not `12`.
 pub(crate) fn same_but_for_case(one: &str, other: &str) -> bool {
-    fn letters(name: &str) -> impl Iterator<Item = char> {
-        name.chars().filter(|c| !matches!(c, '_' | '-')).map(|c| c.to_ascii_lowercase())
+    fn letters(name: &[u8]) -> impl Iterator<Item = u8> {
+        let joins = move |at: usize| {
+            let around = at.checked_sub(1).and_then(|before| name.get(before..at + 2));
+            matches!(around, Some([before, b'_' | b'-', after])
+                if before.is_ascii_alphabetic() && after.is_ascii_alphanumeric())
+        };
+        let kept = name.iter().enumerate().filter(move |&(at, _)| !joins(at));
+        kept.map(|(_, letter)| letter.to_ascii_lowercase())
     }
-    letters(one).eq(letters(other))
+    letters(one.as_bytes()).eq(letters(other.as_bytes()))
 }
