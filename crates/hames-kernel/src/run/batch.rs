@@ -11,20 +11,19 @@ use super::{
     gate,
     prepare::{self, Action},
 };
-use crate::{FinishedCall, journal::Slot};
+use crate::FinishedCall;
 
 /// Takes each call of the last reply as far as it can go, and returns those that finished, in the order they ran.
 pub(crate) async fn run(run: &RunContext) -> Arc<Vec<FinishedCall>> {
-    let mut slots: Vec<_> =
+    let slots: Vec<_> =
         run.thread(|thread| thread.calls.batch().map(|(id, slot)| (id, slot.clone())).collect());
-    let tools = run.toolset();
-    let priority =
-        |slot: &Slot| tools.get(slot.tool()).map_or(0, |tool| tool.attributes().priority);
-    slots.sort_by_cached_key(|(_, slot)| Reverse(priority(slot)));
+    let mut slots: Vec<_> =
+        slots.iter().map(|(id, slot)| (prepare::priority(run, slot), id, slot)).collect();
+    slots.sort_by_key(|(priority, ..)| Reverse(*priority));
 
     let mut group = Group::default();
-    for tier in slots.chunk_by(|(_, one), (_, next)| priority(one) == priority(next)) {
-        for (id, slot) in tier {
+    for tier in slots.chunk_by(|(one, ..), (next, ..)| one == next) {
+        for &(_, id, slot) in tier {
             let mut step = prepare::step(run, *id, slot, &group.earlier);
             let alone = step.alone;
             let premature = step.provisional && matches!(step.action, Action::Close(_));

@@ -162,6 +162,13 @@ impl RunContext {
         self.0.tasks.spawn(work(self.control().cancel.child_token()).in_current_span());
     }
 
+    /// Ends the run with `stop` once the running calls have finished; nothing else starts. The first stop given stands.
+    pub fn end_with(&self, stop: RunStop) {
+        if self.check().is_ok() {
+            self.halt(stop);
+        }
+    }
+
     /// Its background children that have not reported, running or paused, oldest first.
     pub fn background_children(&self) -> Vec<ChildRef> {
         self.journal.book().children(self.thread, |spawn| spawn.background)

@@ -78,6 +78,12 @@ pub(crate) fn step(run: &RunContext, id: CallId, slot: &Slot, siblings: &[Finish
     Step { action, alone, provisional: false }
 }
 
+/// The priority of the tool that `slot` calls, also by a name that will be repaired.
+pub(crate) fn priority(run: &RunContext, slot: &Slot) -> i32 {
+    let tool = find(run, slot.tool()).or_else(|| resolve(run, slot.tool(), &mut Vec::new()).ok());
+    tool.map_or(0, |tool| tool.attributes().priority)
+}
+
 fn find(run: &RunContext, name: &str) -> Option<AnyTool> {
     match name {
         READ_BACK => run.thread(|thread| thread.history.abridged).then(read_back).cloned(),

@@ -137,3 +137,10 @@ impl From<()> for ToolOutput {
         Self::new("Done.")
     }
 }
+
+/// `None` reads `null`, as it does in JSON.
+impl<T: Into<ToolOutput>> From<Option<T>> for ToolOutput {
+    fn from(output: Option<T>) -> Self {
+        output.map_or_else(|| Self::new("null"), Into::into)
+    }
+}

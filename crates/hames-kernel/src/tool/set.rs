@@ -30,6 +30,8 @@ impl AnyTool {
             Some("has the name of the built-in tool that reads cleared bodies; rename it")
         } else if !spec.schema().is_object() || is_too_deep(spec.schema()) {
             Some("needs a schema that is a JSON object, at most 100 levels deep")
+        } else if spec.schema()["type"].as_str().is_some_and(|kind| kind != "object") {
+            Some("needs named parameters: a struct, or a schema of `\"type\": \"object\"`")
         } else {
             None
         };
