@@ -15,6 +15,7 @@ pages! {
     compaction: "docs/compaction.md",
     hooks_and_modes: "docs/hooks-and-modes.md",
     providers: "docs/providers.md",
+    tools: "docs/tools.md",
     readme: "README.md",
     sub_agents: "docs/sub-agents.md",
     recording: "docs/recording.md",

@@ -1,4 +1,18 @@
-//! Tools for agents.
+//! Tools for agents: functions, closures, sub-agents, skills, profiles and typed output.
+//!
+//! ```
+//! use hames_tools::tool;
+//!
+//! /// Adds two numbers.
+//! #[tool(read_only)]
+//! async fn add(a: i64, b: i64) -> Option<i64> {
+//!     a.checked_add(b)
+//! }
+//!
+//! fn calculator(model: impl hames_protocol::Adapter) -> Result<hames_kernel::Agent, hames_kernel::BuildError> {
+//!     hames_kernel::Agent::builder(model).tool(add).build()
+//! }
+//! ```
 
 // So that `#[tool]` works within this crate.
 extern crate self as hames_tools;
@@ -10,6 +24,7 @@ mod profile;
 mod shelf;
 mod skills;
 mod sub_agent;
+mod typed;
 
 pub use background::BackgroundAgents;
 #[doc(hidden)]
@@ -74,3 +89,4 @@ pub use profile::{
 pub use shelf::ToolShelf;
 pub use skills::Skills;
 pub use sub_agent::{SubAgentTool, sub_agent_tool};
+pub use typed::{FINAL_ANSWER, RunTyped, Typed, TypedResult, TypedRun};

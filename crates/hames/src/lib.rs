@@ -22,15 +22,15 @@ pub use hames_protocol::{Model, model};
 #[doc(hidden)]
 pub use hames_tools::__support;
 pub use hames_tools::{
-    AgentProfile, BackgroundAgents, Catalog, LimitsSpec, ModeSpec, ProfileError, Runs, Skills,
-    SkillsSpec, SubAgentSpec, SubAgentTool, sub_agent_tool,
+    AgentProfile, BackgroundAgents, Catalog, FINAL_ANSWER, FnTool, LimitsSpec, ModeSpec,
+    ProfileError, RunTyped, Runs, Skills, SkillsSpec, SubAgentSpec, SubAgentTool, ToolReturn,
+    ToolShelf, Typed, TypedResult, TypedRun, sub_agent_tool,
 };
-pub use hames_tools::{FnTool, ToolReturn, ToolShelf};
 
 /// What most programs need: `use hames::prelude::*;`.
 pub mod prelude {
     pub use crate::{
         Agent, BoxError, Dep, FnTool, Hook, HookResult, Input, Limits, Message, ModeProfile,
-        Permission, RunEvent, RunStop, Session, ToolContext, ToolOutput, Verdict, tool,
+        Permission, RunEvent, RunStop, RunTyped, Session, ToolContext, ToolOutput, Verdict, tool,
     };
 }

@@ -28,7 +28,10 @@ impl ToolReturn<Outcome> for Outcome {
 impl<T: Serialize + 'static> ToolReturn<()> for T {
     fn into_outcome(self) -> Result<Outcome, BoxError> {
         fn take<U: Into<ToolOutput> + 'static>(slot: &mut dyn Any) -> Option<ToolOutput> {
-            slot.downcast_mut::<Option<U>>()?.take().map(Into::into)
+            match slot.downcast_mut::<Option<U>>() {
+                Some(plain) => plain.take().map(Into::into),
+                None => slot.downcast_mut::<Option<Option<U>>>()?.take().map(Into::into),
+            }
         }
         // These are `Serialize` too, and a closure's type cannot be told apart by its bounds.
         let special =
