@@ -225,3 +225,20 @@ async fn nothing_is_spent_when_the_store_cannot_be_written() {
         RunStop::StoreFailed { message: "the session store failed: disk full".into() }
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_aborted_tool_that_watches_for_it_has_a_second_to_finish() {
+    let unknown = "Outcome unknown: the call was cancelled. It may have taken effect.";
+    for (millis, expected) in [(999, "rolled back"), (1_001, unknown)] {
+        let careful = slow_tool("careful", move |_, context| async move {
+            context.cancellation().cancelled().await;
+            tokio::time::sleep(Duration::from_millis(millis)).await;
+            "rolled back".into()
+        });
+        let limits = Limits { max_time: Some(Duration::from_secs(5)), ..Limits::default() };
+
+        let (session, _) = go(scripted([calls(&["careful"])]).1.tool(careful).limits(limits)).await;
+
+        assert_eq!(results(&session.messages()), [expected]);
+    }
+}

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use hames::{PostTool, PreLlm, Requirement, Tagged};
+use hames::{Extension, PostTool, PreLlm, Requirement, Tagged};
 use serde::{Deserialize, Serialize};
 
 use crate::support::*;
@@ -321,4 +321,53 @@ async fn hooks_and_tools_given_to_one_run_come_last_and_end_with_it() {
         model.requests().iter().map(offered).collect::<Vec<_>>(),
         [vec!["a", "b"], vec!["a"]]
     );
+}
+
+#[tokio::test]
+async fn an_extension_adds_its_parts_together() {
+    struct Audit(Log);
+    impl Extension for Audit {
+        fn install(self, agent: AgentBuilder) -> AgentBuilder {
+            agent.tool(logged("audit", &self.0)).hook(on_stop(move |end| {
+                self.0.push(end.run.agent().name());
+                Ok(())
+            }))
+        }
+    }
+    let log: Log = Log::new();
+
+    go(scripted(rounds("audit", 1)).1.name("clerk").with(Audit(log.clone())))
+        .await
+        .1
+        .answer()
+        .unwrap();
+
+    assert_eq!(log.take(), ["audit", "clerk"]);
+}
+
+#[tokio::test]
+async fn notices_and_details_reach_the_consumer_and_never_the_model() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Other(Vec<String>);
+    impl Tagged for Other {
+        const TAG: &'static str = "other";
+    }
+    struct Announce;
+    impl Hook for Announce {
+        async fn on_post_tool(&self, tool: PostTool<'_>) -> HookResult<AfterTool> {
+            tool.run.emit(Visits(vec![tool.output.details.to_string()])).await?;
+            Ok(AfterTool::default())
+        }
+    }
+    let (model, agent) = scripted(rounds("a", 1));
+    let agent = agent.tool(tool("a", |_, _| ToolOutput::new("ok").with_details(json!(8_675_309))));
+
+    let (events, _) = watch(agent.hook(Announce).build().unwrap().run(&Session::new(), "Go")).await;
+
+    let notices = events.iter().filter_map(|event| match event {
+        RunEvent::Notice { notice } => Some((notice.get::<Visits>(), notice.get::<Other>())),
+        _ => None,
+    });
+    assert_eq!(notices.collect::<Vec<_>>(), [(Some(Visits(vec!["8675309".into()])), None)]);
+    assert!(!format!("{:?}", model.requests()).contains("8675309"));
 }

@@ -225,6 +225,24 @@ async fn no_more_calls_overlap_than_the_limit_allows() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_tool_configured_as_not_read_only_runs_alone() {
+    /// Naps.
+    #[tool(read_only)]
+    async fn nap() -> String {
+        sleep(Duration::from_secs(1)).await;
+        "ok".into()
+    }
+    for (read_only, seconds) in [(true, 1), (false, 2)] {
+        let agent = scripted([calls(&["nap"; 2]), "Done.".into()]).1;
+        let started = Instant::now();
+
+        go(agent.tool(nap().configure(|it| it.read_only = read_only))).await.1.answer().unwrap();
+
+        assert_eq!(started.elapsed().as_secs(), seconds);
+    }
+}
+
 #[tokio::test]
 async fn a_meter_refuses_a_call_before_it_is_made() {
     let (_, result) = go(scripted(Script::new()).1.meter(Till::new(9)).meter(Till::new(0))).await;

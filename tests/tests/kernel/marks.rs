@@ -186,3 +186,27 @@ fn a_policy_that_only_plans_cuts_results_like_the_default() {
     assert_eq!(Idle.result_limit(Size { tokens: 1_000, bytes: 9_000, images: 0 }), 1_000);
     assert_eq!(Idle.result_limit(Size { tokens: 1_000, bytes: 400, images: 0 }), 100);
 }
+
+#[tokio::test]
+async fn a_result_that_fits_is_sent_whole_at_least_once() {
+    let policy = MicroCompactPolicy { every_turn: true, keep_recent: 0, ..Default::default() };
+
+    let (session, _) =
+        go(scripted(rounds("a", 2)).1.tool(filler("a", 400)).compaction(policy)).await;
+
+    let cleared: Vec<_> = results(&session.messages()).iter().map(|it| is_cleared(it)).collect();
+    assert_eq!(cleared, [true, false]);
+}
+
+#[tokio::test]
+async fn the_size_of_each_request_is_announced() {
+    let agent = scripted(rounds("a", 1)).1.tool(filler("a", 400)).build().unwrap();
+
+    let (events, _) = watch(agent.run(&Session::new(), "Go")).await;
+
+    let sizes = events.iter().filter_map(|event| match event {
+        RunEvent::ContextAssembled { size, .. } => Some((size.tokens, size.bytes)),
+        _ => None,
+    });
+    assert_eq!(sizes.collect::<Vec<_>>(), [(16, 59), (16 + 9 + 104, 59 + 35 + 416)]);
+}

@@ -232,3 +232,24 @@ async fn a_run_in_an_unknown_mode_does_not_start() {
         assert_eq!(result.stop, RunStop::Misconfigured { message });
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_change_reaches_a_safe_call_that_is_still_waiting_for_its_place() {
+    let log: Log = Log::new();
+    let lock = slow_tool("lock", |_, context| async move {
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        context.change_mode(ModeChange::Push("bare".into())).unwrap();
+        "ok".into()
+    });
+    let agent = scripted([calls(&["lock", "a"]), "Done.".into()])
+        .1
+        .tool(read_only(lock))
+        .tool(read_only(logged("a", &log)))
+        .mode(ModeProfile::new("bare").tools(NOTHING))
+        .limits(Limits { max_parallel_calls: 1, ..Limits::default() });
+
+    let (session, _) = go(agent).await;
+
+    assert_eq!(log.take(), NOTHING);
+    assert!(results(&session.messages())[1].ends_with("`a` is not available in this mode"));
+}

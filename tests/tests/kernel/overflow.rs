@@ -205,3 +205,40 @@ async fn a_refused_image_in_a_pin_or_an_artifact_gives_way_at_the_next_prompt() 
     assert_eq!(agent.run(&session, "Go on").await.answer(), Ok("Done.".into()));
     assert_eq!(session.identity().artifacts[0].content, with_media("v3", image("image/bmp", 9)));
 }
+
+#[tokio::test]
+async fn a_prompt_with_too_many_bytes_or_images_costs_the_session_nothing_else() {
+    let cases = [
+        (
+            1,
+            300_000,
+            true,
+            Some(
+                "bytes cannot be cleared, and it takes 100000; if it takes more, set `max_request_bytes`",
+            ),
+        ),
+        (
+            3,
+            9,
+            true,
+            Some(
+                "about 3 images cannot be cleared, and it takes 2; if it takes more, set `max_images`",
+            ),
+        ),
+        (2, 9, true, None),
+        (3, 9, false, None),
+    ];
+    for (count, bytes, vision, complaint) in cases {
+        let model = FauxAdapter::new(Script::from_fn(|_| "Done.".into())).capabilities(|it| {
+            (it.max_request_bytes, it.max_images, it.vision) = (100_000, 2, vision);
+        });
+        let (agent, session) = (Agent::builder(model.clone()).build().unwrap(), worked(3).await);
+        let prompt = Message::new(Role::User, vec![Part::Media(image("image/png", bytes)); count]);
+
+        let stop = agent.run(&session, prompt).await.stop.to_string();
+        agent.run(&session, "More").await.answer().unwrap();
+
+        assert!(stop.contains(complaint.unwrap_or("completed")), "{stop}");
+        assert_eq!(results(&model.last_request().unwrap().messages), vec!["x".repeat(4_000); 3]);
+    }
+}

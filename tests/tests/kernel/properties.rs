@@ -1,7 +1,7 @@
 //! Under random scripts, aborts, drops, steering and compaction, each call has one result, each run one end, and
 //! no task outlives its run.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashSet, time::Duration};
 
 use hames::{CallId, journal::Entry};
 use proptest::{prelude::*, test_runner::RngSeed};
@@ -142,7 +142,7 @@ async fn check(turns: Vec<Turn>, runs: Vec<(bool, Vec<Act>)>, limits: Limits, ev
         assert_eq!(open_turns, 0);
     }
 
-    let (mut made, mut finished, mut starts) = (Vec::new(), Vec::new(), HashMap::new());
+    let (mut made, mut finished, mut starts) = (Vec::new(), Vec::new(), HashSet::new());
     for record in session.records().await.unwrap() {
         let id = |index| CallId { entry: record.seq, index };
         match &record.entry {
@@ -150,7 +150,7 @@ async fn check(turns: Vec<Turn>, runs: Vec<(bool, Vec<Act>)>, limits: Limits, ev
                 made.extend((0..message.tool_calls().count()).map(id))
             }
             Entry::Nested { .. } => made.push(id(0)),
-            Entry::Started { call, .. } => assert!(starts.insert(*call, ()).is_none()),
+            Entry::Started { call, .. } => assert!(starts.insert(*call)),
             Entry::Finished { call, .. } => finished.push(*call),
             _ => {}
         }

@@ -43,13 +43,18 @@ impl Size {
         usize::try_from(bytes).unwrap_or(usize::MAX)
     }
 
+    /// The most that a model takes. One without vision is sent no images, so any number will do.
+    pub(crate) fn most(model: &Capabilities) -> Self {
+        let images = if model.vision { model.max_images } else { u64::MAX };
+        Self { tokens: model.context_window, bytes: model.max_request_bytes, images }
+    }
+
     /// The largest request for a model, leaving up to a quarter of its window for the reply.
     pub(crate) fn limit(model: &Capabilities, max_output_tokens: Option<u64>) -> Self {
         let reply = max_output_tokens.unwrap_or(model.max_output_tokens);
         Self {
             tokens: model.context_window - reply.min(model.context_window / 4),
-            bytes: model.max_request_bytes,
-            images: model.max_images,
+            ..Self::most(model)
         }
     }
 

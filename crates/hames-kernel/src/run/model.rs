@@ -44,14 +44,14 @@ pub(crate) async fn ask(run: &RunContext, assembly: &mut Assembly) -> Result<boo
 
 async fn fit(run: &RunContext, assembly: &mut Assembly) -> Result<(), RunStop> {
     assembly.reframe(run);
-    let (view, window) = (assembly.view(run, 0), assembly.info.capabilities.context_window);
+    let (view, most) = (assembly.view(run, 0), Size::most(&assembly.info.capabilities));
     let estimate = || run.thread(|thread| thread.history.estimate());
     let mut size = estimate();
-    if size.tokens > window {
+    if size.exceeds(most) {
         // If clearing everything would not do, clearing anything only costs the session its context.
         size = size - view.candidates().iter().map(|it| it.frees).sum();
     }
-    if size.tokens <= window {
+    if !size.exceeds(most) {
         let plan = run.config().policy.plan(&view);
         if !plan.is_empty() && Box::pin(assemble::compact(&view, plan)).await? {
             assembly.reframe(run);
@@ -59,15 +59,20 @@ async fn fit(run: &RunContext, assembly: &mut Assembly) -> Result<(), RunStop> {
         size = estimate();
     }
     // Some servers truncate in silence, so what plainly cannot fit is not sent.
-    let tokens = size.tokens;
-    if tokens > window {
-        let message = format!(
-            "about {tokens} tokens cannot be cleared, and the window is {window}; if the model's is larger, \
-             set `context_window` in its capabilities"
-        );
-        return Err(RunStop::Overflow { message });
+    let measures = [
+        (size.tokens, most.tokens, "tokens", "context_window"),
+        (size.bytes, most.bytes, "bytes", "max_request_bytes"),
+        (size.images, most.images, "images", "max_images"),
+    ];
+    match measures.into_iter().find(|(count, most, ..)| count > most) {
+        None => Ok(()),
+        Some((count, most, unit, field)) => Err(RunStop::Overflow {
+            message: format!(
+                "about {count} {unit} cannot be cleared, and it takes {most}; if it takes more, \
+                 set `{field}` in its capabilities"
+            ),
+        }),
     }
-    Ok(())
 }
 
 /// Clears whatever the provider may have refused the request for. False if there is nothing to try.
