@@ -86,6 +86,8 @@ const NOT_FOUND: &[&str] =
 const OVERLOADED: &[&str] = &["overloaded", "insufficient_system_resource", " unavailable "];
 const SERVER: &[&str] = &["server_error", "api_error", "timeout_error", "internal"];
 const INVALID: &[&str] = &["invalid_", "invalid-", "_policy", "data_residency_mismatch", "image_"];
+/// llama.cpp answers these mistakes with a 500, though sending them again cannot help.
+const MISTAKES: &[&str] = &["input is not supported", "requires --jinja", "cannot use both"];
 const REFUSED_SEAL: &[&str] = &[
     "bound to a different conversation",
     "invalid `signature`",
@@ -197,6 +199,7 @@ impl Evidence {
             Some(403) => ErrorKind::Auth,
             Some(404) => ErrorKind::NotFound,
             _ if says(NOT_FOUND) => ErrorKind::NotFound,
+            Some(500) if says(MISTAKES) => ErrorKind::InvalidRequest,
             Some(503 | 529) => ErrorKind::Overloaded,
             Some(500..) | None if says(OVERLOADED) => ErrorKind::Overloaded,
             Some(408 | 409 | 500..) => ErrorKind::Server,

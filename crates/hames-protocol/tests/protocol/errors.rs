@@ -49,6 +49,7 @@ fn the_body_counts_before_the_status() {
         (400, coded("model_not_found"), NotFound, false),
         (400, says("temperature: range: 0..1"), InvalidRequest, false),
         (400, coded("tool_use_failed"), InvalidRequest, true),
+        (500, says("image input is not supported"), InvalidRequest, false),
         (529, says("Busy"), Overloaded, true),
         (502, json!("Bad gateway"), Server, true),
     ] {
