@@ -58,7 +58,7 @@ impl Literal {
             }
             Part::ToolResult(result) => {
                 let corrupt =
-                    |piece| matches!(piece, &Content::Media(ref media) if !is_base64(media));
+                    |piece: &Content| matches!(piece, Content::Media(media) if !is_base64(media));
                 let joined = result.text();
                 Self {
                     corrupt: result.content.iter().any(corrupt),

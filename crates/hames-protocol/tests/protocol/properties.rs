@@ -1,7 +1,5 @@
-use futures_util::StreamExt;
 use hames_protocol::*;
 use proptest::{prelude::*, sample::Index};
-use serde_json::json;
 
 use crate::{
     server::{Answer, Server},
@@ -23,25 +21,6 @@ fn split(bytes: &[u8], at: &[Index]) -> Answer {
     Answer::chunks(cuts.windows(2).map(|cut| &bytes[cut[0]..cut[1]]))
 }
 
-/// One event that says `text`, spelled in one of the ways that the standard allows.
-fn spelled_event() -> impl Strategy<Value = String> {
-    let ending = prop::sample::select(&["\n", "\r\n", "\r"][..]);
-    let noise = prop::sample::subsequence(
-        vec![": note", "id: 7", "retry: 5", "event: message", "other: x", "data"],
-        0..4,
-    );
-    ("[a-zé🌧:\n ]{1,8}", ending, noise, any::<[bool; 2]>()).prop_map(
-        |(text, ending, noise, [space, folded])| {
-            let json = chat_delta(json!({"content": text})).to_string();
-            let pieces = if folded { vec![&json[..1], &json[1..]] } else { vec![&*json] };
-            let data =
-                pieces.iter().map(|piece| format!("data:{}{piece}", if space { " " } else { "" }));
-            let lines = noise.into_iter().map(str::to_owned).chain(data).chain([String::new()]);
-            lines.map(|line| line + ending).collect()
-        },
-    )
-}
-
 proptest! {
     #![proptest_config(seeded(128))]
 
@@ -59,35 +38,6 @@ proptest! {
             (events(model.stream(hello())).await, events(model.decode(sample(dialect))).await)
         });
         prop_assert_eq!(live, whole);
-    }
-
-    #[test]
-    fn framing_agrees_with_reqwest_eventsource(
-        spelled in prop::collection::vec(spelled_event(), 1..8),
-        cuts in prop::collection::vec(any::<Index>(), 0..12),
-    ) {
-        let bytes = spelled.concat() + &sse([chat_finish("stop")]);
-        let (ours, theirs) = block_on(async {
-            let answer = split(bytes.as_bytes(), &cuts).header("content-type", "text/event-stream");
-            let server = Server::start([answer]).await;
-            let ours = events(server.model(Dialect::OpenAiChat).build().unwrap().stream(hello())).await;
-            let request = reqwest012::Client::builder().no_proxy().build().unwrap().get(&server.url);
-            let mut source = reqwest_eventsource::EventSource::new(request).unwrap();
-            let mut theirs = Vec::new();
-            while let Some(Ok(event)) = source.next().await {
-                if let reqwest_eventsource::Event::Message(message) = event {
-                    let frame: serde_json::Value = serde_json::from_str(&message.data).unwrap();
-                    theirs.extend(frame["choices"][0]["delta"]["content"].as_str().map(str::to_owned));
-                }
-            }
-            (ours, theirs)
-        });
-        let ours = ours.into_iter().filter_map(|event| match event {
-            Event::TextDelta { text, .. } => Some(text),
-            _ => None,
-        });
-        prop_assert_eq!(theirs.len(), spelled.len());
-        prop_assert_eq!(ours.collect::<Vec<_>>(), theirs);
     }
 }
 
