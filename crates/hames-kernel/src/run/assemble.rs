@@ -137,6 +137,8 @@ pub(crate) async fn gather(
         (model, settings) = (plan.model.or(model), plan.settings.or(settings));
         context.extend(plan.context);
     }
+    // Before the providers, so that one that describes the tools describes this turn's.
+    refresh_tools(run).await?;
     for provider in &config.providers {
         context.extend(
             run.consult(RunStop::seam_failed("a context provider"), provider.provide(run)).await?,
@@ -147,7 +149,7 @@ pub(crate) async fn gather(
     assembly.settings = settings.unwrap_or_else(|| own_settings(run));
     assembly.info = assembly.model.info();
     assembly.set_result_limit(run);
-    refresh_tools(run).await
+    Ok(())
 }
 
 /// The agent's settings. A forced call is lifted once it is made, so that the model can answer.

@@ -55,8 +55,11 @@ pub(crate) async fn admit(
                 Some(lane) if is_resumed || run.0.account.take_tool_call() => return Ok(lane),
                 Some(_) => return Err(out_of_budget()),
                 None => {
-                    let count =
-                        if ready.alone { run.limits().max_parallel_calls.max(1) } else { 1 };
+                    let count = match ready.alone {
+                        _ if ready.tool.attributes().only_waits => 0,
+                        true => run.limits().max_parallel_calls.max(1),
+                        false => 1,
+                    };
                     let free = cancel
                         .run_until_cancelled(run.0.lanes.clone().acquire_many_owned(count.into()));
                     lane = Some(free.await.and_then(Result::ok).ok_or(Barred::Held)?);

@@ -80,6 +80,8 @@ pub struct Attributes {
     pub timeout: Option<Duration>,
     /// No mode hides it. For tools that belong to the harness, such as one that takes the final answer.
     pub always_visible: bool,
+    /// It only waits for other calls, so it takes no place among the running ones and never queues behind them.
+    pub only_waits: bool,
     /// The dependencies that it needs.
     pub requires: Vec<Requirement>,
     /// The children that it delegates to. Such a tool is hidden from a child that may not nest.

@@ -65,6 +65,11 @@ impl AnyTool {
         &self.0.attributes
     }
 
+    /// Whether its name and schema are ones that an agent accepts. A source of others' tools should ask.
+    pub fn is_usable(&self) -> bool {
+        self.0.fault.is_none()
+    }
+
     pub(crate) fn body(&self) -> &dyn DynTool {
         &*self.0.body
     }
