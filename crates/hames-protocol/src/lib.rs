@@ -50,7 +50,10 @@ pub use emitter::Emitter;
 pub use error::{Error, ErrorKind};
 pub use event::{Event, Stop, StopReason};
 #[cfg(feature = "http")]
-pub use http::{ConfigError, HookError, HttpRequest, Model, ModelBuilder, decode_response, model};
+pub use http::{
+    ConfigError, HookError, HttpRequest, Model, ModelBuilder, Secrets, decode_response,
+    http_client, model,
+};
 pub use media::Media;
 pub use message::{Content, Message, Part, Role, ToolCall, ToolResult};
 pub use reply::{Reply, ReplyBuilder};

@@ -24,6 +24,18 @@ impl Media {
         Self { media_type: media_type.into(), data: data.into(), name: None }
     }
 
+    /// Wraps a PNG, JPEG, GIF or WebP file, with the type that its first bytes show. `None` for anything else.
+    pub fn image_from_base64(data: impl AsRef<str>) -> Option<Self> {
+        let kind = match BASE64_STANDARD.decode(data.as_ref()).ok()?.as_slice() {
+            [0x89, b'P', b'N', b'G', ..] => "image/png",
+            [0xff, 0xd8, 0xff, ..] => "image/jpeg",
+            [b'G', b'I', b'F', b'8', ..] => "image/gif",
+            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
+            _ => return None,
+        };
+        Some(Self::from_base64(kind, data.as_ref()))
+    }
+
     /// Gives it a file name, which some providers show to the model.
     #[must_use]
     pub fn named(mut self, name: impl Into<String>) -> Self {

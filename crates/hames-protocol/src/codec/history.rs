@@ -9,7 +9,7 @@ use super::{
     json::escape,
     media::MediaCheck,
 };
-use crate::{Content, Dialect, Error, Media, Message, Part, Role, ToolResult};
+use crate::{Content, Dialect, Error, ErrorKind, Media, Message, Part, Role, ToolResult};
 
 const NO_RESULT: &str = "The call was interrupted and has no result.";
 const NO_VISION: &str = "(An image was left out, because this model cannot see images.)";
@@ -251,7 +251,13 @@ impl<'a> Mender<'a> {
                 match piece {
                     Content::Text { text } if text.trim().is_empty() => {}
                     Content::Text { text } => mixed.push(Input::Text(escape(text).into())),
-                    Content::Media(media) => mixed.push(self.attach(media, literal)?),
+                    Content::Media(media) => mixed.push(match self.attach(media, literal) {
+                        // The caller did not choose what a tool returned, and could never take it back.
+                        Err(misfit) if misfit.kind == ErrorKind::InvalidRequest => Input::Text(
+                            escape(&format!("(Media was left out: {}.)", misfit.message)).into(),
+                        ),
+                        attached => attached?,
+                    }),
                 }
             }
             let texts = mixed.iter().filter_map(|input| match input {

@@ -9,6 +9,12 @@ const MAX_REDIRECTS: usize = 5;
 
 pub(super) type Configure = Box<dyn Fn(ClientBuilder) -> ClientBuilder + Send + Sync>;
 
+/// A client for `url`, set up as a model's is: it follows no redirect to another origin, and reaches this machine
+/// without a proxy.
+pub fn http_client(url: &Url) -> Result<Client, Error> {
+    LazyClient::new(url, None).build()
+}
+
 /// A connection pool, made on first use because loading root certificates takes milliseconds.
 pub(super) struct LazyClient {
     client: OnceLock<Result<Client, Error>>,

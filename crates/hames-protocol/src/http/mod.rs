@@ -11,5 +11,7 @@ mod saved;
 mod secrets;
 
 pub use builder::{ConfigError, ModelBuilder};
+pub use client::http_client;
 pub use model::{HookError, HttpRequest, Model, model};
 pub use saved::decode_response;
+pub use secrets::Secrets;

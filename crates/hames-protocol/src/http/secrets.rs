@@ -1,3 +1,5 @@
+use std::{cmp::Reverse, fmt};
+
 use reqwest::{Url, header::HeaderMap};
 
 use crate::Error;
@@ -7,9 +9,24 @@ const MAX_MESSAGE_BYTES: usize = 4096;
 /// A shorter value, such as the key `x` of a local server, is only looked for as a whole word.
 const DISTINCTIVE_BYTES: usize = 8;
 
-/// Everything private that an attempt sent, so that an error cannot echo it.
+/// Private values that were sent, so that an error cannot echo them. Collect it from strings.
 #[derive(Default)]
-pub(super) struct Secrets(Vec<String>);
+pub struct Secrets(Vec<String>);
+
+impl FromIterator<String> for Secrets {
+    fn from_iter<I: IntoIterator<Item = String>>(values: I) -> Self {
+        let mut secrets: Vec<_> = values.into_iter().filter(|it| !it.is_empty()).collect();
+        // One that holds another goes first, or the rest of it would be left.
+        secrets.sort_by_key(|secret| Reverse(secret.len()));
+        Self(secrets)
+    }
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Secrets({})", self.0.len())
+    }
+}
 
 impl Secrets {
     pub(super) fn of(url: &Url, headers: &HeaderMap) -> Self {
@@ -22,8 +39,7 @@ impl Secrets {
         });
         let query = url.query_pairs().filter(|(name, _)| name != "alt" && name != "api-version");
         let all = tokens.chain(query.map(|(_, value)| value.into_owned()));
-        let all = all.chain(url.password().map(str::to_owned));
-        Self(all.filter(|secret| !secret.is_empty()).collect())
+        all.chain(url.password().map(str::to_owned)).collect()
     }
 
     pub(super) fn scrub(&self, mut error: Error) -> Error {
@@ -36,7 +52,8 @@ impl Secrets {
         error
     }
 
-    fn redact(&self, mut text: String) -> String {
+    /// `text`, with `[redacted]` in place of each secret.
+    pub fn redact(&self, mut text: String) -> String {
         for secret in self.0.iter().filter(|secret| secret.len() >= DISTINCTIVE_BYTES) {
             text = text.replace(secret, REDACTED);
         }

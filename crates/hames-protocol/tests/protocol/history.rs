@@ -230,3 +230,31 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn media_that_a_tool_returned_and_the_model_cannot_take_becomes_a_note() {
+    let sound = Media::new("audio/wav", "some sound");
+    let result =
+        ToolResult { content: vec![Content::Media(sound.clone())], ..ToolResult::new("a", "") };
+    let history = [Message::user("Hi"), calling(&[("a", "{}")]), result.into()];
+    for dialect in Dialect::ALL {
+        let sent = text(&native(dialect), &history);
+        assert!(sent.contains("`audio/wav`") && !sent.contains(sound.base64()), "{sent}");
+    }
+}
+
+#[test]
+fn an_image_takes_the_type_of_its_bytes() {
+    let files: [(&[u8], _); 5] = [
+        (b"\x89PNG\r\n", Some("image/png")),
+        (b"\xff\xd8\xff\xe0", Some("image/jpeg")),
+        (b"GIF89a", Some("image/gif")),
+        (b"RIFF\0\0\0\0WEBPVP8", Some("image/webp")),
+        (b"RIFF\0\0\0\0WAVEfmt", None),
+    ];
+    for (bytes, kind) in files {
+        let image = Media::image_from_base64(Media::new("", bytes).base64());
+        assert_eq!(image.as_ref().map(Media::media_type), kind);
+    }
+    assert_eq!(Media::image_from_base64("iVBORw0K not base64"), None);
+}
