@@ -1,0 +1,122 @@
+//! A cell's life: it runs beside the loop until it ends, and is forgotten once its end has been reported.
+
+use std::{
+    collections::BTreeMap,
+    panic::AssertUnwindSafe,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use futures_util::FutureExt;
+use hames_kernel::{ToolContext, ToolOutput};
+use hames_protocol::{CancellationToken, Content};
+use serde_json::json;
+
+use crate::{CellError, CellId, CellLimits, CellState, CellStatus, Host, Sandbox, lock};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Cell {
+    pub(crate) id: CellId,
+    pub(crate) host: Host,
+    ended: CancellationToken,
+}
+
+/// One run's cells.
+#[derive(Debug, Default)]
+pub(crate) struct Registry(Mutex<BTreeMap<CellId, Cell>>);
+
+impl Registry {
+    pub(crate) fn start(
+        &self,
+        sandbox: Arc<impl Sandbox>,
+        code: String,
+        limits: CellLimits,
+        context: &ToolContext,
+    ) -> Result<Cell, String> {
+        let mut cells = lock(&self.0);
+        let running = || cells.values().filter(|cell| !cell.ended.is_cancelled());
+        if running().count() >= limits.running {
+            return Err(format!(
+                "Not run: only {} cells may run at once. Wait for or terminate one of: {}.",
+                limits.running,
+                listed(running())
+            ));
+        }
+        let (id, host) = (CellId(context.current().id), Host::new(context.clone(), limits));
+        let cell = Cell { id, host: host.clone(), ended: CancellationToken::new() };
+        cells.insert(id, cell.clone());
+
+        // The call's token also fires at the end of the run.
+        let (cancelled, ended) = (context.cancellation().clone(), cell.ended.clone());
+        context.spawn(|_| async move {
+            let _ended = ended.drop_guard();
+            let script = AssertUnwindSafe(async { sandbox.run(&code, host.clone()).await });
+            let result = tokio::select! {
+                biased;
+                () = host.stopped() => Ok(()),
+                () = cancelled.cancelled() => Err(CellError::Terminated),
+                ran = script.catch_unwind() => {
+                    ran.unwrap_or_else(|_| Err(CellError::Sandbox("it panicked".into())))
+                }
+            };
+            if let Err(fault) = result {
+                host.stop(fault);
+            }
+        });
+        Ok(cell)
+    }
+
+    pub(crate) fn find(&self, id: CellId) -> Result<Cell, String> {
+        let cells = lock(&self.0);
+        cells.get(&id).cloned().ok_or_else(|| {
+            format!(
+                "There is no `{id}`. A cell is gone once its end has been reported or its run has ended. \
+                 The cells now are: {}.",
+                listed(cells.values())
+            )
+        })
+    }
+
+    /// Waits up to `patience` for the cell to end, then tells the model what is new.
+    pub(crate) async fn report(&self, cell: &Cell, patience: Duration) -> ToolOutput {
+        let Cell { id, host, ended } = cell;
+        let has_ended = tokio::time::timeout(patience, ended.cancelled()).await.is_ok();
+        let mut content = host.take_output();
+        content.retain(|piece| !matches!(piece, Content::Text { text } if text.is_empty()));
+        let (state, headline) = match host.check() {
+            _ if !has_ended => (
+                CellState::Running,
+                Some(format!("`{id}` is still running. Call `wait` for more, or `terminate`.")),
+            ),
+            Ok(()) if content.is_empty() => {
+                (CellState::Completed, Some("The cell finished with no new output.".into()))
+            }
+            Ok(()) => (CellState::Completed, None),
+            Err(fault @ CellError::Terminated) => (CellState::Terminated, Some(fault.to_string())),
+            Err(fault) => (CellState::Failed, Some(fault.to_string())),
+        };
+        // First, so that it survives when a long result is cut.
+        if let Some(headline) = headline {
+            let lead = if content.is_empty() { "" } else { "\nOutput:" };
+            content.insert(0, Content::text(headline + lead));
+        }
+        if has_ended {
+            lock(&self.0).remove(id);
+        }
+        let details = json!(CellStatus { cell: *id, state });
+        ToolOutput { content, is_error: state == CellState::Failed, details, ..Default::default() }
+    }
+}
+
+impl Cell {
+    pub(crate) fn terminate(&self) {
+        if !self.ended.is_cancelled() {
+            self.host.stop(CellError::Terminated);
+        }
+    }
+}
+
+fn listed<'a>(cells: impl Iterator<Item = &'a Cell>) -> String {
+    let ids: Vec<_> = cells.map(|cell| format!("`{}`", cell.id)).collect();
+    if ids.is_empty() { "none".into() } else { ids.join(", ") }
+}

@@ -1,0 +1,131 @@
+use std::sync::{Arc, Mutex, OnceLock};
+
+use hames_kernel::{AnyTool, ToolContext, ToolOutput};
+use hames_protocol::{CancellationToken, Content};
+use serde_json::Value;
+
+use crate::{CellError, CellLimits, lock, tools::callable};
+
+/// All that a script can reach: the agent's tools and the cell's output. Clones share it, on any thread.
+///
+/// A method that fails for a limit has already ended the cell, so a script gains nothing by catching the error.
+#[derive(Clone, Debug)]
+pub struct Host(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    context: ToolContext,
+    limits: CellLimits,
+    tally: Mutex<Tally>,
+    fault: OnceLock<CellError>,
+    stopped: CancellationToken,
+}
+
+#[derive(Debug, Default)]
+struct Tally {
+    unread: Vec<Content>,
+    /// Whether the last piece is printed text, which the next line joins.
+    printing: bool,
+    output: usize,
+    media: usize,
+    calls: usize,
+    input: usize,
+}
+
+impl Host {
+    pub(crate) fn new(context: ToolContext, limits: CellLimits) -> Self {
+        let (tally, fault, stopped) = Default::default();
+        Self(Arc::new(Shared { context, limits, tally, fault, stopped }))
+    }
+
+    /// The cell's limits.
+    pub fn limits(&self) -> &CellLimits {
+        &self.0.limits
+    }
+
+    /// The tools that a script can call now.
+    pub fn tools(&self) -> Vec<AnyTool> {
+        callable(self.0.context.visible_tools())
+    }
+
+    /// Counts a call with the JSON text `input`, and returns the future that makes it. Dropping that cancels it.
+    pub fn call(
+        &self,
+        name: &str,
+        input: &str,
+    ) -> Result<impl Future<Output = Arc<ToolOutput>> + Send + use<>, CellError> {
+        self.check()?;
+        let (limits, mut tally) = (self.limits(), lock(&self.0.tally));
+        self.spend(&mut tally.calls, 1, limits.calls, CellError::Calls)?;
+        self.spend(&mut tally.input, name.len() + input.len(), limits.input, CellError::Input)?;
+        drop(tally);
+        let input: Value = serde_json::from_str(input)
+            .map_err(|fault| CellError::Script(format!("invalid input for `{name}`: {fault}")))?;
+        let (context, name) = (self.0.context.clone(), name.to_owned());
+        Ok(async move { context.call(&name, input).await })
+    }
+
+    /// Adds a line to the output.
+    pub fn print(&self, line: &str) -> Result<(), CellError> {
+        self.write(line, true)
+    }
+
+    /// Adds a piece of its own to the output, such as the JSON of a returned value, or an image.
+    pub fn emit(&self, content: Content) -> Result<(), CellError> {
+        let size = match &content {
+            Content::Text { text } => return self.write(text, false),
+            Content::Media(media) => media.base64().len() + media.media_type().len(),
+        };
+        self.check()?;
+        let mut tally = lock(&self.0.tally);
+        self.spend(&mut tally.media, size, self.limits().media, CellError::Media)?;
+        tally.unread.push(content);
+        tally.printing = false;
+        Ok(())
+    }
+
+    /// Fails once the cell has been ended from outside or by a limit. It is cheap enough for an interrupt handler.
+    pub fn check(&self) -> Result<(), CellError> {
+        self.0.fault.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Ends the cell, unless it has already been ended, and returns the reason that counts.
+    pub fn stop(&self, fault: CellError) -> CellError {
+        let first = self.0.fault.get_or_init(|| fault).clone();
+        self.0.stopped.cancel();
+        first
+    }
+
+    pub(crate) async fn stopped(&self) {
+        self.0.stopped.cancelled().await;
+    }
+
+    pub(crate) fn take_output(&self) -> Vec<Content> {
+        std::mem::take(&mut lock(&self.0.tally).unread)
+    }
+
+    /// Keeps as much of `text` as fits.
+    fn write(&self, text: &str, printing: bool) -> Result<(), CellError> {
+        self.check()?;
+        let (limit, mut tally) = (self.limits().output, lock(&self.0.tally));
+        let kept = &text[..text.floor_char_boundary(limit.saturating_sub(tally.output))];
+        let joins = std::mem::replace(&mut tally.printing, printing) && printing;
+        match tally.unread.last_mut() {
+            Some(Content::Text { text }) if joins => text.extend(["\n", kept]),
+            _ => tally.unread.push(Content::text(kept)),
+        }
+        // The line break counts, or empty lines would be free.
+        self.spend(&mut tally.output, text.len() + 1, limit, CellError::Output)
+    }
+
+    fn spend(
+        &self,
+        spent: &mut usize,
+        amount: usize,
+        limit: usize,
+        fault: fn(usize) -> CellError,
+    ) -> Result<(), CellError> {
+        *spent = spent.saturating_add(amount);
+        if *spent > limit { Err(self.stop(fault(limit))) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,122 @@
+//! The `mcpServers` file.
+
+use hames_kernel::Permission;
+use hames_mcp::{McpConfig, McpServer};
+use serde_json::{Value, json};
+
+use crate::{server::*, support::*};
+
+fn parse(servers: Value) -> McpConfig {
+    let variables = |name: &str| match name {
+        "KEY" => Some(SECRET.into()),
+        "EMPTY" => Some(String::new()),
+        _ => None,
+    };
+    McpConfig::parse_with(&json!({"mcpServers": servers}).to_string(), variables).unwrap()
+}
+
+#[tokio::test]
+async fn a_file_describes_child_and_http_servers() {
+    let (site, folder) = (Site::start(Mock::new()).await, tempfile::tempdir().unwrap());
+    let env = json!({"ROLE": "old", "A": "${KEY}", "B": "<${env:KEY}|${EMPTY:-é}|${NO:-}>${", "C": 8, "D": null});
+    let config = parse(json!({
+        "mock": {
+            "command": child_program(), "args": CHILD_ARGS, "env": env, "cwd": folder.path(),
+            "includeTools": ["about", "put"], "excludeTools": ["put"],
+        },
+        "web": {
+            "type": "http", "url": format!("{}/mcp", site.origin), "headers": {"Authorization": "Bearer ${KEY}"},
+            "includeTools": ["look", "put"], "disabledTools": ["put"], "trust": true, "autoApprove": ["look"],
+        },
+        "off": {"command": "${NO}", "disabled": true},
+        "also_off": {"enabled": false},
+        "old": {"type": "sse", "url": site.origin},
+    }));
+    assert!(!format!("{config:?}").contains(SECRET));
+    let config = config.without("old").unwrap().configure("mock", McpServer::allow_all).unwrap();
+    let mcp = config.clone().connect().await.unwrap();
+
+    assert_eq!(names(&mcp).await, ["mock__about", "web__look"]);
+    let look = mcp.list().await[1].attributes().clone();
+    assert_eq!((look.permission, look.read_only), (Permission::Ask, false));
+    assert_eq!(site.requests.lock().unwrap()[0]["authorization"], format!("Bearer {SECRET}"));
+    let about = about(&mcp).await;
+    let given = ["A", "B", "C", "D"].map(|name| about["env"][name].clone());
+    assert_eq!(json!(given), json!([SECRET, format!("<{SECRET}|é|>${{"), "8", null]));
+    assert!(
+        about["cwd"]
+            .as_str()
+            .unwrap()
+            .ends_with(folder.path().file_name().unwrap().to_str().unwrap())
+    );
+
+    let all = config.allow_all().connect().await.unwrap().list().await;
+    assert_eq!(all[1].attributes().permission, Permission::Allow);
+}
+
+#[tokio::test]
+async fn a_faulty_entry_is_named_and_never_quoted() {
+    for (entry, words) in [
+        (json!({}), "either a `command` or a `url`"),
+        (json!(SECRET), "either a `command` or a `url`"),
+        (json!({"command": "x", "env": SECRET}), "`env` must be an object"),
+        (json!({"command": "x", "args": SECRET}), "`args` must be a list"),
+        (json!({"command": "x", "env": {"A": [SECRET]}}), "each value in `env` must be a string"),
+        (json!({"command": "x", "disabled": "true"}), "`disabled` must be true or false"),
+        (json!({"command": "x", "args": ["${NO}"]}), "the variable `NO` is not set"),
+        (json!({"type": "sse", "url": SECRET}), "`sse` transport is not supported"),
+    ] {
+        let server = parse(json!({"mock": entry})).into_iter().next().unwrap();
+        assert_eq!(server.name(), "mock");
+        refusal(server, words).await;
+    }
+    let error = parse(json!({"git": {}})).without("gti").unwrap_err().to_string();
+    assert_eq!(error, r#"there is no MCP server `gti`; the configured servers are ["git"]"#);
+}
+
+fn load(bytes: impl AsRef<[u8]>) -> Result<String, String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    McpConfig::load(&file).map(|config| format!("{config:?}")).map_err(|error| error.to_string())
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let clean = "{\"mcpServers\": {\n\"blå\": {\"command\": \"x\"}\n}}";
+    let wide = |to: fn(u16) -> [u8; 2]| {
+        Vec::from_iter(format!("\u{feff}{clean}").encode_utf16().flat_map(to))
+    };
+    assert!(load(clean).unwrap().contains("blå"));
+    for saved in [
+        format!("\u{feff}{}", clean.replace('\n', "\r\n")).into_bytes(),
+        wide(u16::to_le_bytes),
+        wide(u16::to_be_bytes),
+        clean.replace("}\n", "}, // mine\n").into_bytes(),
+        clean.replace("mcpServers", "servers").into_bytes(),
+    ] {
+        assert_eq!(load(saved), load(clean));
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_read_says_why() {
+    for (saved, words) in [
+        (&b"{\"mcpServers\": {\"bl\xe5\": {}}}"[..], "save it as UTF-8"),
+        (b"{\"mcpServers\": {\"a\": {\n\"command\": \"C:\\Users\"}}}", "line 2"),
+        (b"{\"mcpservers\": {}}", "no `mcpServers` object"),
+        (b"", "no `mcpServers` object"),
+        (&[b'['; 100_000], "nesting depth"),
+    ] {
+        let error = load(saved).unwrap_err();
+        assert!(error.contains(words), "{error}");
+    }
+    let huge = tempfile::NamedTempFile::new().unwrap();
+    huge.as_file().set_len(1 << 30).unwrap();
+    assert!(McpConfig::load(&huge).unwrap_err().to_string().contains("over the limit"));
+    assert!(
+        McpConfig::load("none.json")
+            .unwrap_err()
+            .to_string()
+            .starts_with("cannot read `none.json`")
+    );
+}

@@ -1,0 +1,44 @@
+//! Headers, and where they may go.
+
+use hames_mcp::McpServer;
+
+use crate::{server::*, support::*};
+
+fn keyed(server: McpServer) -> McpServer {
+    server.header("Authorization", format!("Bearer {SECRET}")).header("X-Api-Key", SECRET)
+}
+
+#[tokio::test]
+async fn headers_go_with_every_request_also_through_a_redirect_within_the_origin() {
+    let site = Site::start(Mock::new()).await;
+    let mcp = connect(keyed(site.at("/to?/mcp"))).await;
+    assert_eq!(play(&mcp, [bare("look")]).await.texts(), ["look ran"]);
+    mcp.close().await;
+
+    let requests = site.requests.lock().unwrap();
+    let bearer = format!("Bearer {SECRET}");
+    assert!(requests.iter().all(|it| it["authorization"] == *bearer && it["x-api-key"] == SECRET));
+    assert!(!format!("{mcp:?}").contains(SECRET));
+}
+
+#[tokio::test]
+async fn a_redirect_to_another_origin_is_never_followed() {
+    let (site, other) = (Site::start(Mock::new()).await, Site::start(Mock::new()).await);
+    refusal(keyed(site.at(&format!("/to?{}/mcp", other.origin))), "307").await;
+    assert_eq!(other.requests.lock().unwrap().len(), 0);
+}
+
+#[tokio::test]
+async fn no_error_holds_a_header_or_the_address() {
+    let mut site = Site::start(Mock::new()).await;
+    refusal(keyed(site.at("/broken")), "HTTP 500").await;
+    refusal(keyed(site.at("/locked")), "refused the credentials").await;
+    refusal(site.server().header("a", format!("{SECRET}\r\nb: c")), "header `a` has an illegal")
+        .await;
+    refusal(site.server().header("a b", SECRET), "illegal name").await;
+    refusal(McpServer::http("mock", format!("localhost/{SECRET}")), "valid `http://`").await;
+
+    site.task.abort();
+    _ = (&mut site.task).await;
+    refusal(site.at(&format!("/{SECRET}/mcp")), "error sending request").await;
+}
