@@ -10,6 +10,9 @@ macro_rules! pages {
     };
 }
 
+#[cfg(feature = "optional")]
+pages! { mcp_and_cells: "docs/mcp-and-cells.md", }
+
 pages! {
     adapters: "docs/adapters.md",
     compaction: "docs/compaction.md",

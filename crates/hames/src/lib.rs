@@ -1,5 +1,7 @@
 //! An agent microkernel: agents governed by structure, not by prompts.
 
+#[cfg(feature = "cells")]
+pub use hames_cells as cells;
 pub use hames_kernel::{
     AfterTool, Agent, AgentBuilder, AnyTool, Artifact, Attributes, Awaiting, BeforeCompact,
     BeforeStop, BodyKind, BoxError, Budget, BuildError, Call, CallId, CallSeries, Candidate, Child,
@@ -15,6 +17,8 @@ pub use hames_kernel::{
 /// Makes a function or a method a tool; see [`hames_tools::tool`] for the options.
 ///
 pub use hames_macros::facade_tool as tool;
+#[cfg(feature = "mcp")]
+pub use hames_mcp as mcp;
 pub use hames_protocol as protocol;
 pub use hames_protocol::{Adapter, Event, Media, Message, Settings, Usage};
 #[cfg(feature = "http")]

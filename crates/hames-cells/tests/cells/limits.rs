@@ -203,3 +203,30 @@ async fn a_flood_of_calls_ends_at_the_limits_on_calls_and_input() {
         |it: hames_kernel::AgentBuilder| it.tool(echo("echo", true)).with(cells().limits(limits));
     assert_eq!(play([execute("for (;;) await tools.echo()")], setup).await.nested.len(), 10);
 }
+
+/// QuickJS aborts the process if settling an async function fails, so the edge is tried at many places.
+#[tokio::test]
+#[ignore = "slow; run it after updating the engine"]
+async fn no_exact_point_of_running_out_crashes_the_host() {
+    let codes = [
+        "let l; const f = async () => { l = { l }; await null; return l }; for (;;) try { await f() } catch {}",
+        "let l; const f = async () => { l = [l] }; for (;;) try { f() } catch {}",
+        "let l; async function* g() { for (;;) try { yield l = { l } } catch {} } for await (const _ of g());",
+        "let l; try { for (;;) l = { l } } catch {} for (;;) try { console.log(await tools.echo({ a: 1 })) } catch {}",
+        "let l; try { for (;;) l = { l } } catch {} for (;;) try { new Promise(() => { for (;;) l = [l] }) } catch {}",
+        "let l; for (;;) try { l = { l, r: new RegExp('a' + Math.random()), e: eval('() => 1'), m: new Map([[1, 2]]) } } catch {}",
+        "const f = async () => { try { await f() } catch { await f() } }; await f()",
+        "const f = async () => ({ get then() { f() } }); for (;;) await f()",
+        "const f = () => { try { f() } catch { new Promise(f); tools.echo() } }; f()",
+    ];
+    for (step, code) in (0..40).flat_map(|step| codes.map(|code| (step, code))) {
+        let limits = CellLimits {
+            memory: (2 << 20) + step * 1032,
+            stack: (256 << 10) + step * 136,
+            cpu_time: Duration::from_millis(60 + step as u64),
+            ..CellLimits::default()
+        };
+        println!("{step}: {code}");
+        assert!(output_under(limits, code).await.is_error, "{code}");
+    }
+}

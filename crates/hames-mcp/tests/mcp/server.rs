@@ -136,13 +136,13 @@ impl ServerHandler for Mock {
                 "counted".into()
             }
             "hang" => {
-                report(0).await;
                 let cancelled = self.cancelled.clone();
                 let token = context.ct.clone();
                 tokio::spawn(async move {
                     token.cancelled().await;
                     cancelled.notify_one();
                 });
+                report(0).await;
                 std::future::pending().await
             }
             "cancelled" => {
