@@ -20,6 +20,7 @@ pages! {
     providers: "docs/providers.md",
     tools: "docs/tools.md",
     readme: "README.md",
+    durability: "docs/durability.md",
     sub_agents: "docs/sub-agents.md",
     recording: "docs/recording.md",
 }

@@ -3,6 +3,7 @@
 mod matrix;
 mod replay;
 mod soak;
+mod sweep;
 
 use std::process::ExitCode;
 
@@ -15,6 +16,7 @@ enum Task {
     Matrix(matrix::Args),
     Replay(replay::Args),
     Soak(soak::Args),
+    Sweep(sweep::Args),
 }
 
 #[tokio::main]
@@ -23,5 +25,6 @@ async fn main() -> anyhow::Result<ExitCode> {
         Task::Matrix(args) => matrix::run(args).await,
         Task::Replay(args) => replay::run(args).await,
         Task::Soak(args) => soak::run(args).await,
+        Task::Sweep(args) => sweep::run(args).await,
     }
 }

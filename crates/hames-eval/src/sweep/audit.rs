@@ -108,7 +108,9 @@ impl Audit {
 
     /// Checks the journal of a session that has ended.
     pub(super) fn ended(&self, records: &[Record]) -> Result<(), BoxError> {
-        let (mut opened, mut results, mut pauses) = (Vec::new(), HashMap::new(), Vec::new());
+        let [mut opened, mut starts, mut withdrawals, mut pauses] = [const { Vec::new() }; 4];
+        let mut results = HashMap::new();
+        let count = |calls: &[CallId], id| calls.iter().filter(|call| *call == id).count();
         for Record { seq, entry, .. } in records {
             let call = |index| CallId { entry: *seq, index };
             match entry {
@@ -116,6 +118,8 @@ impl Audit {
                     opened.extend((0..message.tool_calls().count()).map(call));
                 }
                 Entry::Nested { .. } => opened.push(call(0)),
+                Entry::Started { call, .. } => starts.push(*call),
+                Entry::Withdrawn { call } => withdrawals.push(*call),
                 Entry::Suspended { call } => pauses.push(*call),
                 Entry::Finished { call, output, .. } => _ = results.insert(*call, output),
                 _ => {}
@@ -125,7 +129,7 @@ impl Audit {
             require!(results.contains_key(&id), "call {id} has no result");
         }
         for (id, Seen { idempotent, runs, shown, .. }) in &self.calls {
-            let allowed = 1 + pauses.iter().filter(|call| *call == id).count();
+            let allowed = 1 + count(&pauses, id);
             require!(
                 *idempotent || *runs <= allowed,
                 "repeated effect: call {id} ran {runs} times"
@@ -133,9 +137,8 @@ impl Audit {
             let result = results.get(id).copied();
             let kept = shown.is_none() || shown.as_ref() == result;
             require!(kept, "lost entry: the result of call {id} was shown, and then replaced");
-            let disowned =
-                result.is_none_or(|result| result.text().starts_with("Not run: the run"));
-            require!(*runs == 0 || !disowned, "call {id} ran, but the journal does not say so");
+            let admitted = count(&starts, id).saturating_sub(count(&withdrawals, id));
+            require!(*runs <= admitted, "call {id} ran, but the journal does not say so");
         }
         Ok(())
     }
