@@ -1,5 +1,6 @@
 //! Development tasks. Each lives in a module of its own.
 
+mod bench;
 mod matrix;
 mod replay;
 mod soak;
@@ -13,6 +14,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    Bench(bench::Args),
     Matrix(matrix::Args),
     Replay(replay::Args),
     Soak(soak::Args),
@@ -22,6 +24,7 @@ enum Task {
 #[tokio::main]
 async fn main() -> anyhow::Result<ExitCode> {
     match Task::parse() {
+        Task::Bench(args) => bench::run(&args),
         Task::Matrix(args) => matrix::run(args).await,
         Task::Replay(args) => replay::run(args).await,
         Task::Soak(args) => soak::run(args).await,
