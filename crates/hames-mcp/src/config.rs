@@ -190,7 +190,7 @@ impl Entry<'_> {
             Value::Bool(flag) => Ok(flag.to_string()),
             // A fraction is refused because version `1.10` would come out as `1.1`.
             Value::Number(number) if !number.is_f64() => Ok(number.to_string()),
-            _ => Err(format!("each value in `{key}` must be a string")),
+            _ => Err(format!("each value in `{key}` must be a string, in quotes")),
         }
     }
 

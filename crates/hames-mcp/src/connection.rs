@@ -29,6 +29,9 @@ use crate::{
 /// How long a cancellation is given to go out. The kernel waits one second for a cancelled tool.
 const NOTICE_WAIT: Duration = Duration::from_millis(500);
 
+/// The SDK's limit on one event of an HTTP answer.
+const MAX_EVENT: usize = 16 << 20;
+
 pub(crate) struct Connection {
     pub(crate) server: McpServer,
     pub(crate) secrets: Secrets,
@@ -114,6 +117,10 @@ impl Connection {
 
     pub(crate) async fn explain(&self, link: &Link, error: ServiceError) -> String {
         let fault = match error {
+            // Over HTTP the SDK reports both in the same way.
+            ServiceError::TransportClosed if self.server.url().is_some() => {
+                format!("its answer broke off, or is over the limit of {MAX_EVENT} bytes")
+            }
             ServiceError::TransportClosed => {
                 return format!("the connection closed{}", link.last_words(&self.secrets).await);
             }

@@ -26,6 +26,7 @@ mod client;
 mod config;
 mod connection;
 mod error;
+mod http;
 mod link;
 mod names;
 mod output;

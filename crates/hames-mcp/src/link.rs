@@ -25,6 +25,7 @@ use tokio::sync::{Mutex, broadcast};
 
 use crate::{
     McpServer,
+    http::HttpError,
     server::Address,
     transport::{self, Stderr},
 };
@@ -133,10 +134,9 @@ impl Refusal {
 
 /// The whole chain, since the first message seldom names the cause.
 pub(crate) fn causes(error: &(dyn Error + 'static)) -> String {
-    use rmcp::transport::streamable_http_client::StreamableHttpError;
     // The SDK does not give its client's error as a source.
     let error: &(dyn Error + 'static) = match error.downcast_ref() {
-        Some(StreamableHttpError::<reqwest::Error>::Client(inner)) => inner,
+        Some(HttpError::Client(inner)) => inner,
         _ => error,
     };
     let chain = std::iter::successors(Some(error), |&error| error.source());

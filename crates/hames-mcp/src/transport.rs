@@ -13,7 +13,7 @@ use tokio::{
     sync::watch,
 };
 
-use crate::McpServer;
+use crate::{McpServer, http::Discreet};
 
 /// What the official SDKs pass on, and the locale and the temporary folder.
 const INHERITED: &[&str] = if cfg!(windows) {
@@ -65,9 +65,7 @@ pub(crate) fn spawn(
     Ok((child, stderr.map(Stderr::drain)))
 }
 
-pub(crate) fn http(
-    server: &McpServer,
-) -> Result<StreamableHttpClientTransport<reqwest::Client>, String> {
+pub(crate) fn http(server: &McpServer) -> Result<StreamableHttpClientTransport<Discreet>, String> {
     let url = server.url().ok_or("its `url` must be a valid `http://` or `https://` address")?;
     if !server.args.is_empty() || !server.env.is_empty() || server.current_dir.is_some() {
         return Err("`args`, `env` and `cwd` are for a server with a `command`".into());
@@ -82,9 +80,12 @@ pub(crate) fn http(
         headers.insert(key, value);
     }
     let client = hames_protocol::http_client(&url).map_err(|fault| fault.message)?;
-    let config =
-        StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
-    Ok(StreamableHttpClientTransport::with_client(client, config))
+    let origin = url.origin().ascii_serialization();
+    let config = StreamableHttpClientTransportConfig::with_uri(origin).custom_headers(headers);
+    Ok(StreamableHttpClientTransport::with_client(
+        Discreet { client, url: url.as_str().into() },
+        config,
+    ))
 }
 
 /// The end of what a child has written to standard error, which is where it says why it died.

@@ -83,7 +83,19 @@ async fn an_endless_loop_ends_at_the_cpu_limit() {
 
 #[tokio::test]
 async fn a_slow_built_in_ends_at_the_cpu_limit_though_it_cannot_be_interrupted() {
-    let code = "const text = 'a'.repeat(1e6); for (;;) text.indexOf('b')";
+    let held = Arc::new(());
+    let script = [execute("const text = 'a'.repeat(3e7); for (;;) text.indexOf('b')")];
+    let played = play(script, |it| it.dep(held.clone()).with(cells().limits(short()))).await;
+
+    assert_fails(&played.outputs[0], "200ms of CPU time");
+    assert_eq!(Arc::strong_count(&held), 2, "the result did not wait for the engine's thread");
+}
+
+#[tokio::test]
+async fn a_script_that_swallows_every_interrupt_still_gets_its_error() {
+    let code =
+        "const spin = { [Symbol.iterator]: () => ({ next: () => ({}), return() { for (;;); } }) };
+        for (;;) try { for (const _ of spin) throw 1 } catch {}";
     assert_fails(&*output_under(short(), code).await, "200ms of CPU time");
 }
 

@@ -85,3 +85,13 @@ async fn a_server_that_cannot_be_used_says_why() {
         refusal(site.server().env("A", SECRET), "are for a server with a `command`"),
     );
 }
+
+#[tokio::test]
+async fn an_answer_over_the_size_limit_is_an_error_and_the_server_stays_usable() {
+    let site = Site::start(Mock::new()).await;
+    for server in [stdio("old"), site.server()] {
+        let played = play(&connect(server).await, [bare("flood"), bare("look")]).await;
+        assert_fails(&played.outputs[0], "16777216 bytes");
+        assert_eq!(played.texts()[1], "look ran");
+    }
+}

@@ -42,3 +42,23 @@ async fn no_error_holds_a_header_or_the_address() {
     _ = (&mut site.task).await;
     refusal(site.at(&format!("/{SECRET}/mcp")), "error sending request").await;
 }
+
+#[tokio::test]
+async fn the_sdk_logs_no_key() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let logger = tracing_subscriber::fmt();
+    // Global, because a subscriber for one thread misses events that another thread reached first.
+    logger.with_writer(log.reopen().unwrap()).with_max_level(tracing::Level::DEBUG).init();
+
+    let (mut site, key) = (Site::start(Mock::new()).await, "key-for-the-log");
+    let server = site.at(&format!("/mcp?key={key}")).header("X-Api-Key", key);
+    let mcp = connect(server.clone()).await;
+    site.task.abort();
+    _ = (&mut site.task).await;
+    assert!(play(&mcp, [bare("look")]).await.outputs[0].is_error);
+    mcp.close().await;
+    server.connect().await.unwrap_err();
+
+    let log = std::fs::read_to_string(log).unwrap();
+    assert!(log.contains("error sending request") && !log.contains(key), "{log}");
+}

@@ -44,7 +44,7 @@ pub(crate) fn tool(name: &str) -> Tool {
 
 impl Mock {
     pub(crate) fn new() -> Self {
-        let names = ["say", "reject", "hang", "cancelled", "grow", "exit", "about"];
+        let names = ["say", "reject", "hang", "cancelled", "grow", "exit", "flood", "about"];
         let reader = |name| tool(name).annotate(ToolAnnotations::new().read_only(true));
         let put = tool("put").annotate(ToolAnnotations::new().idempotent(true));
         Self::with(names.map(tool).into_iter().chain([reader("look"), reader("count"), put]))
@@ -158,6 +158,7 @@ impl ServerHandler for Mock {
                 "grown".into()
             }
             "exit" => die(),
+            "flood" => "x".repeat(16 << 20),
             "about" => {
                 let env: serde_json::Map<_, _> =
                     std::env::vars().map(|(k, v)| (k, v.into())).collect();
