@@ -23,7 +23,6 @@
 //! ```
 
 mod adapter;
-mod cancelled;
 #[cfg(feature = "http")]
 mod codec;
 mod dialect;
@@ -35,6 +34,7 @@ mod http;
 pub mod limits;
 mod media;
 mod message;
+mod rare;
 mod reply;
 mod request;
 mod retry;

@@ -172,27 +172,32 @@ fn attempts(
     mut next: impl FnMut(&Error) -> Option<(Arc<dyn Adapter>, Duration)> + Send + 'static,
 ) -> EventStream {
     let mut phase = Phase::Due;
-    EventStream::from_pull(Box::new(move |cx: &mut Context<'_>, out: &mut Emitter| {
-        match &mut phase {
-            Phase::Running(pull) => ready!(pull(cx, out)),
-            Phase::Waiting(wait) => match ready!(Pin::new(wait).poll(cx)) {
-                Some(()) => phase = Phase::Due,
-                None => out.stop(StopReason::Aborted),
-            },
-            Phase::Due => {
-                if let Some(pull) = adapter.stream(request.clone()).continue_in(out) {
-                    phase = Phase::Running(pull);
+    EventStream::obeying(
+        request.cancel.clone(),
+        Box::new(move |cx: &mut Context<'_>, out: &mut Emitter| {
+            match &mut phase {
+                Phase::Running(pull) => ready!(pull(cx, out)),
+                Phase::Waiting(wait) => match ready!(Pin::new(wait).poll(cx)) {
+                    Some(()) => phase = Phase::Due,
+                    None => out.stop(StopReason::Aborted),
+                },
+                Phase::Due => {
+                    let attempt = adapter.stream(request.clone()).abort_on(&request.cancel);
+                    if let Some(pull) = attempt.continue_in(out) {
+                        phase = Phase::Running(pull);
+                    }
                 }
             }
-        }
-        let failure = out.failure().filter(|_| after_output || !out.has_output());
-        if let Some((other, wait)) = failure.and_then(&mut next) {
-            out.reopen();
-            adapter = other;
-            let sleep = tokio::time::sleep(wait);
-            phase =
-                Phase::Waiting(Box::pin(request.cancel.clone().run_until_cancelled_owned(sleep)));
-        }
-        Poll::Ready(())
-    }))
+            let failure = out.failure().filter(|_| after_output || !out.has_output());
+            if let Some((other, wait)) = failure.and_then(&mut next) {
+                out.reopen();
+                adapter = other;
+                let sleep = tokio::time::sleep(wait);
+                phase = Phase::Waiting(Box::pin(
+                    request.cancel.clone().run_until_cancelled_owned(sleep),
+                ));
+            }
+            Poll::Ready(())
+        }),
+    )
 }

@@ -7,7 +7,7 @@ use std::{
 use futures_util::{Stream, StreamExt, future::BoxFuture, stream};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Emitter, Error, Event, Reply, ReplyBuilder, StopReason, cancelled::Cancelled};
+use crate::{Emitter, Error, Event, Reply, ReplyBuilder, StopReason, rare::Rare};
 
 pub(crate) type Pull = Box<dyn FnMut(&mut Context<'_>, &mut Emitter) -> Poll<()> + Send>;
 
@@ -19,6 +19,8 @@ pub struct EventStream {
     out: Emitter,
     /// Feeds one input to the emitter. Dropped at the stop, which frees the connection.
     pull: Option<Pull>,
+    /// A token that `pull` is known to obey.
+    obeys: CancellationToken,
 }
 
 impl EventStream {
@@ -44,18 +46,28 @@ impl EventStream {
         cancel: &CancellationToken,
         mut pull: impl FnMut(&mut Context<'_>, &mut Emitter) -> Poll<()> + Send + 'static,
     ) -> Self {
-        let mut cancelled = Cancelled::new(cancel);
-        Self::from_pull(Box::new(move |cx, out| {
-            if cancelled.poll(cx) {
+        let mut cancelled = Rare::new(cancel.clone().cancelled_owned());
+        let pull = move |cx: &mut Context<'_>, out: &mut Emitter| {
+            if cancelled.poll(cx).is_ready() {
                 out.stop(StopReason::Aborted);
                 return Poll::Ready(());
             }
             pull(cx, out)
-        }))
+        };
+        Self::obeying(cancel.clone(), Box::new(pull))
     }
 
-    pub(crate) fn from_pull(pull: Pull) -> Self {
-        Self { out: Emitter::default(), pull: Some(pull) }
+    /// A reply written by `pull`, which itself stops when `cancel` fires.
+    pub(crate) fn obeying(cancel: CancellationToken, pull: Pull) -> Self {
+        Self { out: Emitter::default(), pull: Some(pull), obeys: cancel }
+    }
+
+    /// Makes sure that the reply is aborted when `cancel` fires, even if its adapter ignored that token.
+    pub fn abort_on(mut self, cancel: &CancellationToken) -> Self {
+        match self.pull.take_if(|_| self.obeys != *cancel) {
+            Some(pull) => Self { out: self.out, ..Self::cancellable(cancel, pull) },
+            None => self,
+        }
     }
 
     /// Hands the reply over to `out`, so that a wrapper costs no second pass over its events.
@@ -88,7 +100,7 @@ impl Stream for EventStream {
     type Item = Event;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
-        let Self { out, pull } = &mut *self;
+        let Self { out, pull, .. } = &mut *self;
         loop {
             if out.is_stopped() {
                 *pull = None;

@@ -304,8 +304,17 @@ impl RunContext {
     /// Posts an event, then waits for the reader to keep up, unless the run is being aborted.
     pub(crate) async fn send(&self, event: RunEvent) {
         if self.post(event) {
-            Box::pin(self.control().cancel.run_until_cancelled(self.0.queue.room())).await;
+            self.room().await;
         }
+    }
+
+    pub(crate) fn room(&self) -> impl Future<Output = Option<()>> {
+        Box::pin(self.control().cancel.run_until_cancelled(self.0.queue.room()))
+    }
+
+    /// The queue, if posting does nothing but push to it.
+    pub(crate) fn unobserved_queue(&self) -> Option<&Queue> {
+        (self.0.parent.is_none() && self.hooks().next().is_none()).then_some(&self.0.queue)
     }
 
     /// Posts an event that may be skipped.

@@ -16,16 +16,14 @@ mod queue;
 mod rounds;
 
 use std::{
-    collections::VecDeque,
     pin::Pin,
-    sync::Arc,
     task::{Context, Poll},
 };
 
 pub use context::RunContext;
 pub use control::RunHandle;
 use futures_util::{Stream, StreamExt, future::BoxFuture};
-use queue::Queue;
+use queue::Reader;
 use tokio::task::JoinHandle;
 use tracing::Span;
 
@@ -41,8 +39,7 @@ pub struct Run {
     start: Option<Box<(Session, Input, Span)>>,
     task: Option<JoinHandle<RunResult>>,
     handle: RunHandle,
-    queue: Arc<Queue>,
-    taken: VecDeque<RunEvent>,
+    events: Reader,
 }
 
 impl Run {
@@ -52,8 +49,7 @@ impl Run {
             start: Some(Box::new((session.clone(), input, Span::current()))),
             task: None,
             handle,
-            queue: Arc::default(),
-            taken: VecDeque::new(),
+            events: Reader::new(),
         }
     }
 
@@ -69,7 +65,7 @@ impl Run {
 
     /// Skips the remaining events and waits for the result. Awaiting the run does the same.
     pub async fn finish(mut self) -> RunResult {
-        self.queue.mute();
+        self.events.queue.mute();
         self.launch();
         let result = match self.task.take() {
             Some(task) => task.await.ok(),
@@ -89,7 +85,8 @@ impl Run {
             let (session, input, caller) = *start;
             // The span that polls it is its parent; failing that, the one that made it.
             let _parent = Span::current().is_none().then(|| caller.entered());
-            let run = lifecycle::root(session, input, self.handle.clone(), self.queue.clone());
+            let run =
+                lifecycle::root(session, input, self.handle.clone(), self.events.queue.clone());
             self.task = Some(tokio::spawn(run));
         }
     }
@@ -97,7 +94,7 @@ impl Run {
 
 impl Drop for Run {
     fn drop(&mut self) {
-        self.queue.mute();
+        self.events.queue.mute();
         self.handle.abort();
         if self.start.is_some() {
             self.handle.0.close();
@@ -109,12 +106,8 @@ impl Stream for Run {
     type Item = RunEvent;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<RunEvent>> {
-        if self.taken.is_empty() {
-            self.launch();
-            let Self { queue, taken, .. } = &mut *self;
-            std::task::ready!(queue.poll_take(cx, taken));
-        }
-        Poll::Ready(self.taken.pop_front())
+        self.launch();
+        self.events.poll_next(cx)
     }
 }
 

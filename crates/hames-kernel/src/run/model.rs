@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use hames_protocol::{
-    Error, ErrorKind, Event, Message, Part, Reply, ReplyBuilder, Role, Stop, StopReason, Usage,
+    Error, ErrorKind, Event, EventStream, Message, Part, Reply, ReplyBuilder, Role, Stop,
+    StopReason, Usage,
 };
+use tokio::task::JoinError;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::{
@@ -126,30 +129,16 @@ async fn call(run: &RunContext, assembly: &Assembly) -> Result<Result<bool, Box<
     run.commit().await?;
     run.send(RunEvent::ContextAssembled { model: model.model.clone(), size }).await;
     let span = ModelSpan::open(run, model, &request);
-    let streaming = async {
-        let mut stream = assembly.model.stream(request);
-        let (mut reply, mut written) = (ReplyBuilder::default(), 0);
-        let mut cancelled = std::pin::pin!(run.control().cancel.cancelled());
-        let mut aborted = false;
-        loop {
-            let event = tokio::select! {
-                biased;
-                event = stream.next() => event,
-                // An adapter that ignores its token must not be able to hold the run.
-                () = &mut cancelled, if !aborted => {
-                    aborted = true;
-                    continue;
-                }
-                () = std::future::ready(()), if aborted => None,
-            };
-            let Some(event) = event else { break };
-            written += generated(&event);
-            reply.push(&event);
-            run.send(RunEvent::Model { event }).await;
-        }
-        (reply.finish(), written)
-    };
-    let (reply, written) = streaming.instrument(span.0.clone()).await;
+    let cancel = request.cancel.clone();
+    let stream = span.0.in_scope(|| assembly.model.stream(request)).abort_on(&cancel);
+    // In a task of its own, so that each delta wakes one small future and not the whole loop.
+    let relaying = tokio::spawn(relay(run.clone(), stream).instrument(span.0.clone()));
+    let (reply, written) =
+        match AbortOnDropHandle::new(relaying).await.map_err(JoinError::try_into_panic) {
+            Ok(relayed) => relayed,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            Err(Err(_)) => return Err(RunStop::Aborted),
+        };
     span.close(run, &reply);
 
     let charge = billable(&reply.stop, size.tokens, written);
@@ -164,6 +153,25 @@ async fn call(run: &RunContext, assembly: &Assembly) -> Result<Result<bool, Box<
         told = told.and(Box::pin(telling).await);
     }
     told.map_err(RunStop::seam_failed("a meter")).and(outcome)
+}
+
+/// Hands each event on at once. Returns the reply, and how many bytes the model wrote in all its attempts.
+async fn relay(run: RunContext, mut stream: EventStream) -> (Reply, usize) {
+    let (mut reply, mut written) = (ReplyBuilder::default(), 0);
+    let direct = run.unobserved_queue();
+    while let Some(event) = stream.next().await {
+        written += generated(&event);
+        reply.push(&event);
+        let event = RunEvent::Model { event };
+        let is_full = match direct {
+            Some(queue) => queue.push(event),
+            None => run.post(event),
+        };
+        if is_full {
+            run.room().await;
+        }
+    }
+    (reply.finish(), written)
 }
 
 fn generated(event: &Event) -> usize {

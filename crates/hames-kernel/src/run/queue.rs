@@ -4,20 +4,63 @@
 
 use std::{
     collections::VecDeque,
-    sync::Mutex,
-    task::{Context, Poll, Waker},
+    fmt,
+    pin::Pin,
+    sync::{Arc, Mutex},
+    task::{Context, Poll, Waker, ready},
 };
 
-use tokio::sync::Notify;
+use tokio::{sync::Notify, task::yield_now};
 
 use crate::{RunEvent, guard::lock};
 
 const CAPACITY: usize = 64;
+/// How often a reader that is not in a burst checks for one.
+const PROBE: u8 = 64;
 
 #[derive(Debug, Default)]
 pub(crate) struct Queue {
     state: Mutex<State>,
     drained: Notify,
+}
+
+/// The reading end.
+pub(crate) struct Reader {
+    pub(crate) queue: Arc<Queue>,
+    taken: VecDeque<RunEvent>,
+    /// Waits since the last sign that events come faster than one to a wake-up.
+    waits: u8,
+    yielding: Option<Pin<Box<dyn Future<Output = ()> + Send + Sync>>>,
+}
+
+impl Reader {
+    pub(crate) fn new() -> Self {
+        Self { queue: Arc::default(), taken: VecDeque::new(), waits: 1, yielding: None }
+    }
+
+    /// While events pour in, going to the back of the runtime's queue is far cheaper than being woken for each.
+    /// That waits for no timer and no count: with nothing else to run, the reader is polled again at once.
+    pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<RunEvent>> {
+        if self.taken.is_empty() {
+            if self.waits.is_multiple_of(PROBE) {
+                ready!(
+                    self.yielding.get_or_insert_with(|| Box::pin(yield_now())).as_mut().poll(cx)
+                );
+            }
+            let yielded = self.yielding.take().is_some();
+            let took = self.queue.poll_take(cx, &mut self.taken);
+            self.waits =
+                if yielded && self.taken.len() > 1 { 0 } else { self.waits.wrapping_add(1) };
+            ready!(took);
+        }
+        Poll::Ready(self.taken.pop_front())
+    }
+}
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Reader({} events taken)", self.taken.len())
+    }
 }
 
 #[derive(Debug, Default)]
@@ -57,7 +100,7 @@ impl Queue {
     }
 
     /// Swaps all that is queued into the empty `taken`, which stays empty only at the end.
-    pub(crate) fn poll_take(&self, cx: &Context<'_>, taken: &mut VecDeque<RunEvent>) -> Poll<()> {
+    fn poll_take(&self, cx: &Context<'_>, taken: &mut VecDeque<RunEvent>) -> Poll<()> {
         let mut state = lock(&self.state);
         if state.events.is_empty() && !state.closed {
             state.reader = Some(cx.waker().clone());

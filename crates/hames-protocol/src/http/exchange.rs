@@ -8,21 +8,22 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
-use tokio::time::{Instant, Sleep, sleep};
+use tokio::time::{Sleep, sleep};
 
 use super::{
     HttpRequest, client::transport, endpoint, model::Http, response::Response, secrets::Secrets,
 };
-use crate::{Emitter, Error, ErrorKind, EventStream, Message, Part, Request, codec};
+use crate::{Emitter, Error, ErrorKind, EventStream, Message, Part, Request, codec, rare::Rare};
 
 /// How long to wait for the end of the body after the last event. Only a body read to its end frees the
 /// connection for the next request.
 const DRAIN: Duration = Duration::from_millis(100);
+const TICKS: u32 = 8;
 
 pub(super) fn start(http: Arc<Http>, request: Request) -> EventStream {
     let cancel = request.cancel.clone();
     let mut exchange = Exchange {
-        silence: Silence { limit: http.idle_timeout, since: None, timer: None },
+        silence: Silence::new(http.idle_timeout),
         state: State::Sending(Box::pin(send(http, request))),
     };
     EventStream::cancellable(&cancel, move |cx, out| exchange.pull(cx, out))
@@ -124,32 +125,34 @@ fn drop_refused_seals(error: &mut Error, http: &Http, messages: &[Message]) {
     }
 }
 
-/// Times how long a future stays pending. The timer is moved only when it fires, not for each delta, and the
-/// time that a slow consumer takes does not count.
+/// Times how long a future stays pending, to within one of [`TICKS`], without reading the clock for each delta.
+/// The time that a slow consumer takes does not count.
 struct Silence {
     limit: Duration,
-    since: Option<Instant>,
-    timer: Option<Pin<Box<Sleep>>>,
+    heard: bool,
+    quiet_ticks: u32,
+    tick: Option<Rare<Sleep>>,
 }
 
 impl Silence {
+    fn new(limit: Duration) -> Self {
+        Self { limit, heard: false, quiet_ticks: 0, tick: None }
+    }
+
     fn watch<F: Future + ?Sized>(
         &mut self,
         future: Pin<&mut F>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<F::Output, Error>> {
         if let Poll::Ready(output) = future.poll(cx) {
-            self.since = None;
+            self.heard = true;
             return Poll::Ready(Ok(output));
         }
-        let since = *self.since.get_or_insert_with(Instant::now);
-        let timer = self.timer.get_or_insert_with(|| Box::pin(sleep(self.limit)));
-        loop {
-            ready!(timer.as_mut().poll(cx));
-            match self.limit.saturating_sub(since.elapsed()) {
-                Duration::ZERO => break,
-                left => timer.set(sleep(left)),
-            }
+        while self.quiet_ticks < TICKS {
+            ready!(self.tick.get_or_insert_with(|| Rare::new(sleep(self.limit / TICKS))).poll(cx));
+            self.tick = None;
+            self.quiet_ticks =
+                if std::mem::take(&mut self.heard) { 0 } else { self.quiet_ticks + 1 };
         }
         let message = format!("the server was silent for {:?}, the idle timeout", self.limit);
         Poll::Ready(Err(Error::new(ErrorKind::Transport, message)))
@@ -157,7 +160,7 @@ impl Silence {
 
     fn shorten(&mut self, limit: Duration) {
         if limit < self.limit {
-            *self = Self { limit, since: None, timer: None };
+            *self = Self::new(limit);
         }
     }
 }

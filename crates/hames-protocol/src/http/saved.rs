@@ -8,7 +8,7 @@ use reqwest::{
 
 use super::{response::Response, secrets::Secrets};
 use crate::{
-    Dialect, Error, ErrorKind, EventStream, Origin,
+    CancellationToken, Dialect, Error, ErrorKind, EventStream, Origin,
     codec::{self, Decoder},
 };
 
@@ -36,14 +36,14 @@ pub(super) fn decode(decoder: Box<dyn Decoder>, saved: Vec<u8>) -> EventStream {
     }
     let mut response = Response::new(decoder, status, &headers, Secrets::default());
     let mut body = Some(body);
-    EventStream::from_pull(Box::new(move |_, out| {
+    EventStream::cancellable(&CancellationToken::new(), move |_, out| {
         match body.take() {
             Some(body) => response.feed(body, out),
             None if response.advance(out) => {}
             None => response.end(None, out),
         }
         Poll::Ready(())
-    }))
+    })
 }
 
 fn take_head(input: &mut Bytes) -> Option<(StatusCode, HeaderMap)> {

@@ -4,15 +4,15 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    task::{Context, Wake, Waker},
+    task::{Context, Poll, Wake, Waker},
 };
 
 use futures_util::task::AtomicWaker;
-use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
-/// Watches a token at the cost of one atomic load. Polling the token itself takes two locks, for every delta.
-pub(crate) struct Cancelled {
-    future: Pin<Box<WaitForCancellationFutureOwned>>,
+/// A future that seldom wakes, watched at the cost of one atomic load. Polling a token or a timer takes several
+/// locked instructions, for every delta.
+pub(crate) struct Rare<F> {
+    future: Pin<Box<F>>,
     signal: Arc<Signal>,
     task: Waker,
 }
@@ -29,24 +29,23 @@ impl Wake for Signal {
     }
 }
 
-impl Cancelled {
-    pub(crate) fn new(token: &CancellationToken) -> Self {
+impl<F: Future> Rare<F> {
+    pub(crate) fn new(future: F) -> Self {
         Self {
-            future: Box::pin(token.clone().cancelled_owned()),
+            future: Box::pin(future),
             signal: Arc::new(Signal { woken: AtomicBool::new(true), task: AtomicWaker::new() }),
             task: Waker::noop().clone(),
         }
     }
 
-    /// Whether the token has fired. If not, the task is woken when it does.
-    pub(crate) fn poll(&mut self, cx: &Context<'_>) -> bool {
+    pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<F::Output> {
         if self.task.will_wake(cx.waker()) && !self.signal.woken.load(Ordering::SeqCst) {
-            return false;
+            return Poll::Pending;
         }
         self.task.clone_from(cx.waker());
         self.signal.task.register(cx.waker());
         self.signal.woken.store(false, Ordering::SeqCst);
         let waker = Waker::from(self.signal.clone());
-        self.future.as_mut().poll(&mut Context::from_waker(&waker)).is_ready()
+        self.future.as_mut().poll(&mut Context::from_waker(&waker))
     }
 }
