@@ -17,6 +17,7 @@ pages! {
     adapters: "docs/adapters.md",
     compaction: "docs/compaction.md",
     hooks_and_modes: "docs/hooks-and-modes.md",
+    evaluation: "docs/evaluation.md",
     providers: "docs/providers.md",
     tools: "docs/tools.md",
     readme: "README.md",

@@ -1,6 +1,7 @@
 //! Development tasks. Each lives in a module of its own.
 
 mod bench;
+mod inspect;
 mod matrix;
 mod replay;
 mod soak;
@@ -15,6 +16,7 @@ use clap::Parser;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     Bench(bench::Args),
+    Inspect(inspect::Args),
     Matrix(matrix::Args),
     Replay(replay::Args),
     Soak(soak::Args),
@@ -25,6 +27,7 @@ enum Task {
 async fn main() -> anyhow::Result<ExitCode> {
     match Task::parse() {
         Task::Bench(args) => bench::run(&args),
+        Task::Inspect(args) => inspect::run(args).await,
         Task::Matrix(args) => matrix::run(args).await,
         Task::Replay(args) => replay::run(args).await,
         Task::Soak(args) => soak::run(args).await,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use hames_kernel::{
-    BodyKind,
+    BodyKind, ChildId,
     journal::{Entry, Record, Source},
 };
 use hames_protocol::{Message, Part, Request, Role};
@@ -25,13 +25,14 @@ impl Checker for IdentityKept {
                 owed.extend(Kept::of(record).map(|kept| (record.seq, kept)));
                 let Entry::Compacted { clearings } = &record.entry else { continue };
                 for clearing in clearings.iter() {
-                    let may_go = matches!(
-                        (clearing.kind, owed.get(&clearing.id)),
+                    match (clearing.kind, owed.get(&clearing.id)) {
                         (BodyKind::Shell, Some(Kept::Calls(_)))
-                            | (BodyKind::Unsent, Some(Kept::Words(_)))
-                    );
-                    if may_go {
-                        owed.remove(&clearing.id);
+                        | (BodyKind::Unsent, Some(Kept::Words(_))) => _ = owed.remove(&clearing.id),
+                        // Media that a provider refused would block the session for good.
+                        (BodyKind::Media, Some(&Kept::Whole(_, message))) => {
+                            owed.insert(clearing.id, Kept::Words(message));
+                        }
+                        _ => {}
                     }
                 }
             }
@@ -119,6 +120,7 @@ impl Checker for ClearedOnce {
                 Entry::Added { .. } | Entry::Replied { .. } | Entry::Finished { .. } => {
                     originals.insert((record.child, record.seq));
                 }
+                Entry::Spawned(_) => _ = originals.insert((Some(ChildId(record.seq)), record.seq)),
                 Entry::Compacted { clearings } => found.extend(clearings.iter().filter_map(|it| {
                     let fault = match originals.contains(&(record.child, it.id)) {
                         false => "has no original in the journal",

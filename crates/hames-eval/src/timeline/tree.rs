@@ -1,4 +1,4 @@
-//! A journal in reading order, which transcripts and viewers are made from.
+//! Folding records into steps.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -12,59 +12,9 @@ use hames_kernel::{
 use hames_protocol::{Message, Part, StopReason, Usage};
 use serde_json::Value;
 
-/// One line of a [`timeline`].
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Step {
-    /// What sort of thing happened.
-    pub kind: StepKind,
-    /// A few words, such as `user` or `call weather`.
-    pub label: String,
-    /// What was said, sent or returned. Media are named, not included.
-    pub text: String,
-    /// Whether it is an error, a denial or a run that did not get to its end.
-    pub failed: bool,
-    /// How many calls and children it stands under.
-    pub depth: usize,
-    /// The child that it belongs to, or begins; `None` for the root.
-    pub child: Option<ChildId>,
-    /// The number of the record that began it.
-    pub record: u64,
-    /// When it began, leaving out the time between runs.
-    pub start: Duration,
-    /// How long it took, for a reply, a child or a call whose tool ran.
-    pub duration: Option<Duration>,
-}
+use super::{Step, StepKind};
 
-/// What a [`Step`] is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "the fields are described with their variants")]
-pub enum StepKind {
-    /// A message for the model.
-    Message,
-    /// An agent's request `number`, from 1, of `context` tokens (as reported, or else estimated), and its reply.
-    Turn { number: u32, context: u64, usage: Usage },
-    /// A reply's reasoning.
-    Thinking,
-    /// A call. All that became of it follows, one level deeper.
-    Call,
-    /// A call's result.
-    Result,
-    /// A child. Its steps follow, one level deeper.
-    Child,
-    /// An approval, a repair, a recorded decision, an accepted artifact or a change of mode.
-    Decision,
-    /// The system prompt or the tool list was set.
-    Frame,
-    /// Bodies were cleared.
-    Compaction,
-    /// A run ended.
-    End,
-}
-
-/// A journal as a tree, depth first: results stand under their calls and children under the calls that began them,
-/// so the order does not depend on which of several parallel calls finished first.
-pub fn timeline(journal: &[Record]) -> Vec<Step> {
+pub(super) fn steps(journal: &[Record]) -> Vec<Step> {
     let mut tree = Tree::default();
     let (mut running, mut last) = (false, 0);
     for record in journal {
@@ -86,26 +36,6 @@ pub fn timeline(journal: &[Record]) -> Vec<Step> {
         todo.extend(below.iter().rev().map(|node| (*node, depth + 1)));
     }
     steps
-}
-
-/// The journal as text with no clock, token count or random id in it, to compare or to snapshot with insta.
-pub fn transcript(journal: &[Record]) -> String {
-    let mut text = String::new();
-    for step in timeline(journal) {
-        let indent = "  ".repeat(step.depth);
-        let mut lines = step.text.lines();
-        text += &match lines.next() {
-            Some(first) => format!("{indent}{}: {first}", step.label).trim_end().to_owned(),
-            None => format!("{indent}{}", step.label),
-        };
-        lines.for_each(|line| text += format!("\n{indent}  | {line}").trim_end());
-        text.push('\n');
-    }
-    // Idempotency keys hold the session's id, and tools tend to quote them.
-    journal.iter().fold(text, |text, record| match &record.entry {
-        Entry::Created { id } if !id.is_empty() => text.replace(id, "[session]"),
-        _ => text,
-    })
 }
 
 #[derive(Default)]
@@ -203,7 +133,8 @@ impl Tree {
                     (ChildId(record.seq), if spawn.background { "background " } else { "" });
                 self.children.insert(id, self.nodes.len());
                 let label = format!("{manner}child {}", spawn.name);
-                self.add(record, Some(&spawn.call), Child, label, "").child = Some(id);
+                let task = describe(spawn.prompt.parts());
+                self.add(record, Some(&spawn.call), Child, label, task).child = Some(id);
             }
             Entry::RunEnded { stop } => {
                 if let Some(&node) = record.child.and_then(|child| self.children.get(&child)) {

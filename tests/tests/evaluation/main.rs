@@ -1,0 +1,8 @@
+//! Checkers, scenarios and transcripts, on real runs.
+
+#![allow(clippy::unwrap_used, reason = "helpers of tests")]
+
+mod checkers;
+mod runs;
+mod scenarios;
+mod transcripts;

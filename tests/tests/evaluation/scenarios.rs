@@ -1,0 +1,87 @@
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use hames::prelude::*;
+use hames_eval::{
+    Checker, Finding, RecordedRun, Scenario, Suite, SuiteReport, Turn, check::Forbidden,
+};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::runs::{agent, call};
+
+fn slow(seconds: u64) -> Scenario {
+    let turn = Turn::new().delay(Duration::from_secs(seconds)).text("Done.");
+    Scenario::new(format!("{seconds} s"), agent([turn]), "Go")
+}
+
+#[tokio::test(start_paused = true)]
+async fn scenarios_overlap_up_to_the_limit_and_are_reported_in_their_own_order() {
+    let (lines, started) = (Arc::new(Mutex::new(Vec::new())), Instant::now());
+    let shown = lines.clone();
+    let suite = Suite::new("pace").scenarios([5, 1, 2, 3].map(slow)).concurrency(2);
+    let suite = suite.on_progress(move |it| shown.lock().unwrap().push(it.to_string()));
+    let report = tokio::spawn(suite.run()).await.unwrap();
+
+    assert_eq!(started.elapsed(), Duration::from_secs(6));
+    assert!(report.passed());
+    assert!(report.scenarios.iter().map(|it| &it.name).eq(["5 s", "1 s", "2 s", "3 s"]));
+    let expected = ["[1/4] pass 1 s", "[2/4] pass 2 s", "[3/4] pass 5 s", "[4/4] pass 3 s"];
+    assert_eq!(*lines.lock().unwrap(), expected);
+}
+
+struct Broken;
+
+impl Checker for Broken {
+    fn check(&self, _: &RecordedRun) -> Vec<Finding> {
+        panic!("<oops> & \"\u{1b}\"")
+    }
+}
+
+async fn mixed() -> SuiteReport {
+    let erase = || agent([call("erase", json!({}))]);
+    let scenarios = [
+        Scenario::new("pauses as expected", erase(), "Go").ends(RunStop::Paused),
+        Scenario::new("pauses", erase(), "Go"),
+        Scenario::new("decides", agent([call("decide", json!({})), "Done.".into()]), "Go"),
+        Scenario::new("hangs", agent([Turn::new().stall()]), "Go"),
+        Scenario::new("has a turn left", agent(["One.", "Two."]), "Go"),
+        Scenario::new("is <badly> checked", agent(["Done."]), "Go").check(Broken),
+    ];
+    let suite = Suite::new("mixed").scenarios(scenarios).check(Forbidden::tools(["decide"]));
+    suite.timeout(Duration::from_secs(3)).run().await
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_kind_of_failure_fails_its_own_scenario_alone() {
+    let report = mixed().await;
+    assert!(!report.passed());
+    insta::assert_snapshot!(report.to_string().replace('\u{1b}', "ESC"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn junit_and_json_hold_the_findings_as_text() {
+    let report = mixed().await;
+    insta::assert_snapshot!(report.to_junit());
+
+    let json: Value = serde_json::from_str(&report.to_json()).unwrap();
+    let decides = &json["scenarios"][2];
+    assert_eq!(
+        (&decides["stop"], &decides["tool_calls"]),
+        (&json!({"type": "completed"}), &json!(1))
+    );
+    assert_eq!(decides["findings"][0]["checker"], "Forbidden");
+    assert_eq!(decides["transcript"], report.scenarios[2].transcript);
+}
+
+#[tokio::test]
+async fn a_scenario_can_go_on_from_a_session() {
+    let session = Session::new();
+    _ = agent(["Noted."]).run(&session, "I am in Oslo.").await;
+    let scenario = Scenario::new("recalls", agent(["Oslo."]), "Where am I?").session(session);
+    let report = Suite::new("memory").scenarios([scenario]).run().await;
+    assert!(report.passed(), "{report}");
+    assert!(report.scenarios[0].transcript.starts_with("user: I am in Oslo.\n"));
+}
