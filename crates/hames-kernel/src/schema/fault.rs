@@ -68,8 +68,7 @@ pub(super) fn closest<'a>(value: &'a Value, mut misses: Vec<Vec<Fault<'a>>>) -> 
         _ => None,
     };
     // Each test sets aside alternatives that cannot have been meant. If it leaves none, it is the fault.
-    let tests: [&dyn Fn(&Fault<'a>) -> Option<Vec<Want<'a>>>; 3] =
-        [&wrong_kind, &wrong_tag, &lacks_field];
+    let tests: [&dyn Fn(&Fault<'a>) -> _; 3] = [&wrong_kind, &wrong_tag, &lacks_field];
     for test in tests {
         if misses.len() == 1 {
             break;
