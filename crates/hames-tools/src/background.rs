@@ -2,10 +2,12 @@ use hames_kernel::{
     AgentBuilder, Attributes, BoxError, Child, ChildId, Extension, Outcome, Tool, ToolContext,
 };
 use hames_protocol::ToolSpec;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::sub_agent::{Task, delegating};
+use crate::{
+    sub_agent::{Task, delegating},
+    tool,
+};
 
 /// Sub-agents that work while their parent carries on. Each one's report reaches the parent's model as a signal.
 ///
@@ -43,7 +45,9 @@ impl Extension for BackgroundAgents {
         // Declaring the children hides these two from an agent that may not delegate.
         let attributes = delegating(self.starters.iter().map(|it| it.child.clone()).collect());
         let agent = self.starters.into_iter().fold(agent, AgentBuilder::tool);
-        agent.tool(Wait(attributes.clone())).tool(Stop(attributes))
+        let tools =
+            [wait_agents(), stop_agent()].map(|it| it.configure(|it| *it = attributes.clone()));
+        tools.into_iter().fold(agent, AgentBuilder::tool)
     }
 }
 
@@ -76,85 +80,37 @@ impl Tool for Start {
     }
 }
 
-struct Wait(Attributes);
-
-#[derive(Deserialize)]
-struct Several {
-    #[serde(default)]
-    ids: Option<Vec<ChildId>>,
+/// Waits for background sub-agents to end. Their reports follow as signals.
+// It runs alone, to see the children that the calls before it start.
+#[tool(concurrency_safe = |_| false)]
+async fn wait_agents(
+    /// Whom to wait for. Leave it out to wait for all.
+    ids: Option<Vec<u64>>,
+    context: &ToolContext,
+) -> Outcome {
+    context.step_aside();
+    let mut suspended = false;
+    for id in ids.filter(|ids| !ids.is_empty()).unwrap_or_else(|| unreported(context)) {
+        suspended |= context.wait_child(ChildId(id)).await.is_some_and(|stop| stop.suspends());
+    }
+    if suspended { Outcome::Pending(Value::Null) } else { roll_call(context).into() }
 }
 
-impl Tool for Wait {
-    fn spec(&self) -> ToolSpec {
-        let ids = json!({
-            "type": "array",
-            "items": {"type": "integer", "minimum": 0},
-            "description": "Whom to wait for. Leave it out to wait for all."
-        });
-        let description =
-            "Waits for background sub-agents to end. Their reports follow as signals.";
-        let schema =
-            json!({"type": "object", "properties": {"ids": ids}, "additionalProperties": false});
-        ToolSpec::new(BackgroundAgents::WAIT, description, schema)
-    }
-
-    fn attributes(&self) -> Attributes {
-        self.0.clone()
-    }
-
-    /// It must see the children that the calls before it start.
-    fn is_concurrency_safe(&self, _: &Value) -> bool {
-        false
-    }
-
-    async fn call(&self, input: &Value, context: &ToolContext) -> Result<Outcome, BoxError> {
-        context.step_aside();
-        let ids = Several::deserialize(input)?.ids.filter(|ids| !ids.is_empty());
-        let mut suspended = false;
-        for id in ids.unwrap_or_else(|| unreported(context)) {
-            suspended |= context.wait_child(id).await.is_some_and(|stop| stop.suspends());
-        }
-        Ok(if suspended { Outcome::Pending(Value::Null) } else { roll_call(context).into() })
+/// Stops one background sub-agent.
+#[tool(concurrency_safe = |_| false)]
+async fn stop_agent(id: u64, context: &ToolContext) -> Result<String, String> {
+    match context.stop_child(ChildId(id)).await {
+        Some(_) => Ok(format!("Sub-agent {id} has stopped.")),
+        None => Err(format!("No sub-agent {id} is at work. {}", roll_call(context))),
     }
 }
 
-struct Stop(Attributes);
-
-#[derive(Deserialize)]
-struct One {
-    id: ChildId,
-}
-
-impl Tool for Stop {
-    fn spec(&self) -> ToolSpec {
-        let schema = json!({
-            "type": "object",
-            "properties": {"id": {"type": "integer", "minimum": 0}},
-            "required": ["id"],
-            "additionalProperties": false
-        });
-        ToolSpec::new(BackgroundAgents::STOP, "Stops one background sub-agent.", schema)
-    }
-
-    fn attributes(&self) -> Attributes {
-        self.0.clone()
-    }
-
-    async fn call(&self, input: &Value, context: &ToolContext) -> Result<Outcome, BoxError> {
-        let One { id } = One::deserialize(input)?;
-        match context.stop_child(id).await {
-            Some(_) => Ok(format!("Sub-agent {id} has stopped.").into()),
-            None => Err(format!("No sub-agent {id} is at work. {}", roll_call(context)).into()),
-        }
-    }
-}
-
-fn unreported(context: &ToolContext) -> Vec<ChildId> {
-    context.background_children().iter().map(|child| child.id).collect()
+fn unreported(context: &ToolContext) -> Vec<u64> {
+    context.background_children().iter().map(|child| child.id.0).collect()
 }
 
 fn roll_call(context: &ToolContext) -> String {
-    let ids: Vec<_> = unreported(context).iter().map(ChildId::to_string).collect();
+    let ids: Vec<_> = unreported(context).iter().map(u64::to_string).collect();
     if ids.is_empty() {
         return "All sub-agents have reported.".into();
     }

@@ -1,4 +1,9 @@
-use hames::{BackgroundAgents, Child, journal::Entry, prelude::*};
+use hames::{
+    BackgroundAgents, Child,
+    journal::{Entry, Source},
+    prelude::*,
+};
+use hames_eval::sweep::{Ending, Scenario, Sweep};
 use serde_json::json;
 
 use crate::support::*;
@@ -44,4 +49,46 @@ async fn after_a_crash_anywhere_no_child_starts_twice_and_no_write_is_repeated()
             "cut after {kept} records"
         );
     }
+}
+
+/// Two children in the background, each of which needs an approval, while the parent waits.
+struct Crew;
+
+impl Scenario for Crew {
+    type World = Desk;
+
+    async fn world(&self) -> Result<Desk, BoxError> {
+        Ok(Desk::default())
+    }
+
+    async fn agent(&self, desk: &Desk) -> Result<Agent, BoxError> {
+        let child = staged(|task, turn| if turn == 0 { call("write", task) } else { task.into() });
+        let child = worker(on(&child).tool(desk.guarded_write())).forward_approvals(true);
+        let parent = plays([delegate("worker", ["a", "b"]).call("wait_agents", json!({}))]);
+        Ok(on(&parent).with(BackgroundAgents::new().child(child, "Works.")).build()?)
+    }
+
+    fn prompts(&self) -> Vec<Input> {
+        vec!["Go".into()]
+    }
+
+    async fn check(&self, desk: &Desk, ending: &Ending) -> Result<(), BoxError> {
+        let (mut spawned, mut reported) = (Vec::new(), Vec::new());
+        for record in ending.session.records().await? {
+            match record.entry {
+                Entry::Spawned(_) => spawned.push(record.seq),
+                Entry::Added { source: Source::Signal { child }, .. } => reported.push(child.id.0),
+                _ => {}
+            }
+        }
+        reported.sort_unstable();
+        assert_eq!(spawned, reported);
+        assert!(spawned.len() <= 2 && desk.ran().len() <= spawned.len());
+        ending.completed()
+    }
+}
+
+#[tokio::test]
+async fn under_every_fault_each_background_child_reports_once() {
+    Sweep::new().run(Crew).await.assert_passed();
 }

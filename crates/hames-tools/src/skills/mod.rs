@@ -59,7 +59,8 @@ impl Skills {
 
 impl Extension for Skills {
     fn install(self, agent: AgentBuilder) -> AgentBuilder {
-        agent.tool(tools::Load(self.clone())).tool(tools::Find(self.clone())).context(Index(self))
+        let skills = Arc::new(self);
+        agent.tool(skills.load_skill()).tool(skills.find_skills()).context(Index(skills))
     }
 }
 
@@ -70,7 +71,7 @@ impl fmt::Debug for Skills {
     }
 }
 
-struct Index(Skills);
+struct Index(Arc<Skills>);
 
 impl ContextProvider for Index {
     async fn provide(&self, run: &RunContext) -> Result<Vec<Injection>, BoxError> {

@@ -1,38 +1,28 @@
-use hames_kernel::{Attributes, BoxError, Outcome, Tool, ToolContext, ToolOutput};
-use hames_protocol::{Message, ToolSpec};
-use serde_json::{Value, json};
+use hames_kernel::{BoxError, ToolContext, ToolOutput};
+use hames_protocol::Message;
 
 use super::{Skills, index};
-use crate::nearest::unknown;
+use crate::{nearest::unknown, tool};
 
 /// The most that the result of a search takes.
 const RESULT_TOKENS: u64 = 1_000;
 
-pub(super) struct Load(pub(super) Skills);
-
-impl Tool for Load {
-    fn spec(&self) -> ToolSpec {
-        let description = "Loads a skill's instructions, which then stay in view.";
-        ToolSpec::new(Skills::LOAD, description, one_string("name", "The skill's name."))
-    }
-
-    fn attributes(&self) -> Attributes {
-        reading()
-    }
-
-    /// It must see what the calls before it loaded.
-    fn is_concurrency_safe(&self, _: &Value) -> bool {
-        false
-    }
-
-    async fn call(&self, input: &Value, context: &ToolContext) -> Result<Outcome, BoxError> {
-        let name = input["name"].as_str().unwrap_or_default();
+impl Skills {
+    /// Loads a skill's instructions, which then stay in view.
+    // It runs alone, to see what the calls before it loaded.
+    #[tool(read_only, idempotent, concurrency_safe = |_| false)]
+    pub(super) async fn load_skill(
+        &self,
+        /// The skill's name.
+        name: &str,
+        context: &ToolContext,
+    ) -> Result<ToolOutput, BoxError> {
         // The loader is given only names that it listed, so it may use them as paths.
-        let skills = self.0.list().await?;
+        let skills = self.list().await?;
         if !skills.iter().any(|skill| skill.name == name) {
             return Err(unknown("skill", name, skills.iter().map(|skill| &*skill.name)).into());
         }
-        let body = self.0.loader.load(name).await?;
+        let body = self.loader.load(name).await?;
         let body = body.ok_or_else(|| format!("skill `{name}` is no longer there"))?;
         if body.len() > Skills::MAX_BYTES {
             let (size, limit) = (body.len(), Skills::MAX_BYTES);
@@ -45,39 +35,17 @@ impl Tool for Load {
         if earlier.chain(just_now).any(|seen| seen == text) {
             return Ok(format!("Skill `{name}` is already loaded, above.").into());
         }
-        Ok(ToolOutput::new(text).pin().into())
-    }
-}
-
-pub(super) struct Find(pub(super) Skills);
-
-impl Tool for Find {
-    fn spec(&self) -> ToolSpec {
-        let description = "Searches the names and descriptions of all skills, listed or not.";
-        ToolSpec::new(Skills::FIND, description, one_string("query", "A few keywords."))
+        Ok(ToolOutput::new(text).pin())
     }
 
-    fn attributes(&self) -> Attributes {
-        reading()
+    /// Searches the names and descriptions of all skills, listed or not.
+    #[tool(read_only, idempotent)]
+    pub(super) async fn find_skills(
+        &self,
+        /// A few keywords.
+        query: &str,
+    ) -> Result<String, BoxError> {
+        let lines = index::render(&index::search(self.list().await?, query), RESULT_TOKENS);
+        Ok(lines.unwrap_or_else(|| "No skill matches; try other words.".into()))
     }
-
-    async fn call(&self, input: &Value, _: &ToolContext) -> Result<Outcome, BoxError> {
-        let found =
-            index::search(self.0.list().await?, input["query"].as_str().unwrap_or_default());
-        let lines = index::render(&found, RESULT_TOKENS);
-        Ok(lines.unwrap_or_else(|| "No skill matches; try other words.".into()).into())
-    }
-}
-
-fn reading() -> Attributes {
-    Attributes { read_only: true, idempotent: true, ..Attributes::default() }
-}
-
-fn one_string(field: &str, description: &str) -> Value {
-    json!({
-        "type": "object",
-        "properties": {field: {"type": "string", "description": description}},
-        "required": [field],
-        "additionalProperties": false
-    })
 }
