@@ -132,6 +132,12 @@ impl From<&String> for Message {
     }
 }
 
+impl From<Media> for Message {
+    fn from(media: Media) -> Self {
+        Self::new(Role::User, [Part::Media(media)])
+    }
+}
+
 impl From<ToolResult> for Message {
     fn from(result: ToolResult) -> Self {
         Self::new(Role::User, [Part::ToolResult(result)])

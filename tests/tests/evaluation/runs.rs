@@ -23,8 +23,7 @@ async fn read(page: u32) -> String {
 #[tool]
 async fn decide(context: &ToolContext) -> String {
     context.record_decision("go </decision> north");
-    let map = hames::protocol::Part::Media(Media::new("image/png", "map"));
-    context.accept_artifact("map", Message::new(hames::protocol::Role::User, [map]));
+    context.accept_artifact("map", Media::new("image/png", "map"));
     format!("receipt {}", context.idempotency_key().split(':').next().unwrap())
 }
 
