@@ -1,6 +1,9 @@
 //! Rewrites JSON Schemas to what each target accepts. References are kept, so no rewrite can run away.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeSet, HashMap},
+    ptr::from_ref,
+};
 
 use serde_json::{Map, Value, json};
 
@@ -48,7 +51,7 @@ const STRICT_FORMATS: [&str; 9] =
 
 /// A tool's arguments: always a plain object at the root, and not strict, so optional fields stay optional.
 pub(super) fn parameters(schema: &Value, dialect: Dialect) -> Value {
-    let mut root = flatten(schema, schema, &mut Vec::new());
+    let mut root = flatten(schema, schema, 0, &mut HashMap::new());
     root.insert("type".into(), "object".into());
     root.entry("properties").or_insert_with(|| json!({}));
     portable(root.into(), dialect)
@@ -194,20 +197,37 @@ fn resolve<'a>(root: &'a Value, reference: Option<&Value>) -> Option<&'a Value> 
 }
 
 /// Folds a root's reference and unions into one object that accepts whatever any of them does.
-fn flatten<'a>(schema: &'a Value, root: &'a Value, path: &mut Vec<&'a Value>) -> Node {
+///
+/// A schema gives its properties once, however often it is named. After that `seen` has what it requires.
+fn flatten(
+    schema: &Value,
+    root: &Value,
+    depth: usize,
+    seen: &mut HashMap<*const Value, Node>,
+) -> Node {
+    if let Some(known) = seen.get(&from_ref(schema)) {
+        return known.clone();
+    }
+    let required = |node: &Node| {
+        node.get_key_value("required")
+            .map(|(key, names)| (key.clone(), names.clone()))
+            .into_iter()
+            .collect()
+    };
     let mut node = schema.as_object().cloned().unwrap_or_default();
     node.retain(|key, _| key != "$ref" && !UNIONS.contains(&key.as_str()));
-    if path.len() == MAX_ROOT_DEPTH || path.iter().any(|&seen| std::ptr::eq(seen, schema)) {
+    seen.insert(schema, required(&node));
+    if depth == MAX_ROOT_DEPTH {
         return node;
     }
-    path.push(schema);
     let named = resolve(root, schema.get("$ref"));
     let groups = named.into_iter().chain(list(schema.get("allOf"))).map(std::slice::from_ref);
     for options in groups.chain([list(schema.get("anyOf")), list(schema.get("oneOf"))]) {
-        let options: Vec<_> = options.iter().map(|option| flatten(option, root, path)).collect();
+        let options: Vec<_> =
+            options.iter().map(|option| flatten(option, root, depth + 1, seen)).collect();
         merge(&mut node, &options);
     }
-    path.pop();
+    seen.insert(schema, required(&node));
     node
 }
 
@@ -241,31 +261,28 @@ fn merge(node: &mut Node, options: &[Node]) {
     }
 }
 
+/// Searches with a stack of its own, since a chain of references can be as long as the schema.
 fn is_recursive(root: &Value) -> bool {
-    fn cycles(
-        schema: &Value,
-        root: &Value,
-        path: &mut Vec<Value>,
-        cleared: &mut BTreeSet<String>,
-    ) -> bool {
-        let (mut references, mut body) = (Vec::new(), schema.clone());
-        walk(&mut body, &mut |node| {
+    let references = |schema: &Value| {
+        let mut found = Vec::new();
+        walk(&mut schema.clone(), &mut |node| {
             node.retain(|key, _| key != "$defs" && key != "definitions");
-            references.extend(node.get("$ref").cloned());
+            found.extend(resolve(root, node.get("$ref")));
         });
-        references.into_iter().any(|reference| {
-            if path.contains(&reference) {
-                return true;
+        found
+    };
+    let (mut entered, mut cleared) = (BTreeSet::from([from_ref(root)]), BTreeSet::new());
+    let mut path = vec![(from_ref(root), references(root))];
+    while let Some((schema, unvisited)) = path.last_mut() {
+        match unvisited.pop() {
+            Some(named) if entered.insert(named) => path.push((named, references(named))),
+            Some(named) if cleared.contains(&from_ref(named)) => {}
+            Some(_) => return true,
+            None => {
+                cleared.insert(*schema);
+                path.pop();
             }
-            let Some(named) = resolve(root, Some(&reference)) else { return false };
-            if !cleared.insert(reference.to_string()) {
-                return false;
-            }
-            path.push(reference);
-            let found = cycles(named, root, path, cleared);
-            path.pop();
-            found
-        })
+        }
     }
-    cycles(root, root, &mut Vec::new(), &mut BTreeSet::new())
+    false
 }

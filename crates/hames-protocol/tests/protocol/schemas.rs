@@ -115,3 +115,28 @@ fn a_schema_that_cannot_be_strict_is_sent_whole_or_refused() {
             .contains("recursive")
     );
 }
+
+/// A root that names the first of `length` definitions, each made by `link` from a reference to the next.
+fn chain(length: usize, link: impl Fn(Value) -> Value) -> Value {
+    let to = |n: usize| json!({"$ref": format!("#/$defs/{n}")});
+    let last =
+        json!({"type": "object", "required": ["x"], "properties": {"x": {"type": "string"}}});
+    let mut schema = to(0);
+    schema["$defs"] = (0..length).map(|n| (n.to_string(), link(to(n + 1)))).collect();
+    schema["$defs"][length.to_string()] = last;
+    schema
+}
+
+#[test]
+fn a_definition_is_folded_once_however_often_it_is_named() {
+    let schema = chain(3, |next| json!({"anyOf": vec![next; 2000]}));
+    let sent = parameters(Dialect::Anthropic, &schema);
+    assert_eq!(sent["properties"], json!({"x": {"type": "string"}}));
+    assert_eq!(sent["required"], json!(["x"]));
+}
+
+#[test]
+fn a_long_chain_of_references_is_not_taken_for_recursion() {
+    let schema = chain(10_000, |next| json!({"anyOf": [next, next]}));
+    assert!(native(Dialect::Anthropic).encode(&asking_for(&schema)).is_ok());
+}
