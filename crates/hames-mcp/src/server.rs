@@ -174,8 +174,7 @@ impl McpServer {
         let variables = self.env.values().chain(&self.expanded).filter(|it| it.len() >= MIN_SECRET);
         secrets.extend(self.headers.values().chain(variables).map(|it| it.trim().to_owned()));
         if let Some(url) = self.url() {
-            secrets.extend(url.query_pairs().map(|(_, value)| value.into_owned()));
-            secrets.extend(url.password().map(str::to_owned));
+            secrets.extend(Secrets::in_url(&url));
             // Some services put the key in the path.
             secrets.push(url.into());
         }

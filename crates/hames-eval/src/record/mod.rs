@@ -29,8 +29,12 @@ impl Destinations {
                 known.len() - 1
             });
             let diverted = Url::parse(&format!("{port}/{index}")).map(|mut url| {
-                // So that the adapter still knows to keep a key in the query out of its errors.
+                // So that the adapter still knows to keep the URL's credentials out of its errors.
                 url.set_query(request.url.query());
+                _ = (
+                    url.set_username(request.url.username()),
+                    url.set_password(request.url.password()),
+                );
                 request.url = url;
                 request
             });

@@ -90,7 +90,7 @@ impl Recorder {
 impl Handler for Tape {
     async fn handle(&self, http: HttpRequest, connection: &mut Connection) -> io::Result<()> {
         let _busy = self.busy.read().await;
-        let url = self.destinations.of(&http)?;
+        let mut url = self.destinations.of(&http)?;
         let secrets = Secrets::of(&url, &http);
         let request = Asked::new(&url, &http.body, &secrets);
         let index = {
@@ -99,6 +99,8 @@ impl Handler for Tape {
             exchanges.len() - 1
         };
 
+        // The adapter has already made a header of these.
+        _ = (url.set_username(""), url.set_password(None));
         let local = url.scheme() == "http"
             && matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
         let outgoing = if local { &self.local } else { &self.remote }.post(url).body(http.body);

@@ -2,8 +2,8 @@ use hames_protocol::reqwest::Url;
 
 use crate::http::HttpRequest;
 
-/// Any other header of a request, and any other value in its query, is taken for a credential.
-const PUBLIC: [&str; 11] = [
+/// Any other header of a request is taken for a credential.
+const PUBLIC: [&str; 9] = [
     "host",
     "accept",
     "accept-encoding",
@@ -13,8 +13,6 @@ const PUBLIC: [&str; 11] = [
     "anthropic-version",
     "anthropic-beta",
     "x-session-id",
-    "alt",
-    "api-version",
 ];
 /// A shorter value, such as the key `none` of a local server, would match ordinary text.
 const SHORTEST: usize = 8;
@@ -24,13 +22,11 @@ pub(super) struct Secrets(Vec<String>);
 
 impl Secrets {
     pub(super) fn of(url: &Url, request: &HttpRequest) -> Self {
-        let named = request.headers.iter().cloned().chain(url.query_pairs().into_owned());
-        let values =
-            named.filter(|(name, _)| !PUBLIC.contains(&name.as_str())).map(|(_, value)| value);
-        let values = values.chain(url.password().map(str::to_owned));
+        let private = request.headers.iter().filter(|(name, _)| !PUBLIC.contains(&name.as_str()));
         // The token of `Bearer token` may be echoed alone.
-        let tokens = values.map(|value| value.rsplit(' ').next().unwrap_or_default().to_owned());
-        Self(tokens.filter(|token| token.len() >= SHORTEST).collect())
+        let tokens = private.map(|(_, value)| value.rsplit(' ').next().unwrap_or_default().into());
+        let all = tokens.chain(hames_protocol::Secrets::in_url(url));
+        Self(all.filter(|token| token.len() >= SHORTEST).collect())
     }
 
     pub(super) fn remove(&self, bytes: &[u8]) -> String {

@@ -1,5 +1,7 @@
 use std::{cmp::Reverse, fmt};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+use percent_encoding::percent_decode_str;
 use reqwest::{Url, header::HeaderMap};
 
 use crate::Error;
@@ -37,9 +39,24 @@ impl Secrets {
             Some((_, token)) => token.to_owned(),
             None => value.into_owned(),
         });
-        let query = url.query_pairs().filter(|(name, _)| name != "alt" && name != "api-version");
-        let all = tokens.chain(query.map(|(_, value)| value.into_owned()));
-        all.chain(url.password().map(str::to_owned)).collect()
+        tokens.chain(Self::in_url(url)).collect()
+    }
+
+    /// The credentials in `url`, in each form in which a server may echo them: as written, decoded, and as the
+    /// `Basic` token that a user and password are sent as. Each value in the query counts, but for the standard ones.
+    pub fn in_url(url: &Url) -> Vec<String> {
+        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let pairs = url.query().unwrap_or_default().split('&').filter_map(|it| it.split_once('='));
+        let query = pairs.filter(|(name, _)| !matches!(*name, "alt" | "api-version"));
+        // A user with no password is a token.
+        let login = url.password().or(Some(url.username())).filter(|it| !it.is_empty());
+        let basic = login.map(|_| {
+            let (user, password) = (url.username(), url.password().unwrap_or_default());
+            BASE64_STANDARD.encode(decoded(&format!("{user}:{password}")))
+        });
+        let written = query.map(|(_, value)| value).chain(login);
+        let forms = written.flat_map(|it| [it.into(), decoded(it), decoded(&it.replace('+', " "))]);
+        forms.chain(basic).collect()
     }
 
     pub(super) fn scrub(&self, mut error: Error) -> Error {

@@ -1,0 +1,144 @@
+//! No default leaks a key. This is a program of its own because it listens to every span and log line in the process.
+
+use std::{fs, sync::Arc};
+
+use hames::{
+    Model,
+    prelude::*,
+    protocol::{Dialect, ModelBuilder, Request, RetryPolicy},
+};
+use hames_eval::{Fault, FauxServer, RecordedRun, Recorder, Script, Turn, transcript};
+use serde_json::json;
+use tracing_subscriber::{filter::LevelFilter, fmt::format::FmtSpan};
+
+/// Each credential has this in it.
+const MARK: &str = "hunter2";
+
+/// One way to give a model a credential.
+struct Way {
+    name: &'static str,
+    /// `HOST` stands for the server.
+    url: &'static str,
+    set: fn(ModelBuilder) -> ModelBuilder,
+    /// Every form in which the server could quote it.
+    forms: &'static [&'static str],
+}
+
+const KEY: &str = "sk-hunter2/0123";
+const PLAIN: Way = Way { name: "", url: "http://HOST/v1", set: |model| model, forms: &[KEY] };
+const WAYS: [Way; 7] = [
+    Way { name: "key", set: |model| model.api_key(KEY), ..PLAIN },
+    Way {
+        name: "variable",
+        set: |model| model.env(|name| name.ends_with("_API_KEY").then(|| KEY.into())),
+        ..PLAIN
+    },
+    Way { name: "header", set: |model| model.header("x-token", KEY), ..PLAIN },
+    Way {
+        name: "hook",
+        set: |model| {
+            model.before_send(|mut request| async {
+                request.headers.insert("authorization", format!("Bearer {KEY}").parse()?);
+                Ok(request)
+            })
+        },
+        ..PLAIN
+    },
+    Way {
+        name: "query",
+        url: "http://HOST/v1?key=sk-hunter2%2F0123",
+        forms: &[KEY, "sk-hunter2%2F0123"],
+        ..PLAIN
+    },
+    Way {
+        name: "password",
+        url: "http://ada:sk-hunter2%2F0123@HOST/v1",
+        forms: &[KEY, "YWRhOnNrLWh1bnRlcjIvMDEyMw=="],
+        ..PLAIN
+    },
+    Way {
+        name: "user",
+        url: "http://sk-hunter2%2F0123@HOST/v1",
+        forms: &[KEY, "c2staHVudGVyMi8wMTIzOg=="],
+        ..PLAIN
+    },
+];
+
+/// Tells the time.
+#[tool(read_only)]
+async fn clock(context: &ToolContext) -> String {
+    format!("noon, says {context:?}")
+}
+
+/// Replies that quote the credential, in each place that an error is read from.
+fn echoes(quote: &str) -> [Fault; 4] {
+    let error =
+        json!({"type": "error", "error": {"type": "api_error", "code": 500, "message": quote}});
+    let stream = [("content-type", "text/event-stream")];
+    [
+        Fault::respond(401, &[("x-request-id", quote)], error.to_string()),
+        Fault::respond(502, &[], format!("<html>{quote}</html>")),
+        Fault::respond(200, &stream, format!("data: {error}\n\n")),
+        Fault::respond(200, &stream, format!("data: {{{quote}\n\n")),
+    ]
+}
+
+/// All that a program could show or keep of a run that completes, five that fail, and their parts.
+async fn everything_shown(dialect: Dialect, way: &Way, record: bool) -> Result<String, BoxError> {
+    let script = Script::new().then(Turn::new().call("clock", json!({}))).then("Noon.");
+    let (server, recorder) = (FauxServer::start(script).await?, Recorder::start().await?);
+    let url = way.url.replace("HOST", server.url().trim_start_matches("http://"));
+    let builder = Model::builder("compatible/m").env(|_| None).dialect(dialect).base_url(url);
+    let builder = (way.set)(builder.retry(RetryPolicy::none()));
+    let builder = if record { recorder.attach(builder) } else { builder };
+    let mut shown = format!("{builder:?} {recorder:?}");
+    let model = builder.build()?;
+    shown += &format!("{model:?} {:?}", model.encode(&Request::new(["Hi"])));
+    let builder = Agent::builder(model).tool(clock).trace_content(true);
+    shown += &format!("{builder:?}");
+    let (agent, session) = (builder.build()?, Session::new());
+
+    let faults = echoes(&format!("refused {}", way.forms.join(" and ")));
+    for fault in [None, Some(Fault::Reset)].into_iter().chain(faults.map(Some)) {
+        let fails = fault.map(|fault| server.inject([fault])).is_some();
+        let run = RecordedRun::capture(&agent, &session, "What time is it?").await?;
+        assert_eq!(run.result.stop.is_failure(), fails, "{}", run.result.stop);
+        shown += &format!("{run:?} {} {}", run.result.stop, serde_json::to_string(&run.events)?);
+    }
+    shown += &format!("{agent:?} {session:?} {}", transcript(&session.records().await?));
+    let journal = session.export().await?;
+    assert!(journal.contains("refused [redacted]"), "the server's words are kept: {journal}");
+
+    let file = tempfile::NamedTempFile::new()?;
+    recorder.save(&file).await?;
+    let recording = fs::read_to_string(file)?;
+    assert_eq!(recording.contains("refused [redacted]"), record);
+    Ok(shown + &journal + &recording)
+}
+
+fn assert_clean(text: &str, about: &str) {
+    for form in WAYS.iter().flat_map(|way| way.forms).chain([&MARK]) {
+        if let Some(at) = text.find(form) {
+            let before = &text[text.floor_char_boundary(at.saturating_sub(200))..at];
+            panic!("{about}: `{form}` follows {before}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn no_key_reaches_debug_errors_events_spans_logs_recordings_or_journals() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let subscriber = tracing_subscriber::fmt().with_writer(Arc::new(log.reopen().unwrap()));
+    subscriber.with_max_level(LevelFilter::TRACE).with_span_events(FmtSpan::CLOSE).init();
+
+    for dialect in Dialect::ALL {
+        for (way, record) in WAYS.iter().flat_map(|way| [(way, false), (way, true)]) {
+            let shown = everything_shown(dialect, way, record).await.unwrap();
+            assert_clean(&shown, &format!("{dialect}, by {}, recorded: {record}", way.name));
+        }
+    }
+
+    let log = fs::read_to_string(log).unwrap();
+    assert!(log.contains("invoke_agent") && log.contains("refused [redacted]"));
+    assert_clean(&log, "spans and logs");
+}
