@@ -2,6 +2,7 @@
 
 mod bench;
 mod inspect;
+mod install;
 mod matrix;
 mod replay;
 mod soak;
@@ -16,6 +17,7 @@ use clap::Parser;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     Bench(bench::Args),
+    CheckInstall(install::Args),
     Inspect(inspect::Args),
     Matrix(matrix::Args),
     Replay(replay::Args),
@@ -27,6 +29,7 @@ enum Task {
 async fn main() -> anyhow::Result<ExitCode> {
     match Task::parse() {
         Task::Bench(args) => bench::run(&args),
+        Task::CheckInstall(install::Args) => install::run(),
         Task::Inspect(args) => inspect::run(args).await,
         Task::Matrix(args) => matrix::run(args).await,
         Task::Replay(args) => replay::run(args).await,

@@ -1,4 +1,61 @@
 //! An agent microkernel: agents governed by structure, not by prompts.
+//!
+//! An [`Agent`] is a model with tools and rules, a [`Session`] is its journal, and a [`Run`] takes a session forward.
+//! Here the model asks to pay a bill, and nothing is paid until someone approves that very call:
+//!
+//! ```
+//! use hames::prelude::*;
+//! use hames_eval::{FauxAdapter, Turn};
+//!
+//! /// Pays a bill.
+//! #[tool(permission = ask)]
+//! async fn pay(cents: u64) -> String {
+//!     format!("Paid {cents} cents.")
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), BoxError> {
+//!     // A scripted model. A real one is `hames::model("anthropic/claude-sonnet-5-6")?`.
+//!     let asks = Turn::new().call("pay", serde_json::json!({"cents": 500}));
+//!     let model = FauxAdapter::new([asks, "The rent is paid.".into()]);
+//!     let agent = Agent::builder(model).instructions("Be brief.").tool(pay).build()?;
+//!
+//!     let session = Session::new();
+//!     let paused = agent.run(&session, "Pay the rent.").await;
+//!     assert_eq!(paused.stop, RunStop::Paused);
+//!
+//!     let mut run = agent.run(&session, Input::resume().approve(paused.pending[0].call.id));
+//!     while let Some(event) = run.next().await {
+//!         if let RunEvent::ToolResult { call, output, .. } = event {
+//!             println!("{}: {}", call.name, output.text());
+//!         }
+//!     }
+//!     assert_eq!(run.await.answer()?, "The rent is paid.");
+//!     Ok(())
+//! }
+//! ```
+//!
+//! # Where to look
+//!
+//! | To | See |
+//! |---|---|
+//! | reach a model, or write an adapter | [`protocol`], [`Adapter`] |
+//! | give it tools | [`macro@tool`], [`FnTool`], [`ToolSource`] |
+//! | govern a run | [`Hook`], [`ModeProfile`], [`Permission`], [`Limits`] |
+//! | get a typed answer | [`RunTyped`] |
+//! | delegate | [`sub_agent_tool`], [`BackgroundAgents`] |
+//! | declare an agent in a file | [`AgentProfile`] |
+//! | keep sessions, meter spending, supply context | [`seams`]; the `hames-store` crate has SQLite and PostgreSQL |
+//! | test an agent | the `hames-eval` crate |
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `http` | on | `model` and `Model`: the providers, over rustls |
+//! | `toml` | on | profiles in TOML, besides JSON |
+//! | `mcp` | off | `hames::mcp`: the tools of MCP servers |
+//! | `cells` | off | `hames::cells`: scripts that call tools, on an embedded QuickJS |
 
 #[cfg(feature = "cells")]
 pub use hames_cells as cells;
