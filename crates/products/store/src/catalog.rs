@@ -6,9 +6,9 @@ use hames_kernel::seams::ops::{SessionRef, StoreError};
 use sqlx::{AssertSqlSafe, query, query_as};
 
 use crate::{
-    MAX_KEY_BYTES, SqlStore,
-    database::{Dialect, on_pool},
+    Dialect, MAX_KEY_BYTES, SqlStore,
     journal::{checked, failed, signed},
+    on_pool,
 };
 
 /// One session of a [list](SqlStore::list). Times are by the database's clock.

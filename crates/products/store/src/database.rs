@@ -1,6 +1,6 @@
 //! All that differs between SQLite and PostgreSQL.
 
-use std::{ffi::OsStr, time::Duration};
+use std::{ffi::OsStr, fmt, time::Duration};
 
 use hames_kernel::BoxError;
 use sqlx::{
@@ -17,13 +17,24 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const POSTGRES: &str = "the PostgreSQL database";
 const SQLITE_BUSY: i32 = 5;
 
+/// A store's connections. [`on_pool!`](crate::on_pool) writes a query once for both kinds.
 #[derive(Clone)]
-pub(crate) enum Database {
+pub enum Database {
+    /// One connection: do not wait for the store while a transaction holds it.
     Sqlite(SqlitePool),
+    /// Up to 10 connections.
     Postgres(PgPool),
 }
 
-pub(crate) trait Dialect {
+// A pool prints its options, and they hold the password.
+impl fmt::Debug for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name())
+    }
+}
+
+/// The SQL that differs between the databases.
+pub trait Dialect {
     /// The database's clock, in milliseconds since 1970.
     const NOW: &str;
     /// Starts a transaction that will write.
@@ -52,25 +63,26 @@ impl Dialect for sqlx::Postgres {
     const BYTEWISE: &str = "\"C\"";
 }
 
-/// Compiles one body for both databases. In it, `Db` is the [`Dialect`].
+/// Compiles one body for both kinds of [`Database`]. In it, `Db` is the [`Dialect`].
+///
+/// [`SqlStore::migrate`](crate::SqlStore::migrate) has an example.
+#[macro_export]
 macro_rules! on_pool {
     ($database:expr, |$pool:ident| $body:expr) => {
         match $database {
-            $crate::database::Database::Sqlite($pool) => {
+            $crate::Database::Sqlite($pool) => {
                 #[allow(dead_code)]
-                type Db = sqlx::Sqlite;
+                type Db = $crate::sqlx::Sqlite;
                 $body
             }
-            $crate::database::Database::Postgres($pool) => {
+            $crate::Database::Postgres($pool) => {
                 #[allow(dead_code)]
-                type Db = sqlx::Postgres;
+                type Db = $crate::sqlx::Postgres;
                 $body
             }
         }
     };
 }
-
-pub(crate) use on_pool;
 
 impl Database {
     pub(crate) async fn connect(location: &OsStr) -> Result<Self, OpenError> {

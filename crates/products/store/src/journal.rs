@@ -8,10 +8,7 @@ use hames_kernel::{
 };
 use sqlx::{AssertSqlSafe, QueryBuilder, query, query_scalar};
 
-use crate::{
-    MAX_KEY_BYTES, SqlStore,
-    database::{Dialect, on_pool},
-};
+use crate::{Dialect, MAX_KEY_BYTES, SqlStore, on_pool};
 
 /// Few enough that the prepared statement of each size stays cached.
 const ROWS_PER_INSERT: usize = 32;

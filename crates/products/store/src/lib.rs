@@ -24,17 +24,19 @@ mod database;
 mod journal;
 mod migrate;
 
-use std::{ffi::OsStr, fmt, time::Duration};
+use std::{ffi::OsStr, time::Duration};
 
 pub use catalog::SessionInfo;
-use database::{Database, on_pool};
+pub use database::{Database, Dialect};
 use hames_kernel::BoxError;
+/// The database library, whose types appear in [`Database`].
+pub use sqlx;
 
 /// The longest key or affinity, in bytes.
 pub const MAX_KEY_BYTES: usize = 1024;
 
 /// A [`SessionStore`](hames_kernel::seams::ops::SessionStore) in a SQL database. Clones share its connections.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct SqlStore {
     database: Database,
     term: Duration,
@@ -46,8 +48,14 @@ impl SqlStore {
     /// It brings its tables, whose names start with `hames_`, up to date. Any number of processes may do so at once.
     pub async fn open(location: impl AsRef<OsStr>) -> Result<Self, OpenError> {
         let database = Database::connect(location.as_ref()).await?;
-        migrate::migrate(&database).await?;
-        Ok(Self { database, term: Duration::from_secs(15) })
+        let store = Self { database, term: Duration::from_secs(15) };
+        store.migrate("hames", migrate::SESSIONS).await?;
+        Ok(store)
+    }
+
+    /// Its connections, for an application that keeps [tables of its own](Self::migrate) beside the sessions.
+    pub fn database(&self) -> &Database {
+        &self.database
     }
 
     /// Sets how long a lease lasts unless it is renewed, which is how long a dead worker's session stays busy.
@@ -65,13 +73,6 @@ impl SqlStore {
     }
 }
 
-// A pool prints its options, and they hold the password.
-impl fmt::Debug for SqlStore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "SqlStore({}, lease {:?})", self.database.name(), self.term)
-    }
-}
-
 /// Why a [`SqlStore`] could not be opened. It never quotes a URL.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "the fields are described with their variants")]
@@ -83,9 +84,9 @@ pub enum OpenError {
     /// The `database` could not be reached, read or set up.
     #[error("cannot open {database}: {cause}")]
     Database { database: String, cause: BoxError },
-    /// A later release has migrated the tables to version `found`, past the `known` one.
+    /// A later release has migrated the tables of `owner` to version `found`, past the `known` one.
     #[error(
-        "the session tables are at version {found}, but this release knows up to {known}; upgrade Hames"
+        "the `{owner}` tables are at version {found}, but this release knows up to {known}; run a later one"
     )]
-    Newer { found: usize, known: usize },
+    Newer { owner: &'static str, found: usize, known: usize },
 }

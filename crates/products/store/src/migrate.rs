@@ -2,13 +2,10 @@
 
 use sqlx::{AssertSqlSafe, Executor, query, query_scalar};
 
-use crate::{
-    OpenError,
-    database::{Database, Dialect, failed, on_pool},
-};
+use crate::{Database, Dialect, OpenError, SqlStore, database::failed, on_pool};
 
-/// Only ever added to. `{bytewise}` stands for [`Dialect::BYTEWISE`].
-const MIGRATIONS: &[&str] = &["
+/// Only ever added to.
+pub(crate) const SESSIONS: &[&str] = &["
     CREATE TABLE hames_sessions (
         key        TEXT COLLATE {bytewise} NOT NULL PRIMARY KEY,
         affinity   TEXT,
@@ -26,32 +23,50 @@ const MIGRATIONS: &[&str] = &["
     );
 "];
 
-const VERSION: &str = "SELECT count(*) FROM hames_migrations";
-
-pub(crate) async fn migrate(database: &Database) -> Result<(), OpenError> {
-    let known = MIGRATIONS.len();
-    match apply(database).await.map_err(|cause| failed(database.name(), cause))? {
-        found if found > known => Err(OpenError::Newer { found, known }),
-        _ => Ok(()),
+impl SqlStore {
+    /// Runs those of `steps` that this database has not had, all or none. Any number of processes may do so at once.
+    ///
+    /// The table `{owner}_migrations` counts them, so a released step must never change. In a step, `{bytewise}`
+    /// stands for [`Dialect::BYTEWISE`].
+    ///
+    /// ```
+    /// use hames_store::{SqlStore, on_pool, sqlx};
+    ///
+    /// async fn count_bills(store: &SqlStore) -> Result<i64, Box<dyn std::error::Error>> {
+    ///     store.migrate("shop", &["CREATE TABLE shop_bills (cents BIGINT NOT NULL)"]).await?;
+    ///     let sql = "SELECT count(*) FROM shop_bills";
+    ///     Ok(on_pool!(store.database(), |pool| sqlx::query_scalar(sql).fetch_one(pool).await?))
+    /// }
+    /// ```
+    pub async fn migrate(&self, owner: &'static str, steps: &[&str]) -> Result<(), OpenError> {
+        let applied = apply(&self.database, &format!("{owner}_migrations"), steps).await;
+        match applied.map_err(|cause| failed(self.database.name(), cause))? {
+            found if found > steps.len() => {
+                Err(OpenError::Newer { owner, found, known: steps.len() })
+            }
+            _ => Ok(()),
+        }
     }
 }
 
-/// Returns the version that it found.
-async fn apply(database: &Database) -> sqlx::Result<usize> {
+/// Returns the version that it found in `table`.
+async fn apply(database: &Database, table: &str, steps: &[&str]) -> sqlx::Result<usize> {
     on_pool!(database, |pool| {
+        let version =
+            || query_scalar::<_, i64>(AssertSqlSafe(format!("SELECT count(*) FROM {table}")));
         // Tables that are up to date need no lock, and no right to create any.
-        let found = query_scalar::<_, i64>(VERSION).fetch_one(pool).await.unwrap_or(0) as usize;
-        if found >= MIGRATIONS.len() {
+        let found = version().fetch_one(pool).await.unwrap_or(0) as usize;
+        if found >= steps.len() {
             return Ok(found);
         }
         let mut tx = pool.begin_with(Db::BEGIN_MIGRATION).await?;
-        tx.execute("CREATE TABLE IF NOT EXISTS hames_migrations (version BIGINT PRIMARY KEY)")
-            .await?;
-        let found = query_scalar::<_, i64>(VERSION).fetch_one(&mut *tx).await? as usize;
-        for (version, step) in (1_i64..).zip(MIGRATIONS).skip(found) {
+        let create = format!("CREATE TABLE IF NOT EXISTS {table} (version BIGINT PRIMARY KEY)");
+        tx.execute(AssertSqlSafe(create)).await?;
+        let found = version().fetch_one(&mut *tx).await? as usize;
+        for (number, step) in (1_i64..).zip(steps).skip(found) {
             tx.execute(AssertSqlSafe(step.replace("{bytewise}", Db::BYTEWISE))).await?;
-            let done = query("INSERT INTO hames_migrations VALUES ($1)").bind(version);
-            done.execute(&mut *tx).await?;
+            let done = query(AssertSqlSafe(format!("INSERT INTO {table} VALUES ($1)")));
+            done.bind(number).execute(&mut *tx).await?;
         }
         tx.commit().await.map(|()| found)
     })

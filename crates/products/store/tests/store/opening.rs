@@ -8,6 +8,7 @@ on_both! {
     many_may_open_a_new_database_at_once,
     tables_from_a_later_release_are_refused,
     a_closed_store_fails_and_keeps_its_data,
+    an_applications_own_steps_run_once_and_all_or_none,
 }
 
 async fn many_may_open_a_new_database_at_once(place: Place) {
@@ -19,7 +20,22 @@ async fn tables_from_a_later_release_are_refused(place: Place) {
     place.open().await;
     place.sql("INSERT INTO hames_migrations VALUES (2)").await;
     let error = SqlStore::open(&place.url).await.unwrap_err();
-    assert!(matches!(error, OpenError::Newer { found: 2, known: 1 }), "{error}");
+    assert!(matches!(error, OpenError::Newer { owner: "hames", found: 2, known: 1 }), "{error}");
+}
+
+async fn an_applications_own_steps_run_once_and_all_or_none(place: Place) {
+    let (make, fill) = ("CREATE TABLE shop_bills (n BIGINT)", "INSERT INTO shop_bills VALUES (5)");
+    let store = place.open().await;
+    store.migrate("shop", &[make]).await.unwrap();
+    store.migrate("shop", &[make, fill, "not SQL"]).await.unwrap_err();
+    join_all((0..4).map(async |_| store.migrate("shop", &[make, fill]).await.unwrap())).await;
+
+    let bills: Vec<i64> = hames_store::on_pool!(place.open().await.database(), |pool| {
+        sqlx::query_scalar("SELECT n FROM shop_bills").fetch_all(pool).await.unwrap()
+    });
+    assert_eq!(bills, [5]);
+    let error = store.migrate("shop", &[make]).await.unwrap_err();
+    assert!(matches!(error, OpenError::Newer { owner: "shop", found: 2, known: 1 }), "{error}");
 }
 
 async fn a_closed_store_fails_and_keeps_its_data(place: Place) {
