@@ -1,0 +1,132 @@
+//! Where the server listens, and who may come in.
+
+use std::{
+    fmt, io,
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+};
+
+use axum::{
+    extract::{Request, State},
+    http::{HeaderMap, StatusCode, header, uri::Authority},
+    middleware::{map_request_with_state, map_response},
+    response::{IntoResponse, Response},
+    serve::ListenerExt,
+};
+use hames::BoxError;
+use subtle::ConstantTimeEq;
+use tokio::net::TcpListener;
+
+use crate::{
+    Chat,
+    routes::{self, Refusal},
+};
+
+const MIN_TOKEN: usize = 16;
+const POLICY: &str = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'";
+
+/// An address that is safe to listen on: loopback, or any other with a token.
+#[derive(Clone)]
+pub struct Door {
+    address: SocketAddr,
+    token: Option<Arc<str>>,
+}
+
+impl Door {
+    /// With a token, the API admits whoever bears it. With none, it admits this machine's programs and its own page.
+    pub fn new(address: SocketAddr, token: Option<&str>) -> Result<Self, BoxError> {
+        let fault = match token.map(str::trim) {
+            None if !is_loopback(address.ip()) => {
+                format!(
+                    "{address} is not a loopback address, so it needs a token: set HAMES_CHAT_TOKEN"
+                )
+            }
+            Some(it) if it.len() < MIN_TOKEN || !it.chars().all(|it| it.is_ascii_graphic()) => {
+                format!("the token needs at least {MIN_TOKEN} ASCII characters, and no space")
+            }
+            token => return Ok(Self { address, token: token.map(Into::into) }),
+        };
+        Err(fault.into())
+    }
+
+    /// Starts to listen.
+    pub async fn bind(self, chat: Chat) -> Result<Server, BoxError> {
+        let fault = |cause| format!("cannot listen on {}: {cause}", self.address);
+        let listener = TcpListener::bind(self.address).await.map_err(fault)?;
+        Ok(Server { door: self, listener, chat: Arc::new(chat) })
+    }
+
+    fn admit(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+        let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+        if let Some(token) = &self.token {
+            // A browser never adds this header by itself, so another origin's page cannot borrow it.
+            let given = text(header::AUTHORIZATION).and_then(|it| it.split_once(' '));
+            let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+            return match given.is_some_and(|(_, it)| it.as_bytes().ct_eq(token.as_bytes()).into()) {
+                true => Ok(()),
+                false => {
+                    Err(Refusal(StatusCode::UNAUTHORIZED, "this server needs its token".into()))
+                }
+            };
+        }
+        // A page can point a name of its own at loopback, and is then of the same origin; but `Host` gives it away.
+        let host = text(header::HOST).unwrap_or_default();
+        let is_local = host.parse::<Authority>().is_ok_and(|host| {
+            let name = host.host().trim_matches(['[', ']']);
+            name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(is_loopback)
+        });
+        let is_own = text(header::ORIGIN).is_none_or(|it| it.strip_prefix("http://") == Some(host));
+        if is_local && is_own {
+            return Ok(());
+        }
+        let fault = "with no token, this server answers only its own page, at a loopback address";
+        Err(Refusal(StatusCode::FORBIDDEN, fault.into()))
+    }
+}
+
+impl fmt::Debug for Door {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Door").field("address", &self.address).finish_non_exhaustive()
+    }
+}
+
+fn is_loopback(address: IpAddr) -> bool {
+    address.to_canonical().is_loopback()
+}
+
+/// A [`Chat`] that is listening.
+#[derive(Debug)]
+pub struct Server {
+    door: Door,
+    listener: TcpListener,
+    chat: Arc<Chat>,
+}
+
+impl Server {
+    /// Where it listens, with the port that was chosen if 0 was asked for.
+    pub fn address(&self) -> io::Result<SocketAddr> {
+        self.listener.local_addr()
+    }
+
+    /// Serves until `shutdown`, then stops its runs and saves their ends.
+    pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<(), BoxError> {
+        let guard = async |State(door): State<Door>, request: Request| {
+            door.admit(request.headers()).map(|()| request)
+        };
+        let harden = async |response: Response| {
+            let sniff = (header::X_CONTENT_TYPE_OPTIONS, "nosniff");
+            ([(header::CONTENT_SECURITY_POLICY, POLICY), sniff], response).into_response()
+        };
+        let api =
+            routes::api(self.chat.clone()).route_layer(map_request_with_state(self.door, guard));
+        let app = routes::page().merge(api).layer(map_response(harden));
+        let listener = self.listener.tap_io(|stream| _ = stream.set_nodelay(true));
+        tokio::select! {
+            served = axum::serve(listener, app).into_future() => served?,
+            () = self.chat.tend() => {}
+            () = shutdown => {}
+        }
+        self.chat.close().await;
+        Ok(())
+    }
+}

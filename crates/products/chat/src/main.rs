@@ -1,0 +1,85 @@
+//! The `hames-chat` command.
+
+use std::{ffi::OsString, io, net::SocketAddr, path::PathBuf, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+use hames::{Adapter, BoxError};
+use hames_chat::{Chat, Door, SkillFolder, follow, scripted};
+use hames_store::SqlStore;
+
+/// A conversational assistant that keeps notes.
+#[derive(Parser)]
+struct Options {
+    /// The address to serve on. One that is not loopback needs a token.
+    #[arg(long, env = "HAMES_CHAT_LISTEN", default_value = "127.0.0.1:3000")]
+    listen: SocketAddr,
+    /// A secret that every client must bear.
+    #[arg(long, env = "HAMES_CHAT_TOKEN", hide_env_values = true, global = true)]
+    token: Option<String>,
+    /// A model, such as `anthropic/claude-sonnet-5-6`. With none, a scripted one answers.
+    #[arg(long, env = "HAMES_MODEL")]
+    model: Option<String>,
+    /// A SQLite file, or a `postgres://` URL that replicas can share.
+    #[arg(long, env = "DATABASE_URL", hide_env_values = true, default_value = "hames-chat.db")]
+    database: OsString,
+    /// A folder of `NAME/SKILL.md` files.
+    #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/skills"))]
+    skills: PathBuf,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Prints a conversation as it goes on.
+    Follow {
+        /// The conversation's id, which follows `#` in the page's address.
+        thread: String,
+        /// The server.
+        #[arg(long, default_value = "http://127.0.0.1:3000")]
+        url: reqwest::Url,
+    },
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let options = Options::parse();
+    let done = match &options.command {
+        Some(Command::Follow { thread, url }) => {
+            follow(url, thread, options.token.as_deref(), io::stdout()).await
+        }
+        None => serve(options).await,
+    };
+    done.inspect_err(|error| eprintln!("error: {error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+async fn serve(options: Options) -> Result<(), BoxError> {
+    let door = Door::new(options.listen, options.token.as_deref())?;
+    let model: Box<dyn Adapter> = match options.model.filter(|name| !name.is_empty()) {
+        Some(name) => Box::new(hames::model(name)?),
+        None => {
+            eprintln!("The model is scripted. Set HAMES_MODEL for a real one.");
+            Box::new(scripted())
+        }
+    };
+    let skills = SkillFolder::open(options.skills).await?;
+    let chat = Chat::open(SqlStore::open(options.database).await?, model, skills).await?;
+    let (server, shutdown) = (door.bind(chat).await?, shutdown()?);
+    println!("http://{}", server.address()?);
+    server.serve(shutdown).await
+}
+
+#[cfg(unix)]
+fn shutdown() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut int, mut term) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! { _ = int.recv() => {}, _ = term.recv() => {} }
+    })
+}
+
+#[cfg(not(unix))]
+fn shutdown() -> io::Result<impl Future<Output = ()>> {
+    Ok(async { _ = tokio::signal::ctrl_c().await })
+}

@@ -1,0 +1,143 @@
+//! The notes: three tools, and recall of the notes that bear on what the user said.
+
+use std::collections::BTreeSet;
+
+use hames::{
+    Media, RunContext,
+    prelude::*,
+    protocol::Part,
+    seams::knowledge::{ContextProvider, Injection},
+};
+use hames_store::{Database, Dialect, on_pool};
+use sqlx::{AssertSqlSafe, QueryBuilder, query, query_scalar};
+
+const FOUND: usize = 10;
+const RECALLED: usize = 3;
+/// Recall is unasked, so it brings only the start of a long note.
+const RECALLED_BYTES: usize = 1_000;
+const MAX_TERMS: usize = 64;
+
+/// Saves a note, which outlasts this conversation.
+#[tool(idempotent)]
+pub(crate) async fn save_note(
+    /// A short name that no other note has.
+    #[schemars(length(min = 1, max = 200))]
+    title: &str,
+    text: &str,
+    /// Whether to keep the last image that the user sent with it.
+    with_image: Option<bool>,
+    notebook: Dep<Notebook>,
+    context: &ToolContext,
+) -> Result<String, BoxError> {
+    let image = match with_image {
+        Some(true) => Some(last_image(&context.messages()).ok_or("no image is in view")?),
+        _ => None,
+    };
+    context.progress("Writing the note");
+    let key = context.idempotency_key();
+    let saved_by: String = on_pool!(&notebook.database, |pool| {
+        // The update changes nothing; it makes a note that is already there say who saved it.
+        let sql = format!(
+            "INSERT INTO chat_notes VALUES ($1, $2, $3, $4, $5, {}) \
+             ON CONFLICT (title) DO UPDATE SET title = $1 RETURNING saved_by",
+            Db::NOW
+        );
+        let insert = query_scalar(AssertSqlSafe(sql)).bind(title).bind(text);
+        let insert = insert.bind(image.as_ref().map(Media::base64));
+        insert.bind(format!("{title}\n{text}").to_lowercase()).bind(&key).fetch_one(pool).await?
+    });
+    if saved_by != key {
+        return Err(format!("a note is already called “{title}”; choose another title").into());
+    }
+    Ok(format!("Saved “{title}”."))
+}
+
+/// Reads the ten notes that match best.
+#[tool(read_only, idempotent)]
+pub(crate) async fn find_notes(
+    /// Keywords. Leave it out for the newest notes.
+    query: Option<String>,
+    notebook: Dep<Notebook>,
+    context: &ToolContext,
+) -> Result<ToolOutput, BoxError> {
+    context.progress("Searching the notes");
+    let notes = notebook.search(&terms(&query.unwrap_or_default(), 1), FOUND).await?;
+    if notes.is_empty() {
+        return Ok(ToolOutput::new("No notes were found."));
+    }
+    let lines: Vec<_> = notes.iter().map(|(title, text, _)| format!("{title}: {text}")).collect();
+    let images = notes.iter().filter_map(|(title, _, image)| {
+        Some(Media::image_from_base64(image.as_ref()?)?.named(title))
+    });
+    Ok(images.fold(ToolOutput::new(lines.join("\n")), ToolOutput::with_media))
+}
+
+/// Deletes a note for good.
+#[tool(permission = ask)]
+pub(crate) async fn delete_note(title: &str, notebook: Dep<Notebook>) -> Result<String, BoxError> {
+    let deleted = on_pool!(&notebook.database, |pool| {
+        let delete = query("DELETE FROM chat_notes WHERE title = $1").bind(title);
+        delete.execute(pool).await?.rows_affected()
+    });
+    match deleted {
+        0 => Err(format!("no note is called “{title}”").into()),
+        _ => Ok(format!("Deleted “{title}”.")),
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Notebook {
+    pub(crate) database: Database,
+}
+
+/// A title, a text and an image.
+type Note = (String, String, Option<String>);
+
+impl Notebook {
+    /// The notes that have the most of `terms`, and among those the newest.
+    async fn search(&self, terms: &BTreeSet<String>, limit: usize) -> sqlx::Result<Vec<Note>> {
+        on_pool!(&self.database, |pool| {
+            let mut sql = QueryBuilder::<Db>::new("SELECT title, text, image FROM (SELECT *, ");
+            sql.push(u8::from(terms.is_empty()));
+            for term in terms {
+                sql.push(" + CAST(folded LIKE ")
+                    .push_bind(format!("%{term}%"))
+                    .push(" AS INTEGER)");
+            }
+            sql.push(" AS score FROM chat_notes) AS scored WHERE score > 0");
+            sql.push(" ORDER BY score DESC, saved_ms DESC, title LIMIT ").push(limit);
+            sql.build_query_as().fetch_all(pool).await
+        })
+    }
+}
+
+impl ContextProvider for Notebook {
+    async fn provide(&self, run: &RunContext) -> Result<Vec<Injection>, BoxError> {
+        // Short words are in every note.
+        let terms = terms(&run.identity().user_words.pop().unwrap_or_default(), 4);
+        if terms.is_empty() {
+            return Ok(Vec::new());
+        }
+        let recalled = self.search(&terms, RECALLED).await?.into_iter().map(|(title, text, _)| {
+            let start = &text[..text.floor_char_boundary(RECALLED_BYTES)];
+            let more =
+                if start.len() < text.len() { "… (`find_notes` has the rest)" } else { "" };
+            Injection::new(format!("note: {title}"), format!("{start}{more}"))
+        });
+        Ok(recalled.collect())
+    }
+}
+
+/// Only letters and digits, so that none means anything to `LIKE`.
+fn terms(text: &str, min_bytes: usize) -> BTreeSet<String> {
+    let words = text.split(|it: char| !it.is_alphanumeric());
+    let words = words.filter(|word| (min_bytes..=200).contains(&word.len()));
+    words.take(MAX_TERMS).map(str::to_lowercase).collect()
+}
+
+fn last_image(messages: &[Message]) -> Option<Media> {
+    messages.iter().flat_map(Message::parts).rev().find_map(|part| match part {
+        Part::Media(media) => Some(media.clone()),
+        _ => None,
+    })
+}

@@ -1,0 +1,71 @@
+//! Following a conversation in a terminal.
+
+use std::io::Write;
+
+use futures_util::StreamExt;
+use hames::BoxError;
+use reqwest::{Client, Url};
+use reqwest_eventsource::{Error, Event as Frame, EventSource};
+
+use crate::agui::{Custom, Event, Outcome, Said, Speaker};
+
+/// Writes a conversation to `out`, from its start and then as it goes on.
+///
+/// Once it has been connected, it reconnects for as long as need be, and goes on after the last event that it wrote.
+pub async fn follow(
+    server: &Url,
+    thread: &str,
+    token: Option<&str>,
+    mut out: impl Write,
+) -> Result<(), BoxError> {
+    let mut url = server.clone();
+    let path = url.path_segments_mut().map_err(|()| "the server's URL must start with `http://`");
+    path?.pop_if_empty().extend(["threads", thread, "events"]);
+    let request = Client::builder().no_proxy().build()?.get(url);
+    let request =
+        token.into_iter().fold(request, |request, token| request.bearer_auth(token.trim()));
+    let (mut source, mut was_open) = (EventSource::new(request)?, false);
+    while let Some(frame) = source.next().await {
+        match frame {
+            Ok(Frame::Open) => was_open = true,
+            Ok(Frame::Message(message)) => {
+                // A model's or a user's text must not command the terminal.
+                let is_code = |it: char| it.is_control() && !matches!(it, '\n' | '\t');
+                let text = render(serde_json::from_str(&message.data)?).replace(is_code, "");
+                out.write_all(text.as_bytes())?;
+                out.flush()?;
+            }
+            Err(Error::InvalidStatusCode(status, response)) => {
+                return Err(format!("{status}: {}", response.text().await?).into());
+            }
+            Err(Error::Transport(_) | Error::StreamEnded) if was_open => {}
+            Err(error) => return Err(format!("cannot follow {server}: {error}").into()),
+        }
+    }
+    Ok(())
+}
+
+fn render(event: Event) -> String {
+    match event {
+        Event::RunStarted { input, .. } => {
+            let prompts = input.messages.iter().filter_map(|said| match said {
+                Said::User { content, .. } => Some(format!("> {}\n", content.text())),
+                Said::Other => None,
+            });
+            prompts.collect()
+        }
+        Event::TextMessageStart { role: Speaker::User, .. } => "> ".into(),
+        Event::TextMessageContent { delta, .. } | Event::ToolCallArgs { delta, .. } => delta,
+        Event::TextMessageEnd { .. } | Event::ToolCallEnd { .. } => "\n".into(),
+        Event::ToolCallStart { tool_call_name, .. } => format!("* {tool_call_name} "),
+        Event::ToolCallResult { content, .. } => format!("  {}\n", content.text()),
+        Event::RunFinished { outcome: Outcome::Interrupt { .. }, .. } => {
+            "[needs approval]\n".into()
+        }
+        Event::RunFinished { outcome: Outcome::Cancelled, .. } => "[stopped]\n".into(),
+        Event::RunError { message } => format!("[error: {message}]\n"),
+        Event::Custom(Custom::Discard { .. }) => "[the model starts again]\n".into(),
+        Event::Custom(Custom::Undelivered { text }) => format!("[not delivered: {text}]\n"),
+        _ => String::new(),
+    }
+}

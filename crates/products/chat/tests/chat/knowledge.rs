@@ -1,0 +1,90 @@
+use std::fs;
+
+use hames::seams::knowledge::SkillLoader;
+use hames_chat::{SkillFolder, scripted};
+use hames_eval::{FauxAdapter, Turn};
+use serde_json::json;
+
+use crate::support::{PNG, Place, last_sent, prompt};
+
+async fn notes_are_kept_found_and_recalled(place: Place) {
+    let chat = place.serve(scripted()).await;
+    let source = json!({"type": "data", "value": PNG, "mimeType": "image/png"});
+    let image = json!({"type": "image", "source": source});
+    let words = json!({"type": "text", "text": "remember Bike: ÖSTER's 100% lock is 4711"});
+    let saved = chat.run(&prompt("a", json!([image, words]))).until_end().await;
+    assert_eq!(saved.custom("progress")[0]["message"], "Writing the note");
+    chat.say("a", "remember Door: the lock sticks").await;
+    let again = chat.say("a", "remember Door: gone").await;
+    assert_eq!(again.all("TOOL_CALL_RESULT", "metadata"), [json!({"failed": true})]);
+
+    let both =
+        json!({"type": "text", "text": "Bike: ÖSTER's 100% lock is 4711\nDoor: the lock sticks"});
+    assert_eq!(chat.say("b", "find öster lock").await.results(), [json!([both, image])]);
+    assert_eq!(chat.say("b", "find _x%'").await.results(), ["No notes were found."]);
+
+    let model = FauxAdapter::new(["Oil it."]);
+    place.serve(model.clone()).await.say("c", "Why is the DOOR so stiff?").await;
+    assert_eq!(
+        last_sent(&model)[1..],
+        ["<context about=\"note: Door\">\nthe lock sticks\n</context>"]
+    );
+}
+
+#[tokio::test]
+async fn notes_are_kept_found_and_recalled_on_sqlite() {
+    notes_are_kept_found_and_recalled(Place::sqlite()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn notes_are_kept_found_and_recalled_on_postgres() {
+    notes_are_kept_found_and_recalled(Place::postgres().await).await;
+}
+
+const SKILL: &str =
+    "---\nname: haiku\ndescription: >-\n  Writes\n  verse: café.\n---\n\nFive.\n---\nSeven.\n";
+
+fn write(place: &Place, bytes: impl AsRef<[u8]>) {
+    fs::create_dir_all(place.skills().join("haiku")).unwrap();
+    fs::write(place.skills().join("haiku/SKILL.md"), bytes).unwrap();
+}
+
+#[tokio::test]
+async fn a_skill_that_is_added_while_serving_is_listed_and_loaded() {
+    let place = Place::sqlite();
+    let load = Turn::new().call("load_skill", json!({"name": "haiku"}));
+    let model = FauxAdapter::new([load, "Done.".into()]);
+    let chat = place.serve(model.clone()).await;
+    write(&place, SKILL);
+    assert_eq!(chat.say("t", "Hello").await.results(), ["Skill `haiku`:\nFive.\n---\nSeven."]);
+    assert!(last_sent(&model)[1].contains("- haiku: Writes verse: café."));
+}
+
+#[tokio::test]
+async fn a_skill_reads_alike_however_it_was_saved() {
+    let (place, windows) = (Place::sqlite(), format!("\u{feff}{}", SKILL.replace('\n', "\r\n")));
+    let wide = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [windows.into_bytes(), wide, format!("\n{SKILL}").into_bytes()] {
+        write(&place, bytes);
+        let folder = SkillFolder::open(place.skills()).await.unwrap();
+        assert_eq!(folder.list().await.unwrap()[0].description, "Writes verse: café.");
+        assert_eq!(folder.load("haiku").await.unwrap().unwrap(), "Five.\n---\nSeven.");
+    }
+}
+
+#[tokio::test]
+async fn a_broken_skill_is_named_with_its_fault() {
+    let place = Place::sqlite();
+    for (bytes, fault) in [
+        (&b"Just text"[..], "between two `---` lines"),
+        (b"---\nname: a\n---\n", "missing field `description`"),
+        (b"---\nname: a\ndescription: b: c\n---\n", "line 3"),
+        (b"---\ndescription: caf\xe9\n---\n", "not UTF-8"),
+        (&vec![b'a'; 2 << 20], "more than 1048576 bytes"),
+    ] {
+        write(&place, bytes);
+        let error = SkillFolder::open(place.skills()).await.unwrap_err().to_string();
+        assert!(error.contains("SKILL.md: ") && error.contains(fault), "{error}");
+    }
+}

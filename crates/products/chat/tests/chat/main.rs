@@ -1,0 +1,10 @@
+//! The chat over HTTP. `.ci/chat` runs the ignored tests, and those in `../web`.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod approvals;
+mod door;
+mod knowledge;
+mod load;
+mod replicas;
+mod runs;
+mod support;
