@@ -21,7 +21,7 @@ async fn read(page: usize) -> Result<String, String> {
     tokio::time::sleep(Duration::from_millis(page as u64 * 7 % 9)).await;
     match page {
         2 => Ok(MARKUP.into()),
-        _ if page % 47 == 0 => Err(format!("Page {page} is missing.")),
+        _ if page.is_multiple_of(47) => Err(format!("Page {page} is missing.")),
         _ => Ok(format!("Page {page} tells of the harbour. ").repeat(20 + page * 13 % 50)),
     }
 }

@@ -1,6 +1,6 @@
 //! Checkers, scenarios and transcripts, on real runs.
 
-#![allow(clippy::unwrap_used, reason = "helpers of tests")]
+#![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests")]
 
 mod checkers;
 mod runs;

@@ -3,14 +3,15 @@ use std::{
     time::Duration,
 };
 
-use hames::prelude::*;
+use hames::{Child, prelude::*, sub_agent_tool};
 use hames_eval::{
-    Checker, Finding, RecordedRun, Scenario, Suite, SuiteReport, Turn, check::Forbidden,
+    Checker, FauxAdapter, Finding, RecordedRun, Scenario, Script, Suite, SuiteReport, Turn,
+    check::Forbidden,
 };
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::runs::{agent, call};
+use crate::runs::{agent, builder, call};
 
 fn slow(seconds: u64) -> Scenario {
     let turn = Turn::new().delay(Duration::from_secs(seconds)).text("Done.");
@@ -84,4 +85,20 @@ async fn a_scenario_can_go_on_from_a_session() {
     let report = Suite::new("memory").scenarios([scenario]).run().await;
     assert!(report.passed(), "{report}");
     assert!(report.scenarios[0].transcript.starts_with("user: I am in Oslo.\n"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_invariants_hold_wherever_a_run_is_cut_short() {
+    let tick = Duration::from_millis(2);
+    let turn = || Turn::new().delay(tick).text("So").delay(tick).call("wait", json!({"ms": 2}));
+    let script = |first: Turn| Script::from([first.delay(tick), "Done.".into()]).lenient();
+    for ms in (1..16).step_by(2) {
+        let scout = sub_agent_tool(Child::new("scout", agent(script(turn()))), "Looks around.");
+        let model = FauxAdapter::new(script(turn().call("scout", json!({"task": "Look"}))));
+        let scenario = Scenario::new("cut", builder(model).tool(scout).build().unwrap(), "Go");
+        let suite = Suite::new("cuts").scenarios([scenario]).timeout(Duration::from_millis(ms));
+        let findings = &suite.run().await.scenarios[0].findings;
+        let only_late = matches!(&findings[..], [only] if only.message.contains("did not end"));
+        assert!(only_late, "at {ms} ms: {findings:?}");
+    }
 }

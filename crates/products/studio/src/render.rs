@@ -57,5 +57,5 @@ fn parse(svg: &str) -> Result<Tree, BoxError> {
         resolve_data: Box::new(|_, _, _, _| None),
     };
     let options = Options { max_depth: 32, ..Options::default() };
-    Ok(Tree::from_xmltree(&xml, &options, &Resolvers { image_href, ..Resolvers::default() })?)
+    Ok(Tree::from_xmltree(&xml, &options, &Resolvers { image_href })?)
 }
