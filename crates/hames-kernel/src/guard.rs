@@ -24,15 +24,15 @@ pub(crate) async fn guarded<T>(
 }
 
 /// Turns an error or a panic into a message.
-pub(crate) async fn attempt<T>(
+pub(crate) fn attempt<T>(
     work: impl Future<Output = Result<T, BoxError>>,
-) -> Result<T, String> {
-    caught(work).await?.map_err(|error| describe(&*error))
+) -> impl Future<Output = Result<T, String>> {
+    caught(work).map(|ended| ended?.map_err(|error| describe(&*error)))
 }
 
-/// Turns a panic into a message.
-pub(crate) async fn caught<T>(work: impl Future<Output = T>) -> Result<T, String> {
-    AssertUnwindSafe(work).catch_unwind().await.map_err(panic_message)
+/// Turns a panic into a message. As an `async fn` it would hold `work` twice.
+pub(crate) fn caught<T>(work: impl Future<Output = T>) -> impl Future<Output = Result<T, String>> {
+    AssertUnwindSafe(work).catch_unwind().map(|ended| ended.map_err(panic_message))
 }
 
 /// [`caught`], for code that does not wait.

@@ -25,6 +25,9 @@ pub(crate) struct Args {
     /// Run other sizes and content in place of the headline cases.
     #[arg(long)]
     wide: bool,
+    /// Time each feature in process instead, at one size and at ten times that.
+    #[arg(long, conflicts_with_all = ["peers", "wide", "dialects", "runs"])]
+    features: bool,
     /// The dialects to run. The floor and the peers speak only the default two.
     #[arg(long, value_delimiter = ',', default_value = "openai-chat,anthropic")]
     dialects: Vec<Dialect>,
@@ -38,6 +41,11 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    if args.features {
+        let built = build(&root, &root.join("target"), &["hames-bench-features"])?;
+        let status = Command::new(built.join("bench-features")).arg(&args.only).status()?;
+        return Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+    }
     let ours = build(&root, &root.join("target"), &["hames-driver", "hames-bench"])?;
     let driver = |name, folder: &Path, program| Driver { name, program: folder.join(program) };
     let mut drivers =

@@ -189,6 +189,11 @@ impl Calls {
             let CallState::Done { entry, output, shown } = &slot.state else { return None };
             Some(Item::result(*entry, slot.tool().into(), slot.model_id.clone(), output, *shown))
         });
-        Some(results.collect())
+        let results = results.collect();
+        if self.slots.is_empty() {
+            // An emptied map keeps its node, which is kilobytes for every waiting session.
+            self.slots = BTreeMap::new();
+        }
+        Some(results)
     }
 }

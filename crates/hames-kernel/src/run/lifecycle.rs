@@ -104,7 +104,7 @@ fn end(run: &RunContext, span: RunSpan, mut result: RunResult) -> RunResult {
 }
 
 async fn conduct(run: &RunContext, opening: Opening) -> RunResult {
-    if let Err(stop) = preflight(run).await {
+    if let Err(stop) = Box::pin(preflight(run)).await {
         return RunResult {
             pending: run.journal.book().fold.pending(run.thread),
             ..opening.refused(stop)

@@ -1,0 +1,95 @@
+//! Times each feature through its public interface, at one size and at ten times that. An argument picks cases.
+
+mod cases;
+mod echo_server;
+mod player;
+#[path = "../../bench/src/mock/render.rs"]
+mod render;
+
+use cases::Timed;
+use cpu_time::ProcessTime;
+use hames::{prelude::*, protocol::Dialect};
+use hames_store::SqlStore;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), BoxError> {
+    let only = std::env::args().nth(1).unwrap_or_default();
+    if only == "serve" {
+        return echo_server::serve();
+    }
+    // First, while the heap is still small.
+    if "stores".contains(&only) {
+        println!("| store | rounds | CPU µs a round | resident MiB |\n|---|---|---|---|");
+        let folder = tempfile::tempdir()?;
+        long_session("SQLite", SqlStore::open(folder.path().join("bench.db")).await?).await?;
+        if let Ok(url) = std::env::var("HAMES_TEST_POSTGRES") {
+            long_session("PostgreSQL", SqlStore::open(url).await?).await?;
+        }
+    }
+
+    println!("\n| n | small n | CPU ms | at 10 n | growth |\n|---|---|---|---|---|");
+    let table = Table(only);
+    for dialect in Dialect::ALL {
+        let name = format!("deltas decoded by L1 alone, {dialect}");
+        table.row(&name, 20_000, async |n| cases::decoding(dialect, n).await).await?;
+    }
+    table.row("images of 100 KB, over 100 rounds", 8, cases::images).await?;
+    table.row("tools, over 100 rounds", 500, cases::tools).await?;
+    table.row("safe calls in one batch", 1_000, async |n| cases::batch(true, n).await).await?;
+    table.row("unsafe calls in one batch", 1_000, async |n| cases::batch(false, n).await).await?;
+    table.row("safe calls, traced", 1_000, cases::traced).await?;
+    table.row("hooks, over 100 rounds of 1,000 deltas", 20, cases::hooks).await?;
+    table.row("values repaired", 10_000, cases::repair).await?;
+    table.row("rounds with compaction", 1_000, cases::compaction).await?;
+    table.row("rounds reloaded", 1_000, cases::reload).await?;
+    table.row("children", 100, cases::children).await?;
+    table.row("MCP calls", 100, cases::mcp).await?;
+    table.row("calls from a cell", 100, cases::cell).await
+}
+
+struct Table(String);
+
+impl Table {
+    async fn row(
+        &self,
+        name: &str,
+        n: usize,
+        case: impl AsyncFn(usize) -> Timed,
+    ) -> Result<(), BoxError> {
+        if !name.contains(&self.0) {
+            return Ok(());
+        }
+        let median = async |n| {
+            let mut times = [case(n).await?, case(n).await?, case(n).await?];
+            times.sort();
+            Ok::<_, BoxError>(times[1].as_secs_f64() * 1e3)
+        };
+        let (small, large) = (median(n).await?, median(10 * n).await?);
+        println!("| {name} | {n} | {small:.1} | {large:.1} | {:.1}x |", large / small);
+        Ok(())
+    }
+}
+
+/// 10,000 rounds with 4 KiB results under default compaction, measured a thousand at a time.
+async fn long_session(name: &str, store: SqlStore) -> Result<(), BoxError> {
+    let agent = cases::blobs(cases::WINDOW, 10_000, 1, 4096)?.max_turns(u32::MAX).build()?;
+    let mut run = agent.run(&Session::open(store, "bench").await?, "Go");
+    let mut since = ProcessTime::now();
+    while let Some(event) = run.next().await {
+        let RunEvent::TurnEnd { turn } = event else { continue };
+        if [1_000, 2_000, 5_000, 10_000].contains(&turn) {
+            let resident =
+                memory_stats::memory_stats().ok_or("memory cannot be read here")?.physical_mem;
+            println!(
+                "| {name} | {}-{turn} | {} | {} |",
+                turn - 999,
+                since.elapsed().as_millis(),
+                resident >> 20
+            );
+        }
+        if turn % 1_000 == 0 {
+            since = ProcessTime::now();
+        }
+    }
+    Ok(run.await.answer().map(drop)?)
+}
