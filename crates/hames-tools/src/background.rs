@@ -82,7 +82,7 @@ impl Tool for Start {
 
 /// Waits for background sub-agents to end. Their reports follow as signals.
 // It runs alone, to see the children that the calls before it start.
-#[tool(concurrency_safe = |_| false)]
+#[tool(read_only, concurrency_safe = |_| false)]
 async fn wait_agents(
     /// Whom to wait for. Leave it out to wait for all.
     ids: Option<Vec<u64>>,
@@ -97,7 +97,7 @@ async fn wait_agents(
 }
 
 /// Stops one background sub-agent.
-#[tool(concurrency_safe = |_| false)]
+#[tool(read_only, concurrency_safe = |_| false)]
 async fn stop_agent(id: u64, context: &ToolContext) -> Result<String, String> {
     match context.stop_child(ChildId(id)).await {
         Some(_) => Ok(format!("Sub-agent {id} has stopped.")),

@@ -1,4 +1,4 @@
-use hames::{AgentBuilder, BackgroundAgents, prelude::*, protocol::Request};
+use hames::{AgentBuilder, BackgroundAgents, PreTool, prelude::*, protocol::Request};
 use hames_eval::{FauxAdapter, Script, Turn};
 use serde_json::json;
 use tokio::time::Instant;
@@ -65,6 +65,25 @@ async fn one_child_can_be_waited_for_alone() {
     assert!(after_wait[0].text().contains("Slept 5."));
     assert!(after_wait[1].tool_results().all(|it| it.text().starts_with("Still at work: ")));
     assert_eq!(tagged(&parent, "signal"), ["Slept 5.", "Slept 60."]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_covers_a_child_of_the_same_reply_that_is_slow_to_start() {
+    struct SlowGate;
+    impl Hook for SlowGate {
+        async fn on_pre_tool(&self, seen: PreTool<'_>) -> HookResult<Verdict> {
+            if seen.call.name == "worker" {
+                tokio::time::sleep(SECOND).await;
+            }
+            Ok(Verdict::Allow)
+        }
+    }
+    let parent = plays([delegate("worker", ["5"]).call(BackgroundAgents::WAIT, json!({}))]);
+
+    _ = go(with_workers(&parent, on(&sleeper())).hook(SlowGate)).await;
+
+    assert_eq!(parent.request_count(), 2);
+    assert_eq!(tagged(&parent, "signal"), ["Slept 5."]);
 }
 
 #[tokio::test(start_paused = true)]
