@@ -62,7 +62,7 @@ pub enum BodyKind {
     Text,
     /// What is left of a reply and its results, or of injected context. It folds into the ledger.
     Shell,
-    /// A user's message that overflowed the window unanswered, once the user has sent another.
+    /// A user's message that overflowed the window or was refused as invalid, once the user has sent another.
     Unsent,
 }
 

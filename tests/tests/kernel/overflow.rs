@@ -1,4 +1,4 @@
-//! A request that is too large, or that holds media which the provider refuses, never blocks the session.
+//! A request that is too large, or that holds media or text which the provider refuses, never blocks the session.
 
 use hames_eval::prompt_tokens;
 
@@ -241,4 +241,60 @@ async fn a_prompt_with_too_many_bytes_or_images_costs_the_session_nothing_else()
         assert!(stop.contains(complaint.unwrap_or("completed")), "{stop}");
         assert_eq!(results(&model.last_request().unwrap().messages), vec!["x".repeat(4_000); 3]);
     }
+}
+
+/// A provider that refuses any request with the word `poison` in it.
+fn squeamish() -> Script {
+    Script::from_fn(|request: &Request| {
+        let text = [said(&request.messages), results(&request.messages)].concat().concat();
+        match text.contains("poison") {
+            true => Turn::new().error(ErrorKind::InvalidRequest, "`poison` is not allowed"),
+            false => "Done.".into(),
+        }
+    })
+}
+
+#[tokio::test]
+async fn a_refused_prompt_is_an_error_until_another_follows_and_then_gives_way() {
+    let (session, (model, agent)) = (worked(1).await, scripted(squeamish()));
+    let agent = agent.build().unwrap();
+
+    assert!(is_invalid(&agent.run(&session, "poison").await));
+    assert!(is_invalid(&agent.run(&session, Input::resume()).await));
+    assert!(is_invalid(&agent.run(&session, "More poison").await));
+    assert_eq!(agent.run(&session, "Tea").await.answer(), Ok("Done.".into()));
+
+    assert_eq!(model.request_count(), 6);
+    let sent = assert_goes_on(&session).await;
+    let gave_way = |text: &String| text.starts_with("[cleared: refused message, ");
+    let markers: Vec<bool> = said(&sent).iter().map(gave_way).collect();
+    assert_eq!(markers, [false, true, true, false, false]);
+    assert_eq!(results(&sent), ["x".repeat(4_000)]);
+    assert_eq!(session.identity().user_words, ["Go", "poison", "More poison", "Tea", "Once more"]);
+}
+
+#[tokio::test]
+async fn a_refused_result_gives_way_at_the_next_prompt() {
+    let refusal = Turn::new().error(ErrorKind::InvalidRequest, "not allowed");
+    let agent = scripted([calls(&["a"]), refusal]).1.tool(tool("a", |_, _| "poison"));
+    let (session, result) = go(agent).await;
+    assert!(is_invalid(&result));
+
+    let result = scripted(squeamish()).1.build().unwrap().run(&session, "Go on").await;
+
+    assert_eq!(result.answer(), Ok("Done.".into()));
+    assert!(is_cleared(&results(&session.messages())[0]));
+    assert_eq!(said(&session.messages()), ["Go", "Go on"]);
+}
+
+#[tokio::test]
+async fn a_prompt_that_failed_for_another_reason_outlasts_a_refusal() {
+    let failures = [ErrorKind::Auth, ErrorKind::InvalidRequest];
+    let script = failures.map(|kind| Turn::new().error(kind, "no"));
+    let (agent, session) = (scripted(script).1.build().unwrap(), Session::new());
+
+    assert!(!is_invalid(&agent.run(&session, "First").await));
+    assert!(is_invalid(&agent.run(&session, "Second").await));
+
+    assert_eq!(said(&assert_goes_on(&session).await), ["First", "Second", "Once more"]);
 }

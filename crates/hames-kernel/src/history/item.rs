@@ -100,6 +100,9 @@ impl Item {
         }
         let parts: Vec<Part> = match kind {
             BodyKind::Context => vec![Part::text(self.marker("context", self.size))],
+            BodyKind::Unsent if self.is_users() => {
+                vec![Part::text(self.marker("refused message", self.size))]
+            }
             BodyKind::Unsent => vec![Part::text(self.marker("oversized message", self.size))],
             _ => self.message.parts().iter().map(|part| self.cleared_part(part, kind)).collect(),
         };

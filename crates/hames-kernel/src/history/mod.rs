@@ -31,6 +31,8 @@ pub(crate) struct History {
     items_size: Size,
     /// How many tokens the provider last counted above our estimate.
     surplus: u64,
+    /// The entry at which a run last ended on a request that was refused as invalid.
+    pub(crate) refused_at: u64,
 }
 
 impl History {
@@ -94,6 +96,27 @@ impl History {
             newer_prompt |= matches!(item.kind, Kind::Added(Source::Prompt));
         }
         found
+    }
+
+    /// What was new in a request that ended a run as invalid, once another prompt has followed it.
+    pub(crate) fn refused_text(&self) -> Vec<Clearing> {
+        let unseen = &self.items[self.unseen()..];
+        let is_new_prompt = |item: &Item| {
+            item.id > self.refused_at && matches!(item.kind, Kind::Added(Source::Prompt))
+        };
+        if !unseen.iter().any(is_new_prompt) {
+            return Vec::new();
+        }
+        let suspects = unseen.iter().filter(|item| item.id < self.refused_at).filter_map(|item| {
+            let kind = match item.kind {
+                Kind::Added(Source::Prompt | Source::Steering) | Kind::Unsent => BodyKind::Unsent,
+                Kind::Added(Source::Instruction | Source::Signal { .. }) => BodyKind::Context,
+                Kind::Result { pinned: false, .. } => BodyKind::Result,
+                _ => return None,
+            };
+            item.cleared(kind).map(|_| Clearing { id: item.id, kind })
+        });
+        suspects.collect()
     }
 
     /// Applies a plan. `None`, with nothing changed, if it names an entry that is not here.

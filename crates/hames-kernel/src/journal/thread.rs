@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hames_protocol::{Message, StopReason};
+use hames_protocol::{ErrorKind, Message, StopReason};
 
 use super::{CallState, Entry, Slot, Source, Spawn, calls::Calls};
 use crate::{
@@ -87,8 +87,12 @@ impl Thread {
                     self.halted = None;
                     self.calls.move_on();
                 }
-                if matches!(stop, RunStop::Overflow { .. }) {
-                    self.history.mark_unsent();
+                match stop {
+                    RunStop::Overflow { .. } => self.history.mark_unsent(),
+                    RunStop::ModelError { error } if error.kind == ErrorKind::InvalidRequest => {
+                        self.history.refused_at = seq;
+                    }
+                    _ => {}
                 }
                 (self.ended, self.in_flight) = (Some(stop.clone()), false);
             }

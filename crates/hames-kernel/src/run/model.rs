@@ -91,9 +91,14 @@ async fn recover(
             let view = assembly.view(run, *overflows);
             assemble::compact(&view, run.config().policy.plan(&view)).await
         }
-        // One file that the provider will not take must not block the session for good.
+        // One file or text that the provider will not take must not block the session for good.
         ErrorKind::InvalidRequest => {
             let suspects = run.thread(|thread| thread.history.untried_media());
+            if suspects.is_empty() {
+                // With no note, since the error may quote the text.
+                let suspects = run.thread(|thread| thread.history.refused_text());
+                return assemble::clear(run, suspects).await;
+            }
             let cleared = assemble::clear(run, suspects).await?;
             if cleared {
                 let note = format!(
