@@ -14,7 +14,7 @@ use hames_eval::Turn;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::support::{agent_after, call_once, calls, complete, sent};
+use crate::support::{Log, agent_after, call_once, calls, complete, sent};
 
 /// Long enough for any loaded machine; it bounds a test that would otherwise hang.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -56,6 +56,56 @@ async fn a_call_past_its_timeout_is_dropped_and_the_run_goes_on() {
     let timed_out = "! Outcome unknown: the call timed out after 5s. It may have taken effect.";
     assert_eq!(sent(&model), [timed_out, "in time"]);
     assert_eq!(start.elapsed().as_secs(), 9);
+}
+
+#[tokio::test]
+async fn a_blocking_call_past_its_timeout_still_keeps_an_unsafe_call_waiting() {
+    #[tool]
+    fn slow(log: Dep<Log>) {
+        log.push("began");
+        std::thread::sleep(Duration::from_millis(300));
+        log.push("ended");
+    }
+    #[tool]
+    async fn next(log: Dep<Log>) {
+        log.push("next");
+    }
+    let (agent, _) = agent_after(calls([("slow", json!({})), ("next", json!({}))]));
+    let timed = slow().configure(|it| it.timeout = Some(Duration::from_millis(50)));
+    let log = Log::default();
+
+    complete(agent.tool(timed).tool(next).dep(log.clone())).await;
+
+    // On a loaded machine the call can time out before it has a thread.
+    let lines = log.lines();
+    assert!(lines == ["began", "ended", "next"] || lines == ["next"], "{lines:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn work_that_outlasts_its_call_is_waited_for_but_not_for_ever() {
+    #[tool(read_only)]
+    async fn start(seconds: u64, context: &ToolContext) {
+        let guard = context.work_guard();
+        tokio::spawn(async move {
+            sleep(Duration::from_secs(seconds)).await;
+            drop(guard);
+        });
+    }
+    #[tool]
+    async fn change() -> &'static str {
+        "changed"
+    }
+    let denied = "an earlier call to `start` is still running";
+    for (seconds, waited, told) in [(5, 5, "changed"), (1_000, 60, denied)] {
+        let batch = [("start", json!({"seconds": seconds})), ("change", json!({}))];
+        let (agent, model) = agent_after(calls(batch));
+        let began = Instant::now();
+
+        complete(agent.tool(start).tool(change)).await;
+
+        assert_eq!(began.elapsed().as_secs(), waited);
+        assert!(sent(&model)[1].ends_with(told), "{:?}", sent(&model));
+    }
 }
 
 /// Aborts the run at the tool's first progress, and returns the result that the session keeps.

@@ -78,11 +78,11 @@ async fn dispatch(run: &RunContext, ready: Ready, origin: Origin) -> Option<Fini
         run.record(Entry::Withdrawn { call: id });
         return None;
     }
-    let Ready { call, tool, repairs, .. } = ready;
+    let Ready { call, tool, alone, repairs, .. } = ready;
     run.send(RunEvent::ToolDispatched { call: call.clone(), repairs }).await;
 
     let Origin { siblings, nesting, cancel } = origin;
-    let (watches_cancel, children, children_started, child_paused) = Default::default();
+    let (watches_cancel, work, children, children_started, child_paused) = Default::default();
     let context = ToolContext(Arc::new(Running {
         run: run.clone(),
         call: call.clone(),
@@ -92,6 +92,7 @@ async fn dispatch(run: &RunContext, ready: Ready, origin: Origin) -> Option<Fini
         cancel,
         watches_cancel,
         lane: Mutex::new(Some(lane)),
+        work,
         children,
         children_started,
         child_paused,
@@ -99,6 +100,7 @@ async fn dispatch(run: &RunContext, ready: Ready, origin: Origin) -> Option<Fini
     let started = Instant::now();
     let span = ToolSpan::open(&context);
     let outcome = execute(&context).instrument(span.0.clone()).await;
+    run.strays.adopt(&call.name, alone, &context.0.work);
     context.0.children.close();
     context.0.children.wait().await;
     let latency = started.elapsed();

@@ -63,6 +63,10 @@ pub(crate) async fn admit(
                     let free = cancel
                         .run_until_cancelled(run.0.lanes.clone().acquire_many_owned(count.into()));
                     lane = Some(free.await.and_then(Result::ok).ok_or(Barred::Held)?);
+                    if count > 0 {
+                        let clear = cancel.run_until_cancelled(run.strays.wait(ready.alone)).await;
+                        clear.ok_or(Barred::Held)?.map_err(Barred::Denied)?;
+                    }
                 }
             },
         }

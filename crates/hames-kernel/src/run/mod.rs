@@ -14,6 +14,7 @@ pub(crate) mod nested;
 mod prepare;
 mod queue;
 mod rounds;
+mod strays;
 
 use std::{
     pin::Pin,
@@ -24,6 +25,7 @@ pub use context::RunContext;
 pub use control::RunHandle;
 use futures_util::{Stream, StreamExt, future::BoxFuture};
 use queue::Reader;
+pub(crate) use strays::Strays;
 use tokio::task::JoinHandle;
 use tracing::Span;
 

@@ -6,6 +6,7 @@ use crate::{
     ChildId, SessionIdentity, Tagged,
     guard::lock,
     journal::{Entry, Journal, Source, Thread},
+    run::Strays,
     schema::{MAX_DEPTH, is_too_deep},
 };
 
@@ -14,13 +15,14 @@ use crate::{
 pub struct Notes {
     pub(crate) journal: Arc<Journal>,
     pub(crate) thread: Option<ChildId>,
+    pub(crate) strays: Strays,
     /// Makes each update of state whole, without holding the journal while the product's code runs.
     updating: Arc<Mutex<()>>,
 }
 
 impl Notes {
     pub(crate) fn new(journal: Arc<Journal>) -> Self {
-        Self { journal, thread: None, updating: Arc::default() }
+        Self { journal, thread: None, strays: Strays::default(), updating: Arc::default() }
     }
 
     pub(crate) fn of_child(&self, child: ChildId) -> Self {

@@ -35,6 +35,8 @@ pub(crate) struct Running {
     /// Only a tool that looks for cancellation is given time to act on it.
     pub(crate) watches_cancel: AtomicBool,
     pub(crate) lane: Mutex<Option<OwnedSemaphorePermit>>,
+    /// What may go on after the call has ended.
+    pub(crate) work: TaskTracker,
     pub(crate) children: TaskTracker,
     pub(crate) children_started: AtomicUsize,
     /// A child that it waited for has paused, so "pending" means "call me again".
@@ -67,6 +69,15 @@ impl ToolContext {
     pub fn cancellation(&self) -> &CancellationToken {
         self.0.watches_cancel.store(true, Relaxed);
         &self.0.cancel
+    }
+
+    /// A guard to move into work that cancellation cannot stop, such as a thread. Blocking tools have one already.
+    ///
+    /// If it outlives the call, the session's calls that may not overlap this one wait until it is dropped. From 60 s
+    /// after the call's end they are denied instead.
+    #[must_use]
+    pub fn work_guard(&self) -> impl Send + 'static + use<> {
+        self.0.work.token()
     }
 
     /// Calls another of the agent's visible tools, by the same path as the model's calls.

@@ -78,9 +78,12 @@ impl FnTool {
         R: ToolReturn<M>,
     {
         let handler = Arc::new(handler);
-        Self::new(name, description, move |input: A, context| {
-            let handler = handler.clone();
-            off_the_runtime(Box::new(move || handler(input, context)?.into_outcome()))
+        Self::new(name, description, move |input: A, context: ToolContext| {
+            let (handler, guard) = (handler.clone(), context.work_guard());
+            off_the_runtime(Box::new(move || {
+                let _working = guard;
+                handler(input, context)?.into_outcome()
+            }))
         })
     }
 
