@@ -6,7 +6,7 @@ use std::{
 };
 
 use hames::{
-    AfterTool, Media, PostTool, PreTool,
+    AfterTool, Media, Outcome, PostTool, PreTool,
     prelude::*,
     protocol::{Part, Role},
 };
@@ -14,7 +14,7 @@ use hames_eval::Turn;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::support::{Log, agent_after, call_once, calls, complete, sent};
+use crate::support::{Log, agent_after, call_once, calls, complete, events, sent};
 
 /// Long enough for any loaded machine; it bounds a test that would otherwise hang.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -241,4 +241,39 @@ async fn what_is_added_while_a_sibling_runs_comes_after_all_the_results() {
     let text: String = messages.iter().map(Message::text).collect();
     let places = ["a sketch", "after quick", "after slow"].map(|it| text.find(it).unwrap());
     assert!(places.is_sorted());
+}
+
+#[tokio::test]
+async fn a_deferred_call_is_announced_with_its_ticket_and_the_models_id() {
+    #[tool]
+    async fn job() -> Outcome {
+        Outcome::Pending(json!("ticket 7"))
+    }
+    let agent = agent_after(Turn::new().call("job", json!({}))).0.tool(job).build().unwrap();
+    let session = Session::new();
+
+    let seen = events(agent.run(&session, "Go")).await;
+
+    let deferred = seen.iter().filter_map(|event| match event {
+        RunEvent::ToolDeferred { call, ticket } => {
+            Some((call.id, call.model_id.clone(), Value::clone(ticket)))
+        }
+        _ => None,
+    });
+    let model_id = session.messages()[1].tool_calls().next().unwrap().id.clone();
+    let expected = (session.pending()[0].call.id, model_id, json!("ticket 7"));
+    assert_eq!(deferred.collect::<Vec<_>>(), [expected]);
+}
+
+#[tokio::test]
+async fn a_tool_cannot_start_a_background_child_that_it_did_not_declare() {
+    #[tool]
+    async fn hire(context: &ToolContext) -> Result<(), BoxError> {
+        context.spawn_child("stranger", "Work")?;
+        Ok(())
+    }
+
+    let output = call_once(hire, json!({})).await;
+
+    assert!(output.is_error && output.text().contains("declares no child `stranger`"));
 }
