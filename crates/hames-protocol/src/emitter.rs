@@ -200,7 +200,7 @@ impl Emitter {
     }
 
     /// Whether the reply has ended.
-    pub fn is_stopped(&self) -> bool {
+    pub(crate) fn is_stopped(&self) -> bool {
         self.stopped
     }
 
