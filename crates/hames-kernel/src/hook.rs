@@ -178,7 +178,8 @@ pub struct AfterTool {
 }
 
 impl AfterTool {
-    /// Replaces the result. The original is not recorded.
+    /// Replaces the result. The original is not recorded, unless it came by
+    /// [`Input::deliver`](crate::Input::deliver), which journals it as the answer.
     pub fn replace(mut self, output: ToolOutput) -> Self {
         self.output = Some(output);
         self
