@@ -84,7 +84,7 @@ impl<S: Sandbox> Tool for Execute<S> {
     }
 
     /// A script may write, so it keeps its place among the calls of its reply.
-    fn is_concurrency_safe(&self, _: &Value) -> bool {
+    fn is_concurrency_safe(&self, _: &Value, _: &Attributes) -> bool {
         false
     }
 

@@ -48,7 +48,7 @@ impl Tool for SubAgentTool {
         delegating(vec![self.child.clone()])
     }
 
-    fn is_concurrency_safe(&self, _: &Value) -> bool {
+    fn is_concurrency_safe(&self, _: &Value, _: &Attributes) -> bool {
         self.parallel
     }
 

@@ -49,7 +49,7 @@ impl Tool for Logged {
         ToolSpec::new(self.0, "A tool.", json!({"type": "object"}))
     }
 
-    fn is_concurrency_safe(&self, _: &Value) -> bool {
+    fn is_concurrency_safe(&self, _: &Value, _: &Attributes) -> bool {
         self.0 == "read"
     }
 

@@ -33,11 +33,11 @@ pub trait Tool: Send + Sync + 'static {
         Attributes::default()
     }
 
-    /// Whether this call may overlap its neighbours. Defaults to whether the tool is read-only.
+    /// Whether this call may overlap its neighbours. Defaults to whether the tool, as configured, is read-only.
     ///
     /// It must hold both before and after [`repair`](Self::repair), so `input` may not be valid yet.
-    fn is_concurrency_safe(&self, input: &Value) -> bool {
-        self.attributes().read_only
+    fn is_concurrency_safe(&self, input: &Value, attributes: &Attributes) -> bool {
+        attributes.read_only
     }
 
     /// Fills in or corrects the input, after the built-in repairs. It may be called more than once for a call.
@@ -60,7 +60,7 @@ pub trait Tool: Send + Sync + 'static {
 
 erase!(DynTool for Tool {
     async fn call(input: &'a Value, context: &'a ToolContext) -> Result<Outcome, BoxError>;
-    fn is_concurrency_safe(input: &Value) -> bool;
+    fn is_concurrency_safe(input: &Value, attributes: &Attributes) -> bool;
     fn repair(input: &mut Value, context: &RepairContext<'_>) -> Result<(), BoxError>;
     fn validate(input: &Value) -> Result<(), BoxError>;
 });

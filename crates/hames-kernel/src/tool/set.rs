@@ -14,8 +14,6 @@ pub struct AnyTool(Arc<Erased>);
 struct Erased {
     spec: ToolSpec,
     attributes: Attributes,
-    /// As the tool itself declared it, before any `configure`.
-    declared_read_only: bool,
     fault: Option<&'static str>,
     body: Arc<dyn DynTool>,
 }
@@ -36,13 +34,12 @@ impl AnyTool {
             None
         };
         let attributes = tool.attributes();
-        let declared_read_only = attributes.read_only;
-        Self(Arc::new(Erased { spec, attributes, declared_read_only, fault, body: Arc::new(tool) }))
+        Self(Arc::new(Erased { spec, attributes, fault, body: Arc::new(tool) }))
     }
 
     /// The same tool, governed differently: `tool.configure(|it| it.permission = Permission::Ask)`.
     ///
-    /// A change to `read_only` also decides whether its calls may overlap.
+    /// A change to `read_only` also decides whether its calls may overlap, unless it has a rule of its own.
     #[must_use]
     pub fn configure(&self, change: impl FnOnce(&mut Attributes)) -> Self {
         let mut tool = Erased::clone(&self.0);
@@ -75,10 +72,7 @@ impl AnyTool {
     }
 
     pub(crate) fn is_concurrency_safe(&self, input: &Value) -> bool {
-        match self.0.attributes.read_only {
-            configured if configured != self.0.declared_read_only => configured,
-            _ => self.0.body.is_concurrency_safe(input),
-        }
+        self.0.body.is_concurrency_safe(input, &self.0.attributes)
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {

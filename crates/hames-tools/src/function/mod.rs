@@ -197,8 +197,8 @@ impl Tool for FnTool {
         self.attributes.clone()
     }
 
-    fn is_concurrency_safe(&self, input: &Value) -> bool {
-        self.concurrency_safe.as_ref().map_or(self.attributes.read_only, |is_safe| is_safe(input))
+    fn is_concurrency_safe(&self, input: &Value, attributes: &Attributes) -> bool {
+        self.concurrency_safe.as_ref().map_or(attributes.read_only, |is_safe| is_safe(input))
     }
 
     fn repair(&self, input: &mut Value, context: &RepairContext<'_>) -> Result<(), BoxError> {
