@@ -8,7 +8,7 @@ use std::{
 
 /// A value that the caller gave to the agent or the run, found by its type.
 #[derive(Debug)]
-pub struct Dep<T>(pub Arc<T>);
+pub struct Dep<T>(pub(crate) Arc<T>);
 
 impl<T> Clone for Dep<T> {
     fn clone(&self) -> Self {
