@@ -264,6 +264,15 @@ impl Emitter {
         }
     }
 
+    /// Adds to the name of an open call. Only its end shows the whole name.
+    #[cfg(feature = "http")]
+    pub(crate) fn extend_name(&mut self, index: usize, more: &str) {
+        self.charge(more.len());
+        if let Some(Open::Call { name, .. }) = self.attempt.open.get_mut(&index) {
+            name.push_str(more);
+        }
+    }
+
     /// Leaves a call unfinished for good, however whole its arguments look.
     #[cfg(feature = "http")]
     pub(crate) fn cut(&mut self, index: usize) {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::tolerant::is_blank;
 use crate::{Error, ErrorKind};
 
 /// The message of an error that came with no body.
@@ -123,7 +124,7 @@ pub(crate) fn classify(status: Option<u16>, body: &str, otherwise: ErrorKind) ->
     let evidence = Evidence {
         status: status.or(inner_status),
         labels: labels.to_lowercase(),
-        message: message.to_lowercase(),
+        message: without_names(message.to_lowercase()),
         details: error["details"].to_string(),
     };
 
@@ -131,11 +132,38 @@ pub(crate) fn classify(status: Option<u16>, body: &str, otherwise: ErrorKind) ->
     // Groq reports a malformed call by the model as a bad request. Another sample may be sound.
     failure.retryable |= evidence.labels.contains("tool_use_failed");
     failure.request_id = root["request_id"].as_str().map(str::to_owned);
-    failure.retry_after = details.iter().find_map(|detail| {
-        let seconds = detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok()?;
+    let delay = details.iter().find_map(|detail| detail["retryDelay"].as_str());
+    failure.retry_after = delay.or_else(|| evidence.delay()).and_then(|delay| {
+        let seconds = delay.trim_end_matches('.').strip_suffix('s')?.parse().ok()?;
         Duration::try_from_secs_f64(seconds).ok()
     });
     failure
+}
+
+/// Whether a frame that holds nothing of a reply is an error. `unnamed` says that it is an event with no name, so
+/// that words with no type cannot be some server's progress note.
+pub(crate) fn is_error(data: &str, unnamed: bool) -> bool {
+    let frame: Value = serde_json::from_str(data).unwrap_or_default();
+    let has = |key| !is_blank(&frame[key]);
+    let says_so = |key| frame[key].as_str().is_some_and(|label| label.ends_with("error"));
+    let has_words = has("detail") || has("message") && frame["message"].is_string();
+    says_so("type") || says_so("object") || has_words && (has("code") || unnamed && !has("type"))
+}
+
+/// An error about a tool quotes names that the user chose, such as `set_rate_limit`. They are no evidence.
+fn without_names(message: String) -> String {
+    if !["tool", "function", "schema"].iter().any(|topic| message.contains(topic)) {
+        return message;
+    }
+    let quoted = |piece: &str| piece.ends_with(['\'', '`']);
+    let mut before = "";
+    let pieces = message.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_' && c != '-');
+    let prose = pieces.filter(|&piece| {
+        let before = std::mem::replace(&mut before, piece);
+        let introduced = matches!(before, "tool " | "function ") || quoted(before) && quoted(piece);
+        !introduced && !piece.contains('_')
+    });
+    prose.collect()
 }
 
 /// Whether the provider refused a signature or encrypted reasoning that it had made.
@@ -169,6 +197,11 @@ struct Evidence {
 }
 
 impl Evidence {
+    /// The wait that Google spells out in its message.
+    fn delay(&self) -> Option<&str> {
+        self.message.split_once("please retry in ")?.1.split_whitespace().next()
+    }
+
     fn kind(&self) -> Option<ErrorKind> {
         let labelled = |texts: &[&str]| texts.iter().any(|text| self.labels.contains(text));
         // A fragment between spaces is a whole code, and means nothing in prose.
@@ -188,6 +221,7 @@ impl Evidence {
             _ if google && spent => ErrorKind::Quota,
             _ if google && self.details.contains("PerMinute") => ErrorKind::RateLimit,
             _ if google && self.details.contains("retryDelay") => ErrorKind::RateLimit,
+            _ if google && self.delay().is_some() => ErrorKind::RateLimit,
             _ if says(QUOTA) => ErrorKind::Quota,
             // One request above the limit for a minute: only a smaller one can pass.
             _ if mentions("request too large for") => ErrorKind::ContextOverflow,

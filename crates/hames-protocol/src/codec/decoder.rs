@@ -2,7 +2,7 @@ use std::{borrow::Cow, fmt, marker::PhantomData};
 
 use serde::{
     Deserialize, Deserializer,
-    de::{SeqAccess, Visitor},
+    de::{IgnoredAny, SeqAccess, Visitor},
 };
 
 use super::{anthropic, chat, gemini, responses};
@@ -28,6 +28,11 @@ pub(crate) trait Decoder: Send {
         false
     }
 
+    /// Whether only usage can follow, so that the reply stands if the connection breaks or goes silent.
+    fn is_over(&self) -> bool {
+        false
+    }
+
     /// No frames are left. Closes what is open and says why the reply ended, or that it was cut.
     fn finish(&mut self, out: &mut Emitter) -> Result<StopReason, Error>;
 }
@@ -45,6 +50,8 @@ pub(crate) fn decoder(dialect: Dialect, origin: Origin, limit: Option<u64>) -> B
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Flow {
     More,
+    /// The frame held nothing of the reply. It may be an error in a shape that the dialect does not define.
+    Aside,
     /// That was the dialect's last frame.
     Done,
 }
@@ -80,7 +87,17 @@ impl From<Fault> for Error {
 
 /// Whether a frame that did not parse is of a type that the dialect does not know, and so may have any shape.
 pub(crate) fn is_foreign(decoder: &dyn Decoder, event_name: &str, data: &str) -> bool {
+    #[derive(Deserialize)]
+    struct Untyped {
+        choices: Option<IgnoredAny>,
+        candidates: Option<IgnoredAny>,
+    }
+    let is_reply = |frame: Untyped| frame.choices.or(frame.candidates).is_some();
+    // Such as `ping` or `null`.
+    let is_word = data.bytes().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(&byte));
     match type_of(data) {
+        _ if is_word => true,
+        _ if serde_json::from_str(data).is_ok_and(is_reply) => false,
         Ok(event_type) => !decoder.reads(&event_type),
         Err(_) => event_name != "message" && !decoder.reads(event_name),
     }

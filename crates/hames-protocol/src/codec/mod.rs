@@ -14,8 +14,9 @@ mod responses;
 mod schema;
 mod target;
 mod text;
+mod tolerant;
 
-pub(crate) use classify::{NO_REASON, classify, refuses_seal};
+pub(crate) use classify::{NO_REASON, classify, is_error, refuses_seal};
 pub(crate) use decoder::{Decoder, Fault, Flow, decoder, is_foreign};
 pub(crate) use ids::cache_key;
 pub(crate) use literal::{Literal, Memo};

@@ -1,6 +1,10 @@
 use std::{net::IpAddr, sync::OnceLock, time::Duration};
 
-use reqwest::{Client, ClientBuilder, StatusCode, Url, redirect};
+use reqwest::{
+    Client, ClientBuilder, StatusCode, Url,
+    header::{ACCEPT_ENCODING, HeaderValue},
+    redirect,
+};
 
 use crate::{Error, ErrorKind};
 
@@ -42,7 +46,10 @@ impl LazyClient {
             reason = "ring has no post-quantum key exchange; users may install another"
         )]
         let _ = rustls::crypto::ring::default_provider().install_default();
+        // A proxy that compresses a stream holds its events back.
+        let identity = [(ACCEPT_ENCODING, HeaderValue::from_static("identity"))];
         let mut builder = Client::builder()
+            .default_headers(identity.into_iter().collect())
             .user_agent(concat!("hames/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT);
         if !self.tls {

@@ -15,14 +15,12 @@ use super::{
 };
 use crate::{Emitter, Error, ErrorKind, EventStream, Message, Part, Request, codec, rare::Rare};
 
-/// How long to wait for the end of the body after the last event. Only a body read to its end frees the
-/// connection for the next request.
-const DRAIN: Duration = Duration::from_millis(100);
 const TICKS: u32 = 8;
 
 pub(super) fn start(http: Arc<Http>, request: Request) -> EventStream {
     let cancel = request.cancel.clone();
     let mut exchange = Exchange {
+        idle_timeout: http.idle_timeout,
         silence: Silence::new(http.idle_timeout),
         state: State::Sending(Box::pin(send(http, request))),
     };
@@ -31,6 +29,7 @@ pub(super) fn start(http: Arc<Http>, request: Request) -> EventStream {
 
 struct Exchange {
     state: State,
+    idle_timeout: Duration,
     silence: Silence,
 }
 
@@ -56,9 +55,7 @@ impl Exchange {
                 if response.advance(out) {
                     return Poll::Ready(());
                 }
-                if response.is_done() {
-                    self.silence.shorten(DRAIN);
-                }
+                self.silence.set_limit(self.idle_timeout.min(response.patience()));
                 let chunk = ready!(self.silence.watch(pin!(body.chunk()), cx));
                 match chunk.and_then(|read| read.map_err(|e| transport("the reply was cut", e))) {
                     Ok(Some(bytes)) => response.feed(bytes, out),
@@ -158,8 +155,8 @@ impl Silence {
         Poll::Ready(Err(Error::new(ErrorKind::Transport, message)))
     }
 
-    fn shorten(&mut self, limit: Duration) {
-        if limit < self.limit {
+    fn set_limit(&mut self, limit: Duration) {
+        if limit != self.limit {
             *self = Self::new(limit);
         }
     }

@@ -1,4 +1,4 @@
-//! From the bytes of a body to JSON frames. The first byte says which framing it is; the content type may lie.
+//! From the bytes of a body to JSON frames. The bytes say which framing it is; the content type may lie.
 
 use std::num::NonZeroUsize;
 
@@ -10,22 +10,17 @@ use crate::{Error, limits};
 /// How much of a body to keep for the error, in case it has no frames.
 const EXCERPT_BYTES: usize = 2048;
 
-#[derive(Default)]
 pub(super) struct Framer {
-    mode: Mode,
+    decoder: SseDecoder,
+    /// The decoder has been given the start of an event. It would skip, unseen, the lines between events.
+    in_event: bool,
+    /// Text outside any event: a whole reply, or an error that a server wrote straight into its stream.
+    loose: Vec<u8>,
+    /// Where the unfinished line starts in `loose`.
+    line: usize,
+    is_stream: bool,
     /// The bytes since the last frame. sse-core sets no limit on the lines that it skips.
     unframed: usize,
-}
-
-#[derive(Default)]
-enum Mode {
-    #[default]
-    Unknown,
-    Json(Vec<u8>),
-    Events {
-        decoder: Box<SseDecoder>,
-        excerpt: Option<Vec<u8>>,
-    },
 }
 
 /// What is left when a body ends.
@@ -40,24 +35,30 @@ pub(super) enum Rest {
 }
 
 impl Framer {
+    pub(super) fn new() -> Self {
+        let limit = NonZeroUsize::MIN.saturating_add(limits::EVENT_BYTES - 1);
+        let decoder = SseDecoder::with_limit(limit);
+        Self { decoder, in_event: false, loose: Vec::new(), line: 0, is_stream: false, unframed: 0 }
+    }
+
+    /// Whether the body has turned out to be an event stream.
+    pub(super) fn is_stream(&self) -> bool {
+        self.is_stream
+    }
+
     /// Takes bytes from `input` up to the end of the next event.
     pub(super) fn next(&mut self, input: &mut Bytes) -> Result<Option<MessageEvent>, Error> {
         let too_long = || limits::exceeded("an event", limits::EVENT_BYTES);
         while !input.is_empty() {
             let before = input.len();
-            match &mut self.mode {
-                Mode::Unknown => self.sniff(input),
-                Mode::Json(body) => body.extend_from_slice(&std::mem::take(input)),
-                Mode::Events { decoder, excerpt } => {
-                    if let Some(excerpt) = excerpt {
-                        excerpt.extend(input.iter().take(EXCERPT_BYTES - excerpt.len()));
-                    }
-                    let event = decoder.next(input).transpose().map_err(|_| too_long())?;
-                    if let Some(SseEvent::Message(event)) = event {
-                        (*excerpt, self.unframed) = (None, 0);
-                        return Ok(Some(event));
-                    }
+            if self.in_event {
+                let event = self.decoder.next(input).transpose().map_err(|_| too_long())?;
+                if let Some(SseEvent::Message(event)) = event {
+                    (self.in_event, self.unframed) = (false, 0);
+                    return Ok(Some(event));
                 }
+            } else if let Some(event) = self.between_events(input) {
+                return Ok(Some(event));
             }
             self.unframed += before - input.len();
             if self.unframed > limits::EVENT_BYTES {
@@ -67,41 +68,79 @@ impl Framer {
         Ok(None)
     }
 
-    fn sniff(&mut self, input: &mut Bytes) {
-        let padding =
-            |byte: &&u8| byte.is_ascii_whitespace() || "\u{feff}".as_bytes().contains(byte);
-        input.advance(input.iter().take_while(padding).count());
-        self.mode = match input.first() {
-            None => Mode::Unknown,
-            Some(b'{' | b'[') => Mode::Json(Vec::new()),
-            Some(_) => {
-                let limit = NonZeroUsize::MIN.saturating_add(limits::EVENT_BYTES - 1);
-                let decoder = Box::new(SseDecoder::with_limit(limit));
-                Mode::Events { decoder, excerpt: Some(Vec::new()) }
+    /// Takes at most one line, unless an event starts here.
+    fn between_events(&mut self, input: &mut Bytes) -> Option<MessageEvent> {
+        let mut line = &self.loose[self.line..];
+        if line.is_empty() {
+            let padding =
+                |byte: &&u8| byte.is_ascii_whitespace() || "\u{feff}".as_bytes().contains(byte);
+            input.advance(input.iter().take_while(padding).count());
+        }
+        let opens =
+            |field: &[u8]| field.strip_prefix(line).is_some_and(|rest| input.starts_with(rest));
+        if opens(b"data:") || opens(b"event:") {
+            (self.in_event, self.is_stream) = (true, true);
+            if self.loose.is_empty() {
+                return None;
             }
-        };
+            // The start of a field's name completes no event.
+            _ = self.decoder.next(&mut line);
+            self.loose.truncate(self.line);
+            return self.loose_frame();
+        }
+        let end = input.iter().position(|&byte| byte == b'\n' || byte == b'\r');
+        self.loose.extend_from_slice(&input.split_to(end.unwrap_or(input.len())));
+        end.and_then(|_| self.end_line())
+    }
+
+    fn end_line(&mut self) -> Option<MessageEvent> {
+        let line = &self.loose[self.line..];
+        let error = line.strip_prefix(b"error:").map(|words| event("error", words));
+        let unknown_field = self.is_stream && !self.loose.starts_with(b"{");
+        if error.is_some() || unknown_field || is_field(line) {
+            self.loose.truncate(self.line);
+        } else {
+            self.loose.push(b'\n');
+            self.line = self.loose.len();
+        }
+        error
+    }
+
+    /// JSON that came with no `data:` before it.
+    fn loose_frame(&mut self) -> Option<MessageEvent> {
+        let frame = self.loose.starts_with(b"{").then(|| event("message", &self.loose));
+        self.loose.clear();
+        self.line = 0;
+        frame
     }
 
     pub(super) fn finish(&mut self) -> Rest {
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        match std::mem::take(&mut self.mode) {
-            Mode::Unknown => Rest::Nothing,
-            Mode::Json(body) => Rest::Json(text(&body)),
-            Mode::Events { mut decoder, excerpt } => match decoder.next(&mut &b"\n\n"[..]) {
-                Some(Ok(SseEvent::Message(event))) => Rest::Event(event),
-                _ => match excerpt.filter(|start| !opens_a_stream(start)) {
-                    Some(start) => Rest::Other(text(&start)),
-                    None => Rest::Nothing,
-                },
-            },
+        let last = match self.decoder.next(&mut &b"\n\n"[..]) {
+            Some(Ok(SseEvent::Message(event))) => Some(event),
+            _ => self.end_line(),
+        };
+        match (last, self.loose.first()) {
+            (Some(event), _) => Rest::Event(event),
+            _ if self.is_stream => self.loose_frame().map_or(Rest::Nothing, Rest::Event),
+            (_, None) => Rest::Nothing,
+            (_, Some(b'{' | b'[')) => Rest::Json(text(self.loose.trim_ascii_end())),
+            _ => Rest::Other(text(&self.loose[..self.loose.len().min(EXCERPT_BYTES)])),
         }
     }
 }
 
-/// Whether a body that starts so is an event stream that was cut before its first event.
-fn opens_a_stream(start: &[u8]) -> bool {
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+fn event(name: &'static str, data: &[u8]) -> MessageEvent {
+    MessageEvent { event: name.into(), data: text(data), last_event_id: None }
+}
+
+/// Whether a line is a comment or a field of an event stream, or one that was cut short.
+fn is_field(line: &[u8]) -> bool {
     let fields = [":", "data:", "event:", "id:", "retry:"].map(str::as_bytes);
-    fields.iter().any(|field| start.starts_with(field) || field.starts_with(start))
+    fields.iter().any(|field| line.starts_with(field) || field.starts_with(line))
 }
 
 /// Whether `json` nests past [`limits::JSON_DEPTH`]. serde_json does not count the levels that it skips.

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Emitter, Error, ErrorKind,
-    codec::{Decoder, Fault, Flow, classify, is_foreign},
+    codec::{Decoder, Fault, Flow, classify, is_error, is_foreign},
     limits,
 };
 
@@ -21,6 +21,13 @@ const REQUEST_ID_HEADERS: [&str; 5] =
 
 /// How many chunks may follow the last event before the body is given up on.
 const MAX_TRAILING_CHUNKS: usize = 4;
+
+/// How long to wait for the end of the body after the last event. Only a body read to its end frees the
+/// connection for the next request.
+const DRAIN: Duration = Duration::from_millis(100);
+
+/// How long to wait for usage after a finish reason.
+const USAGE_WAIT: Duration = Duration::from_secs(5);
 
 type OnFailure = Box<dyn FnOnce(&mut Error) + Send>;
 
@@ -43,6 +50,8 @@ struct Head {
     retry_after: Option<Duration>,
     should_retry: Option<bool>,
     location: Option<String>,
+    /// Why the body cannot be read, if it is compressed.
+    unreadable: Option<String>,
 }
 
 impl Response {
@@ -59,13 +68,14 @@ impl Response {
             retry_after: wait_hint(header("retry-after-ms"), header("retry-after")),
             should_retry: header("x-should-retry").and_then(|value| value.parse().ok()),
             location: header("location").and_then(|url| url.split('?').next()).map(str::to_owned),
+            unreadable: header("content-encoding").and_then(compressed),
         };
         Self {
             head,
             secrets,
             on_failure: None,
             decoder,
-            framer: Framer::default(),
+            framer: Framer::new(),
             input: Bytes::new(),
             received: 0,
             error_body: Vec::new(),
@@ -79,8 +89,17 @@ impl Response {
     }
 
     /// Whether the dialect's last event has come, so that only the end of the body is awaited.
-    pub(super) fn is_done(&self) -> bool {
+    fn is_done(&self) -> bool {
         self.trailing.is_some()
+    }
+
+    /// How long a silence is worth waiting out, given what may still come.
+    pub(super) fn patience(&self) -> Duration {
+        match self.trailing {
+            Some(_) => DRAIN,
+            None if self.decoder.is_over() => USAGE_WAIT,
+            None => Duration::MAX,
+        }
     }
 
     /// Takes the next chunk of the body, once [`Self::advance`] has used up the last.
@@ -97,6 +116,8 @@ impl Response {
             if bytes.len() >= room {
                 self.end(None, out);
             }
+        } else if let Some(why) = &self.head.unreadable {
+            self.fail(Error::new(ErrorKind::Protocol, why), out);
         } else if self.received > limits::BODY_BYTES {
             self.fail(limits::exceeded("the response", limits::BODY_BYTES), out);
         } else {
@@ -130,7 +151,14 @@ impl Response {
         let ended = match broken {
             _ if !self.head.status.is_success() => Err(self.refusal()),
             _ if self.is_done() => Ok(()),
-            Some(error) => Err(error),
+            Some(error) => match self.flush(out) {
+                Ok(()) if self.is_done() || self.decoder.is_over() => Ok(()),
+                // The provider's last words say more than the break does.
+                Err(said) if !matches!(said.kind, ErrorKind::Transport | ErrorKind::Protocol) => {
+                    Err(said)
+                }
+                _ => Err(error),
+            },
             None => self.flush(out),
         };
         match ended.and_then(|()| self.decoder.finish(out)) {
@@ -149,12 +177,16 @@ impl Response {
             (_, "") => Flow::More,
             (_, "[DONE]") => self.decoder.done_marker(),
             (_, data) => match self.decoder.frame(data, out) {
-                Err(Fault::Json(_)) if is_foreign(&*self.decoder, name, data) => Flow::More,
+                Err(Fault::Json(_)) if is_foreign(&*self.decoder, name, data) => Flow::Aside,
                 flow => flow?,
             },
         };
-        if flow == Flow::Done {
-            self.trailing = Some(0);
+        match flow {
+            Flow::Done => self.trailing = Some(0),
+            Flow::Aside if is_error(data, name == "message" && self.framer.is_stream()) => {
+                return Err(classify(None, data, ErrorKind::Server).into());
+            }
+            Flow::Aside | Flow::More => {}
         }
         Ok(())
     }
@@ -199,7 +231,11 @@ impl Response {
             return Error::new(ErrorKind::NotFound, message);
         }
         let body = String::from_utf8_lossy(&self.error_body);
-        classify(Some(status.as_u16()), &body, ErrorKind::Server)
+        classify(
+            Some(status.as_u16()),
+            self.head.unreadable.as_deref().unwrap_or(&body),
+            ErrorKind::Server,
+        )
     }
 
     fn fail(&mut self, mut error: Error, out: &mut Emitter) {
@@ -224,6 +260,17 @@ fn not_a_reply(body: &str) -> Error {
         error.message.insert_str(0, "the body is not a model's reply; check the base URL: ");
     }
     error
+}
+
+fn compressed(encoding: &str) -> Option<String> {
+    // Some servers put a charset or `none` in this header.
+    let known = ["gzip", "deflate", "br", "zstd", "compress"];
+    known.iter().any(|name| encoding.to_ascii_lowercase().contains(name)).then(|| {
+        format!(
+            "the body is compressed with `{encoding}`, though the request asked for `identity`; \
+             turn compression off in the server or proxy"
+        )
+    })
 }
 
 fn wait_hint(milliseconds: Option<&str>, seconds_or_date: Option<&str>) -> Option<Duration> {

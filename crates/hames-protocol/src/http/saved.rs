@@ -3,7 +3,7 @@ use std::task::Poll;
 use bytes::{Buf, Bytes};
 use reqwest::{
     StatusCode,
-    header::{HeaderMap, HeaderName, HeaderValue},
+    header::{CONTENT_ENCODING, HeaderMap, HeaderName, HeaderValue},
 };
 
 use super::{response::Response, secrets::Secrets};
@@ -33,6 +33,10 @@ pub(super) fn decode(decoder: Box<dyn Decoder>, saved: Vec<u8>) -> EventStream {
             return EventStream::failed(Error::new(ErrorKind::Protocol, message));
         };
         (status, headers) = head;
+    }
+    // `curl --compressed` decodes the body and keeps the header.
+    if headers.contains_key(CONTENT_ENCODING) && str::from_utf8(&body).is_ok() {
+        headers.remove(CONTENT_ENCODING);
     }
     let mut response = Response::new(decoder, status, &headers, Secrets::default());
     let mut body = Some(body);

@@ -33,6 +33,10 @@ fn the_body_counts_before_the_status() {
         (429, google("RequestsPerDay"), Quota, false),
         (429, says("Request too large for gpt-6 on tokens per min"), ContextOverflow, false),
         (400, says("Your credit balance is too low"), Quota, false),
+        (400, says("Invalid schema for function 'set_rate_limit'"), InvalidRequest, false),
+        (400, says("Invalid schema for function 'getRateLimit'"), InvalidRequest, false),
+        (400, says("parameters for tool get_usage_limit did not match"), InvalidRequest, false),
+        (400, says("maximum context length is 8, with 9 in the functions"), ContextOverflow, false),
         (402, says("Pay"), Quota, false),
         (400, says("Too many tokens, please wait"), RateLimit, true),
         (400, says("prompt is too long: 9 tokens > 8 maximum"), ContextOverflow, false),
@@ -105,4 +109,12 @@ fn the_server_may_overrule_retrying_except_for_auth_and_quota() {
         [retryable(500, false), retryable(400, true), retryable(401, true), retryable(402, true)],
         [false, true, false, false]
     );
+}
+
+#[test]
+fn a_google_quota_that_names_a_wait_is_a_rate_limit() {
+    let message = "You exceeded your current quota. Please retry in 1.5s.";
+    let error =
+        refusal(429, "", &json!({"error": {"status": "RESOURCE_EXHAUSTED", "message": message}}));
+    assert_eq!((error.kind, error.retry_after), (RateLimit, Some(Duration::from_millis(1500))));
 }

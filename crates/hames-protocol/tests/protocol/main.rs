@@ -8,6 +8,7 @@
 
 mod config;
 mod decoding;
+mod deviations;
 mod emitter;
 mod errors;
 mod history;

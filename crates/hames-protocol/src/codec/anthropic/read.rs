@@ -10,6 +10,7 @@ use crate::{
         decoder::{failed, report, type_of},
         json::Json,
         text::{Slot, Text, some},
+        tolerant,
     },
 };
 
@@ -93,11 +94,11 @@ impl Reader {
             "tool_use" => {
                 let index =
                     out.start_call(start.id.unwrap_or_default(), start.name.unwrap_or_default());
-                let input = start.input.map(RawValue::get).filter(|&input| input != "{}");
+                let input = start.input.filter(|input| input.as_bytes() != b"{}");
                 let caller = start.caller.filter(|caller| !caller.get().contains(r#""direct""#));
                 let seal = caller.map(|caller| Json::text(|json| json.field("caller", caller)));
                 let seal = seal.map(|seal| Sealed::new(&self.origin, seal));
-                Block::Call { slot: Slot::new(index), input: input.map(Text::from), seal }
+                Block::Call { slot: Slot::new(index), input, seal }
             }
             _ => {
                 out.charge(block.get().len());
@@ -275,9 +276,12 @@ impl Decoder for Reader {
                 self.message(data, out)?;
                 self.done = true;
             }
-            kind if kind == "error" || kind.is_empty() && frame.error.is_some() => {
+            kind if kind == "error"
+                || kind.is_empty() && tolerant::error(frame.error).is_some() =>
+            {
                 return Err(classify(None, data, ErrorKind::Server).into());
             }
+            "" => return Ok(Flow::Aside),
             _ => {}
         }
         Ok(if self.done { Flow::Done } else { Flow::More })

@@ -3,12 +3,13 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::codec::text::Text;
+use crate::codec::{text::Text, tolerant};
 
 #[derive(Deserialize)]
 pub(super) struct Frame<'a> {
     #[serde(borrow, default)]
     pub(super) r#type: Cow<'a, str>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     pub(super) index: Option<u64>,
     pub(super) delta: Option<Delta>,
     pub(super) content_block: Option<&'a RawValue>,
@@ -42,23 +43,30 @@ pub(super) struct Start<'a> {
     pub(super) text: Option<Text>,
     pub(super) thinking: Option<Text>,
     pub(super) signature: Option<Text>,
+    #[serde(default, deserialize_with = "tolerant::id")]
     pub(super) id: Option<String>,
     pub(super) name: Option<String>,
+    #[serde(default, deserialize_with = "tolerant::arguments")]
+    pub(super) input: Option<Text>,
     #[serde(borrow)]
-    pub(super) input: Option<&'a RawValue>,
     pub(super) caller: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
 pub(super) struct Counts {
+    #[serde(default, deserialize_with = "tolerant::number")]
     pub(super) input_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     pub(super) output_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     pub(super) cache_read_input_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     pub(super) cache_creation_input_tokens: Option<u64>,
     pub(super) output_tokens_details: Option<OutputDetails>,
 }
 
 #[derive(Deserialize)]
 pub(super) struct OutputDetails {
+    #[serde(default, deserialize_with = "tolerant::number")]
     pub(super) thinking_tokens: Option<u64>,
 }

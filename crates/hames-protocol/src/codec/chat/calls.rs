@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use super::wire::CallDelta;
 use crate::{
@@ -29,36 +30,63 @@ struct Call {
     slot: Option<Slot>,
     early: Text,
     extra: Option<String>,
+    /// Its name came again with no arguments: an echo, or the start of another call of the same tool.
+    named_again: bool,
+}
+
+/// An empty field is one that the server left out.
+struct Fragment {
+    index: Option<i64>,
+    id: String,
+    name: String,
+    arguments: Text,
+}
+
+impl Fragment {
+    fn opens_an_object(&self) -> bool {
+        self.arguments.as_bytes().trim_ascii_start().starts_with(b"{")
+    }
+}
+
+/// What a fragment is to the call that it points at.
+enum Relation {
+    Continues,
+    EndsName,
+    Repeats,
+    /// The call's `{}` only held the place of these arguments.
+    Replaces,
+    /// It starts another call.
+    Follows,
+    /// It holds the arguments of another call, whose name and id came just before.
+    FollowsAsNamed,
 }
 
 impl Calls {
-    /// `whole` says that each fragment is a call of its own.
-    pub(super) fn push(
-        &mut self,
-        delta: CallDelta<'_>,
-        whole: bool,
-        out: &mut Emitter,
-    ) -> serde_json::Result<()> {
+    /// `whole` says that each fragment is a call of its own. Returns whether this one added to the reply.
+    pub(super) fn push(&mut self, delta: CallDelta<'_>, whole: bool, out: &mut Emitter) -> bool {
         if delta.function.is_none() && delta.custom.is_some() {
-            return Ok(());
+            return false;
         }
         let function = delta.function.unwrap_or_default();
-        let (id, name) = (delta.id.unwrap_or_default(), function.name.unwrap_or_default());
-        let arguments = match function.arguments.map(|raw| raw.get()) {
-            Some(string) if string.starts_with('"') => serde_json::from_str(string)?,
-            other => Text::from(other.unwrap_or_default()),
+        let mut new = Fragment {
+            index: delta.index,
+            id: delta.id.unwrap_or_default(),
+            name: function.name.unwrap_or_default(),
+            arguments: function.arguments.unwrap_or_default(),
         };
-        if id.is_empty() && name.is_empty() && arguments.is_empty() && delta.extra_content.is_none()
-        {
-            return Ok(());
+        let is_blank = new.id.is_empty() && new.name.is_empty() && new.arguments.is_empty();
+        if is_blank && delta.extra_content.is_none() {
+            return false;
         }
 
-        let known = self.find(delta.index, &id).filter(|_| !whole);
-        let known = known.filter(|&at| !self.all[at].is_followed_by(&id, &name, &arguments, out));
+        let known = if whole { None } else { self.find(&new, out) };
+        let known = known.filter(|&at| self.all[at].takes(&mut new, out));
+        let Fragment { index, id, name, arguments } = new;
+        let adds = known.is_none() || !arguments.is_empty();
         let at = known.unwrap_or_else(|| {
             out.charge(size_of::<Call>());
-            self.all.push(Call { index: delta.index, ..Call::default() });
-            self.latest_by_index.extend(delta.index.map(|index| (index, self.all.len() - 1)));
+            self.all.push(Call { index, ..Call::default() });
+            self.latest_by_index.extend(index.map(|index| (index, self.all.len() - 1)));
             self.all.len() - 1
         });
         let call = &mut self.all[at];
@@ -80,25 +108,34 @@ impl Calls {
             None if out.charge(arguments.as_bytes().len()) => call.early.append(&arguments),
             None => {}
         }
-        Ok(())
+        adds
     }
 
-    /// The call that a fragment would continue.
-    fn find(&self, index: Option<i64>, id: &str) -> Option<usize> {
-        let by_id = if id.is_empty() { None } else { self.latest_by_id.get(id).copied() };
-        match index {
-            Some(index) => by_id
-                .filter(|&at| self.all[at].index.is_none_or(|own| own == index))
-                .or_else(|| self.latest_by_index.get(&index).copied()),
-            None => by_id.or(self.all.len().checked_sub(1)),
-        }
+    /// The call that a fragment points at.
+    fn find(&mut self, new: &Fragment, out: &mut Emitter) -> Option<usize> {
+        let by_id = if new.id.is_empty() { None } else { self.latest_by_id.get(&new.id).copied() };
+        let last = self.all.len().checked_sub(1);
+        let Some(index) = new.index else { return by_id.or(last) };
+        let found = by_id.filter(|&at| self.all[at].index.is_none_or(|own| own == index));
+        found.or_else(|| self.latest_by_index.get(&index).copied()).or_else(|| {
+            // Bare arguments under a new index belong to the call that is waiting for them.
+            let at = last.filter(|_| new.id.is_empty() && new.name.is_empty())?;
+            let call = &self.all[at];
+            if call.is_whole(out) || new.opens_an_object() && !call.arguments(out).is_empty() {
+                return None;
+            }
+            out.charge(size_of::<(i64, usize)>());
+            self.latest_by_index.insert(index, at);
+            Some(at)
+        })
     }
 
-    /// Whether some call's arguments have begun and are not whole.
-    pub(super) fn any_unfinished(&self, out: &mut Emitter) -> bool {
-        self.all.iter().any(|call| {
-            let begun = call.slot.as_ref().and_then(|slot| out.arguments(slot.index));
-            begun.is_none_or(|arguments| !arguments.is_empty()) && !call.is_whole(out)
+    /// Whether some call may have been cut. One with no arguments is finished if another follows it, or if the
+    /// server has `vouched` for the end of the reply.
+    pub(super) fn any_unfinished(&self, vouched: bool, out: &mut Emitter) -> bool {
+        self.all.iter().enumerate().any(|(at, call)| {
+            let ended = call.slot.is_some() && (vouched || at + 1 < self.all.len());
+            !(call.is_whole(out) || ended && call.arguments(out).is_empty())
         })
     }
 
@@ -117,24 +154,66 @@ impl Call {
         slot
     }
 
-    fn is_whole(&self, out: &mut Emitter) -> bool {
-        let arguments = self.slot.as_ref().and_then(|slot| out.arguments(slot.index));
-        arguments.is_some_and(|text| {
-            text.trim_end().ends_with('}') && serde_json::from_str::<IgnoredAny>(text).is_ok()
-        })
+    fn arguments<'a>(&self, out: &'a mut Emitter) -> &'a str {
+        self.slot.as_ref().and_then(|slot| out.arguments(slot.index)).map_or("", |text| text.trim())
     }
 
-    /// Whether a fragment that points at this call is really the start of another.
-    fn is_followed_by(&self, id: &str, name: &str, arguments: &Text, out: &mut Emitter) -> bool {
+    fn is_whole(&self, out: &mut Emitter) -> bool {
+        let text = self.arguments(out);
+        text.ends_with('}') && serde_json::from_str::<IgnoredAny>(text).is_ok()
+    }
+
+    /// Whether a fragment that points at this call belongs to it. Either way, makes it ready to be appended.
+    fn takes(&mut self, new: &mut Fragment, out: &mut Emitter) -> bool {
+        let relation = self.relation(new, out);
+        if !new.arguments.is_empty() || !new.name.is_empty() {
+            self.named_again = new.arguments.is_empty() && !self.arguments(out).is_empty();
+        }
+        match (relation, &self.slot) {
+            (Relation::Follows, _) => return false,
+            (Relation::FollowsAsNamed, _) => {
+                (new.id, new.name) = (self.id.clone(), self.name.clone());
+                return false;
+            }
+            (Relation::Repeats, _) => new.arguments = Text::default(),
+            (Relation::EndsName, Some(slot)) => {
+                out.extend_name(slot.index, &new.name);
+                self.name.push_str(&new.name);
+            }
+            (Relation::Replaces, Some(slot)) => _ = out.arguments(slot.index).map(String::clear),
+            _ => {}
+        }
+        true
+    }
+
+    fn relation(&self, new: &Fragment, out: &mut Emitter) -> Relation {
         let differs = |new: &str, own: &str| !new.is_empty() && !own.is_empty() && new != own;
-        let first = arguments.as_bytes().trim_ascii_start().first();
-        let opens = first == Some(&b'{');
-        if differs(name, &self.name) {
-            true
-        } else if differs(id, &self.id) {
-            (opens || first.is_none()) && (!name.is_empty() || self.is_whole(out))
-        } else {
-            opens && !name.is_empty() && self.is_whole(out)
+        let (named, opens) = (!new.name.is_empty(), new.opens_an_object());
+        if differs(&new.name, &self.name) {
+            // A server that gave this call an id would give the next one an id too.
+            let same = !self.id.is_empty() && new.id.is_empty() && self.arguments(out).is_empty();
+            return if same { Relation::EndsName } else { Relation::Follows };
+        }
+        if differs(&new.id, &self.id) {
+            let starts = opens || new.arguments.as_bytes().trim_ascii().is_empty();
+            let follows = starts && (named || self.is_whole(out));
+            return if follows { Relation::Follows } else { Relation::Continues };
+        }
+        if !opens || !self.is_whole(out) {
+            return Relation::Continues;
+        }
+        let parse = |json: &[u8]| serde_json::from_slice::<Value>(json).ok();
+        let own = self.arguments(out);
+        let repeats =
+            parse(new.arguments.as_bytes()).is_some_and(|new| Some(new) == parse(own.as_bytes()));
+        match (named, new.id.is_empty()) {
+            // With no id, nothing tells a repeat from a second call that is just like the first.
+            (true, true) => Relation::Follows,
+            (false, _) if self.named_again => Relation::FollowsAsNamed,
+            _ if repeats => Relation::Repeats,
+            _ if own == "{}" => Relation::Replaces,
+            (true, false) => Relation::Follows,
+            (false, _) => Relation::Continues,
         }
     }
 }

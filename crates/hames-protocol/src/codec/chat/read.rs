@@ -10,6 +10,7 @@ use crate::{
         Decoder, Fault, Flow, classify,
         decoder::{failed, report},
         text::{Prose, Text, Voice, some},
+        tolerant,
     },
 };
 
@@ -22,6 +23,10 @@ pub(in crate::codec) struct Reader {
     streamed: bool,
     /// `[DONE]` or a whole message came, so the reply is complete even without a finish reason.
     closed: bool,
+    /// Usage came after the last piece of a call, which is all that Snowflake says of a call's end.
+    counted: bool,
+    /// The reply went on after a finish reason, so the next one may not be the last either.
+    resumed: bool,
     ending: Option<Result<StopReason, Error>>,
 }
 
@@ -35,6 +40,8 @@ impl Reader {
             refused: false,
             streamed: false,
             closed: false,
+            counted: false,
+            resumed: false,
             ending: None,
         }
     }
@@ -69,9 +76,19 @@ impl Reader {
             if call.function.as_ref().is_some_and(Function::is_named) {
                 self.prose.end(out);
             }
-            self.calls.push(call, whole, out)?;
+            if self.calls.push(call, whole, out) {
+                self.counted = false;
+                self.resume();
+            }
         }
         Ok(())
+    }
+
+    /// A plain stop does not vouch for what comes after it.
+    fn resume(&mut self) {
+        if matches!(self.ending, Some(Ok(StopReason::EndTurn))) {
+            (self.ending, self.resumed) = (None, true);
+        }
     }
 
     fn content(&mut self, field: Option<&'static str>, content: Content, out: &mut Emitter) {
@@ -91,6 +108,7 @@ impl Reader {
     /// Writes reasoning that came in `field`, or else text.
     fn say(&mut self, field: Option<&'static str>, text: Text, out: &mut Emitter) {
         if !text.is_empty() {
+            self.resume();
             let voice = if field.is_some() { Voice::Thinking } else { Voice::Text };
             self.prose.push(voice, text, || Some(Sealed::new(&self.origin, field?)), out);
         }
@@ -107,7 +125,15 @@ fn unusual_ending(reason: &str) -> Option<Result<StopReason, Error>> {
         | "model_context_window_exceeded" => StopReason::MaxTokens,
         "content_filter" | "sensitive" | "refusal" | "safety" => StopReason::Refusal,
         "stop_sequence" => StopReason::StopSequence,
-        "error" | "network_error" | "abort" | "malformed_function_call" => {
+        "error"
+        | "network_error"
+        | "failed"
+        | "abort"
+        | "aborted"
+        | "cancelled"
+        | "canceled"
+        | "timeout"
+        | "malformed_function_call" => {
             return Some(Err(failed(reason)));
         }
         "insufficient_system_resource" => {
@@ -119,23 +145,32 @@ fn unusual_ending(reason: &str) -> Option<Result<StopReason, Error>> {
 
 impl Decoder for Reader {
     fn frame(&mut self, data: &str, out: &mut Emitter) -> Result<Flow, Fault> {
-        let chunk: Chunk<'_> = serde_json::from_str(data)?;
-        let bare_error = chunk.message.is_some() && chunk.choices.is_none();
+        let mut spare = String::new();
+        let chunk: Chunk<'_> =
+            tolerant::with_parts(data, &["/choices/0/delta/content"], &mut spare)?;
         let mut choice = chunk.choices.and_then(|choices| choices.0);
         let counts = chunk.usage.or(chunk.x_groq.and_then(|groq| groq.usage));
         let counts = counts.or_else(|| choice.as_mut()?.usage.take());
         let usage = counts.and_then(|counts| counts.usage());
+        self.counted |= usage.is_some();
 
-        let mut error = (chunk.error.is_some() || bare_error && is_error(data)).then_some(data);
+        let flow = if choice.is_none() && usage.is_none() { Flow::Aside } else { Flow::More };
+        let mut error = tolerant::error(chunk.error).map(|_| data);
         if let Some(choice) = choice {
-            error = error.or(choice.error.map(|error| error.get()));
-            let reason = choice.finish_reason.filter(|reason| !reason.is_empty());
+            error = error.or(tolerant::error(choice.error));
+            let reason =
+                choice.finish_reason.filter(|reason| !matches!(&**reason, "" | "null" | "None"));
             // A whole reply may have an empty `delta` too, and a stream may repeat itself in `message`.
             let whole =
                 !self.streamed && !self.closed && (choice.delta.is_none() || reason.is_some());
             if let Some(message) = choice.message.filter(|_| whole) {
                 self.closed = true;
-                self.delta(serde_json::from_str(message.get())?, true, out)?;
+                let mut spare = String::new();
+                self.delta(
+                    tolerant::with_parts(message.get(), &["/content"], &mut spare)?,
+                    true,
+                    out,
+                )?;
             } else if let Some(delta) = choice.delta {
                 self.streamed = true;
                 self.delta(delta, false, out)?;
@@ -150,7 +185,7 @@ impl Decoder for Reader {
         if let Some(usage) = usage {
             report(usage, out);
         }
-        error.map_or(Ok(Flow::More), |error| Err(classify(None, error, ErrorKind::Server).into()))
+        error.map_or(Ok(flow), |error| Err(classify(None, error, ErrorKind::Server).into()))
     }
 
     fn done_marker(&mut self) -> Flow {
@@ -162,10 +197,15 @@ impl Decoder for Reader {
         self.closed || self.ending.is_some()
     }
 
+    fn is_over(&self) -> bool {
+        self.ending.is_some() && !self.resumed
+    }
+
     fn finish(&mut self, out: &mut Emitter) -> Result<StopReason, Error> {
+        let vouched = self.counted || !self.streamed;
         let reason = match self.ending.take() {
             Some(ending) => ending?,
-            None if self.closed && !self.calls.any_unfinished(out) => StopReason::EndTurn,
+            None if self.closed && !self.calls.any_unfinished(vouched, out) => StopReason::EndTurn,
             None => return Err(Error::cut()),
         };
         self.prose.end(out);
@@ -175,10 +215,4 @@ impl Decoder for Reader {
         }
         Ok(if self.refused && reason == StopReason::EndTurn { StopReason::Refusal } else { reason })
     }
-}
-
-/// Whether a frame that has only a `message` is an error, and not some server's progress note.
-fn is_error(data: &str) -> bool {
-    let says_so = |frame: serde_json::Value| frame["object"] == "error" || !frame["code"].is_null();
-    serde_json::from_str(data).is_ok_and(says_so)
 }

@@ -14,6 +14,7 @@ use crate::{
     codec::{
         decoder::{First, Indexed, include_reasoning},
         text::Text,
+        tolerant,
     },
 };
 
@@ -24,8 +25,6 @@ pub(super) struct Chunk<'a> {
     pub(super) usage: Option<Box<Counts>>,
     pub(super) x_groq: Option<Groq>,
     pub(super) error: Option<&'a RawValue>,
-    /// Where Mistral, vLLM and Cerebras put an error's words.
-    pub(super) message: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -35,6 +34,7 @@ pub(super) struct Groq {
 
 #[derive(Deserialize)]
 pub(super) struct Choice<'a> {
+    #[serde(default, deserialize_with = "tolerant::number")]
     index: Option<u64>,
     #[serde(borrow)]
     pub(super) delta: Option<Delta<'a>>,
@@ -61,29 +61,30 @@ pub(super) struct Delta<'a> {
     pub(super) reasoning_details: Option<Vec<Piece<'a>>>,
     pub(super) tool_calls: Option<Vec<CallDelta<'a>>>,
     /// The form that came before `tool_calls`.
-    pub(super) function_call: Option<Box<Function<'a>>>,
+    pub(super) function_call: Option<Box<Function>>,
 }
 
 #[derive(Default, Deserialize)]
 pub(super) struct CallDelta<'a> {
+    #[serde(default, deserialize_with = "tolerant::number")]
     pub(super) index: Option<i64>,
+    #[serde(default, deserialize_with = "tolerant::id")]
     pub(super) id: Option<String>,
-    #[serde(borrow)]
-    pub(super) function: Option<Function<'a>>,
+    pub(super) function: Option<Function>,
     /// A call that is not a function's.
+    #[serde(borrow)]
     pub(super) custom: Option<&'a RawValue>,
     pub(super) extra_content: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
-pub(super) struct Function<'a> {
+pub(super) struct Function {
     pub(super) name: Option<String>,
-    /// A string, though some servers send the object itself.
-    #[serde(borrow)]
-    pub(super) arguments: Option<&'a RawValue>,
+    #[serde(default, deserialize_with = "tolerant::arguments")]
+    pub(super) arguments: Option<Text>,
 }
 
-impl Function<'_> {
+impl Function {
     pub(super) fn is_named(&self) -> bool {
         self.name.as_ref().is_some_and(|name| !name.is_empty())
     }
@@ -127,22 +128,33 @@ impl<'de> Deserialize<'de> for Content {
 
 #[derive(Deserialize)]
 pub(super) struct Counts {
+    #[serde(default, deserialize_with = "tolerant::number")]
     prompt_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     completion_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     total_tokens: Option<u64>,
     prompt_tokens_details: Option<Details>,
     completion_tokens_details: Option<Details>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     prompt_cache_hit_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     cached_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     cache_read_input_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     cache_creation_input_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     reasoning_tokens: Option<u64>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
 struct Details {
+    #[serde(default, deserialize_with = "tolerant::number")]
     cached_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     cache_write_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     reasoning_tokens: Option<u64>,
 }
 

@@ -9,6 +9,7 @@ use crate::{
         decoder::{First, Indexed, failed, report},
         json::Json,
         text::{Prose, Text, Voice},
+        tolerant,
     },
 };
 
@@ -31,6 +32,7 @@ struct Feedback {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Candidate<'a> {
+    #[serde(default, deserialize_with = "tolerant::number")]
     index: Option<u64>,
     #[serde(borrow)]
     content: Option<Content<'a>>,
@@ -56,8 +58,8 @@ struct Part<'a> {
     text: Option<Text>,
     thought: Option<bool>,
     thought_signature: Option<String>,
+    function_call: Option<Box<FunctionCall>>,
     #[serde(borrow)]
-    function_call: Option<Box<FunctionCall<'a>>>,
     executable_code: Option<&'a RawValue>,
     code_execution_result: Option<&'a RawValue>,
     tool_call: Option<&'a RawValue>,
@@ -68,11 +70,12 @@ struct Part<'a> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct FunctionCall<'a> {
+struct FunctionCall {
+    #[serde(default, deserialize_with = "tolerant::id")]
     id: Option<String>,
     name: Option<String>,
-    #[serde(borrow)]
-    args: Option<&'a RawValue>,
+    #[serde(default, deserialize_with = "tolerant::arguments")]
+    args: Option<Text>,
     partial_args: Option<Vec<PartialArg>>,
     will_continue: Option<bool>,
 }
@@ -80,11 +83,17 @@ struct FunctionCall<'a> {
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Counts {
+    #[serde(default, deserialize_with = "tolerant::number")]
     prompt_token_count: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     tool_use_prompt_token_count: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     cached_content_token_count: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     candidates_token_count: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     thoughts_token_count: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     total_token_count: Option<u64>,
 }
 
@@ -114,6 +123,8 @@ pub(in crate::codec) struct Reader {
     prose: Prose,
     call: Option<OpenCall>,
     counts: Counts,
+    /// A built-in tool has run, or the reply has gone on after a finish, so a finish may not be the last.
+    may_resume: bool,
     ending: Option<Result<StopReason, Error>>,
 }
 
@@ -124,6 +135,7 @@ impl Reader {
             prose: Prose::default(),
             call: None,
             counts: Counts::default(),
+            may_resume: false,
             ending: None,
         }
     }
@@ -139,6 +151,7 @@ impl Reader {
             ("fileData", part.file_data),
         ];
         let is_server_side = server_side.iter().any(|(_, value)| value.is_some());
+        self.may_resume |= is_server_side;
         let seal = (is_server_side || signature.is_some()).then(|| {
             let members = Json::text(|json| {
                 server_side.into_iter().for_each(|(key, value)| json.optional(key, value));
@@ -169,7 +182,7 @@ impl Reader {
 
     fn call(
         &mut self,
-        call: FunctionCall<'_>,
+        call: FunctionCall,
         seal: Option<Sealed>,
         out: &mut Emitter,
     ) -> Result<(), Error> {
@@ -186,7 +199,7 @@ impl Reader {
         }
         if !continues {
             if let Some(whole) = call.args.filter(|_| open.arguments.is_null()) {
-                out.delta(open.index, whole.get());
+                out.delta(open.index, whole.into_string());
             }
             self.end_call(out);
         }
@@ -261,9 +274,10 @@ fn ending(reason: &str, message: Option<Text>) -> Result<StopReason, Error> {
 impl Decoder for Reader {
     fn frame(&mut self, data: &str, out: &mut Emitter) -> Result<Flow, Fault> {
         let frame: Frame<'_> = serde_json::from_str(data)?;
-        if frame.error.is_some() {
+        if tolerant::error(frame.error).is_some() {
             return Err(classify(None, data, ErrorKind::Server).into());
         }
+        let is_aside = frame.candidates.is_none() && frame.usage_metadata.is_none();
         if frame.prompt_feedback.is_some_and(|feedback| feedback.block_reason.is_some()) {
             self.ending = Some(Ok(StopReason::Refusal));
         }
@@ -273,7 +287,7 @@ impl Decoder for Reader {
                 let adds = part.function_call.is_some()
                     || part.text.as_ref().is_some_and(|text| !text.is_empty());
                 if adds && matches!(self.ending, Some(Ok(StopReason::EndTurn))) {
-                    self.ending = None;
+                    (self.ending, self.may_resume) = (None, true);
                 }
                 self.part(part, out)?;
             }
@@ -284,11 +298,15 @@ impl Decoder for Reader {
         if let Some(counts) = frame.usage_metadata {
             self.count(counts, out);
         }
-        Ok(Flow::More)
+        Ok(if is_aside { Flow::Aside } else { Flow::More })
     }
 
     fn is_whole(&self) -> bool {
         self.ending.is_some()
+    }
+
+    fn is_over(&self) -> bool {
+        self.is_whole() && !self.may_resume
     }
 
     fn finish(&mut self, out: &mut Emitter) -> Result<StopReason, Error> {

@@ -1,6 +1,7 @@
 //! OpenAI Responses.
 
 mod read;
+mod seen;
 mod wire;
 mod write;
 

@@ -1,47 +1,27 @@
+use std::{collections::HashSet, hash::BuildHasher};
+
 use serde_json::value::RawValue;
 
-use super::wire::{ContentPart, Frame, Item, Kind, Labels, Response};
+use super::{
+    seen::{Seen, Trace},
+    wire::{ContentPart, Frame, Item, Kind, Labels, Response},
+};
 use crate::{
     Emitter, Error, ErrorKind, Origin, Sealed, StopReason, Usage,
     codec::{
         Decoder, Fault, Flow, classify,
         decoder::{failed, report},
         text::{Slot, Text, some},
+        tolerant,
     },
 };
-
-/// An output item that has been seen. Servers leave out the position, or change the id from event to event.
-struct Seen {
-    kind: Kind,
-    position: Option<u64>,
-    id: Option<String>,
-    call_id: Option<String>,
-    slot: Option<Slot>,
-    /// Whether it has text yet, and from which part of a summary.
-    written: Option<u64>,
-    after_reasoning: bool,
-    closed: bool,
-}
-
-impl Seen {
-    fn is_called(&self, id: Option<&str>) -> bool {
-        id.is_some() && (self.id.as_deref() == id || self.call_id.as_deref() == id)
-    }
-
-    fn write(&mut self, part: u64, text: Text, out: &mut Emitter) {
-        if let Some(slot) = self.slot.as_mut().filter(|_| !text.is_empty()) {
-            if self.written.replace(part).is_some_and(|last| last != part) {
-                slot.push("\n\n".into(), out);
-            }
-            slot.push(text, out);
-        }
-    }
-}
 
 pub(in crate::codec) struct Reader {
     origin: Origin,
     limit: Option<u64>,
     items: Vec<Seen>,
+    /// A hash of each item that was reported done, since a proxy may report it twice.
+    done: HashSet<u64>,
     reasoned: bool,
     refused: bool,
     ending: Option<StopReason>,
@@ -49,7 +29,15 @@ pub(in crate::codec) struct Reader {
 
 impl Reader {
     pub(in crate::codec) fn new(origin: Origin, limit: Option<u64>) -> Self {
-        Self { origin, limit, items: Vec::new(), reasoned: false, refused: false, ending: None }
+        Self {
+            origin,
+            limit,
+            items: Vec::new(),
+            done: HashSet::new(),
+            reasoned: false,
+            refused: false,
+            ending: None,
+        }
     }
 
     fn add(&mut self, kind: Kind, position: Option<u64>, item: &Item, out: &mut Emitter) -> usize {
@@ -72,7 +60,10 @@ impl Reader {
             call_id,
             slot,
             written: None,
+            trace: Trace::default(),
+            arguments: None,
             after_reasoning,
+            implied: false,
             closed: false,
         };
         self.items.push(seen);
@@ -81,13 +72,7 @@ impl Reader {
 
     /// The open item of this kind that an event is about.
     fn find(&self, kind: Kind, position: Option<u64>, id: Option<&str>) -> Option<usize> {
-        let open = || {
-            self.items
-                .iter()
-                .enumerate()
-                .rev()
-                .filter(|(_, seen)| seen.kind == kind && !seen.closed)
-        };
+        let open = || self.items.iter().enumerate().rev().filter(|(_, seen)| seen.is_open(kind));
         let placed = |seen: &Seen| position.is_some() && seen.position == position;
         let found = open().find(|(_, seen)| placed(seen) && seen.is_called(id));
         let found = found.or_else(|| open().find(|(_, seen)| placed(seen) || seen.is_called(id)));
@@ -96,28 +81,94 @@ impl Reader {
         found.map(|(at, _)| at)
     }
 
-    fn delta(&mut self, kind: Kind, frame: Frame<'_>, out: &mut Emitter) {
-        let position = frame.output_index;
-        let latest = self.items.last().filter(|seen| seen.kind == kind && !seen.closed);
-        let id = frame.item_id.map(|id| id.get().trim_matches('"'));
-        let at = match latest {
+    /// The latest item, if it is open prose of this kind. Its deltas and its own events may agree on no label.
+    fn latest(&self, kind: Kind, implied: bool) -> Option<usize> {
+        let seen = self.items.last()?;
+        let fits = kind != Kind::FunctionCall && seen.is_open(kind) && seen.implied == implied;
+        fits.then(|| self.items.len() - 1)
+    }
+
+    /// The item that an event about some of its content belongs to.
+    fn owner(&mut self, kind: Kind, frame: &Frame<'_>, out: &mut Emitter) -> &mut Seen {
+        let (position, id) = (frame.output_index, frame.item_id());
+        let at = match self.items.last().filter(|seen| seen.is_open(kind)) {
             Some(seen) if seen.position == position && seen.is_called(id) => {
                 Some(self.items.len() - 1)
             }
-            _ => self.find(kind, position, id),
+            _ => self.find(kind, position, id).or_else(|| self.latest(kind, false)),
         };
         let at = at.unwrap_or_else(|| {
-            self.add(kind, position, &Item { id: id.map(str::to_owned), ..Item::default() }, out)
+            let item = Item { id: id.map(str::to_owned), ..Item::default() };
+            let at = self.add(kind, position, &item, out);
+            self.items[at].implied = true;
+            at
         });
-        self.items[at].write(
-            frame.summary_index.unwrap_or(0),
-            frame.delta.unwrap_or_default(),
-            out,
-        );
+        &mut self.items[at]
+    }
+
+    fn delta(&mut self, kind: Kind, frame: Frame<'_>, out: &mut Emitter) {
+        let part = frame.summary_index.unwrap_or(0);
+        self.owner(kind, &frame, out).write(part, frame.delta.unwrap_or_default(), out);
+    }
+
+    /// Takes text or arguments that are given again in full.
+    fn recap(&mut self, kind: Kind, frame: Frame<'_>, out: &mut Emitter) {
+        let known = self.find(kind, frame.output_index, frame.item_id());
+        let text = frame.text.and_then(|text| serde_json::from_str::<Text>(text.get()).ok());
+        match (known, &text) {
+            (Some(at), None) => {
+                let seen = &mut self.items[at];
+                out.charge(frame.arguments.as_ref().map_or(0, |text| text.as_bytes().len()));
+                seen.arguments = some(frame.arguments).or(seen.arguments.take());
+            }
+            (Some(at), Some(text)) => self.items[at].complete(text, out),
+            // After any other message, it could be a late word on that one.
+            (None, Some(text)) if self.items.iter().rev().all(|seen| seen.kind != kind) => {
+                self.owner(kind, &frame, out).complete(text, out);
+            }
+            (None, _) => {}
+        }
+    }
+
+    fn added(
+        &mut self,
+        position: Option<u64>,
+        raw: &RawValue,
+        out: &mut Emitter,
+    ) -> Result<(), Fault> {
+        let (kind, item) = Item::parse(raw)?;
+        let at = self.latest(kind, true).unwrap_or_else(|| self.add(kind, position, &item, out));
+        let seen = &mut self.items[at];
+        out.charge(item.arguments.as_ref().map_or(0, |arguments| arguments.as_bytes().len()));
+        (seen.position, seen.id, seen.implied) = (position, item.id, false);
+        seen.arguments = item.arguments;
+        Ok(())
+    }
+
+    fn done(
+        &mut self,
+        position: Option<u64>,
+        raw: &RawValue,
+        out: &mut Emitter,
+    ) -> Result<(), Fault> {
+        let (kind, item) = Item::parse(raw)?;
+        let id = item.call_id.as_deref().or(item.id.as_deref());
+        let content = item.arguments.as_ref().map_or(raw.get().as_bytes(), Text::as_bytes);
+        let hash = self.done.hasher().hash_one((position, id, &item.name, content));
+        let is_labelled = position.is_some() || id.is_some();
+        if !is_labelled || self.done.insert(hash) {
+            let at = self.find(kind, position, id).or_else(|| self.latest(kind, true));
+            let at = at.unwrap_or_else(|| self.add(kind, position, &item, out));
+            self.close(at, item, raw, false, out);
+        }
+        Ok(())
     }
 
     /// Takes an item's final form, which outranks its deltas. `last` says that no other form will come.
     fn close(&mut self, at: usize, item: Item, raw: &RawValue, last: bool, out: &mut Emitter) {
+        // The rest of its text may have streamed under other labels.
+        let continued =
+            self.items.get(at + 1).is_some_and(|next| next.implied && next.kind == Kind::Message);
         let seen = &mut self.items[at];
         let Item { id, status, phase, namespace, .. } = item;
         let cut = status.as_deref() == Some("incomplete");
@@ -129,9 +180,13 @@ impl Reader {
         let unwritten = seen.written.is_none();
         let seal = match seen.kind {
             Kind::Message => {
-                for ContentPart { text, refusal } in content.into_iter().filter(|_| unwritten) {
+                let mut whole = Text::default();
+                for ContentPart { text, refusal } in content {
                     self.refused |= refusal.as_ref().is_some_and(|refusal| !refusal.is_empty());
-                    seen.write(0, some(text).or(refusal).unwrap_or_default(), out);
+                    whole.append(&some(text).or(refusal).unwrap_or_default());
+                }
+                if unwritten || !continued {
+                    seen.complete(&whole, out);
                 }
                 labels
             }
@@ -156,7 +211,8 @@ impl Reader {
                         item.name.unwrap_or_default(),
                     ))
                 });
-                if let Some(arguments) = some(item.arguments) {
+                let earlier = seen.arguments.take().filter(|_| unwritten);
+                if let Some(arguments) = some(item.arguments).or(earlier) {
                     *slot = Slot::new(slot.index);
                     settle(slot.index, arguments.into_string(), out);
                 }
@@ -211,8 +267,8 @@ impl Reader {
         if let Some(usage) = usage {
             report(usage, out);
         }
-        if let Some(error) = response.error {
-            return Err(classify(None, error.get(), ErrorKind::Server).into());
+        if let Some(error) = tolerant::error(response.error) {
+            return Err(classify(None, error, ErrorKind::Server).into());
         }
         // llama.cpp calls a reply complete when the limit has cut it off.
         let at_limit =
@@ -247,6 +303,7 @@ fn settle(index: usize, whole: String, out: &mut Emitter) {
 
 enum Step {
     Delta(Kind),
+    Recap(Kind),
     Refusal,
     Added,
     Done,
@@ -261,6 +318,8 @@ fn step(event_type: &str) -> Option<Step> {
         "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
             Step::Delta(Kind::Reasoning)
         }
+        "response.output_text.done" => Step::Recap(Kind::Message),
+        "response.function_call_arguments.done" => Step::Recap(Kind::FunctionCall),
         "response.refusal.delta" => Step::Refusal,
         "response.output_item.added" => Step::Added,
         "response.output_item.done" => Step::Done,
@@ -281,23 +340,18 @@ impl Decoder for Reader {
                 self.refused = true;
                 self.delta(Kind::Message, frame, out);
             }
-            (Some(Step::Added), Some(raw)) => {
-                let (kind, item) = Item::parse(raw)?;
-                self.add(kind, frame.output_index, &item, out);
-            }
-            (Some(Step::Done), Some(raw)) => {
-                let (kind, item) = Item::parse(raw)?;
-                let id = item.call_id.as_deref().or(item.id.as_deref());
-                let at = self.find(kind, frame.output_index, id);
-                let at = at.unwrap_or_else(|| self.add(kind, frame.output_index, &item, out));
-                self.close(at, item, raw, false, out);
-            }
+            (Some(Step::Recap(kind)), _) => self.recap(kind, frame, out),
+            (Some(Step::Added), Some(raw)) => self.added(frame.output_index, raw, out)?,
+            (Some(Step::Done), Some(raw)) => self.done(frame.output_index, raw, out)?,
             (Some(Step::End(status)), _) => {
                 self.end(frame.response.map_or("{}", RawValue::get), Some(status), out)?;
             }
             (Some(Step::Error), _) => return Err(classify(None, data, ErrorKind::Server).into()),
             // A reply that was not streamed has no type.
-            (None, _) if frame.r#type.is_empty() => self.end(data, None, out)?,
+            (None, _) if frame.r#type.is_empty() => {
+                self.end(data, None, out)?;
+                return Ok(if self.ending.is_some() { Flow::Done } else { Flow::Aside });
+            }
             _ => {}
         }
         Ok(if self.ending.is_some() { Flow::Done } else { Flow::More })

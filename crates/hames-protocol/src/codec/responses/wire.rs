@@ -8,6 +8,7 @@ use crate::{
     codec::{
         decoder::{include_reasoning, type_of},
         text::Text,
+        tolerant,
     },
 };
 
@@ -15,13 +16,25 @@ use crate::{
 pub(super) struct Frame<'a> {
     #[serde(borrow, default)]
     pub(super) r#type: Cow<'a, str>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     pub(super) output_index: Option<u64>,
     #[serde(borrow, default)]
     pub(super) item_id: Option<&'a RawValue>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     pub(super) summary_index: Option<u64>,
     pub(super) delta: Option<Text>,
+    /// In a reply that was not streamed, this is the output format.
+    pub(super) text: Option<&'a RawValue>,
+    #[serde(default, deserialize_with = "tolerant::arguments")]
+    pub(super) arguments: Option<Text>,
     pub(super) item: Option<&'a RawValue>,
     pub(super) response: Option<&'a RawValue>,
+}
+
+impl<'a> Frame<'a> {
+    pub(super) fn item_id(&self) -> Option<&'a str> {
+        self.item_id.map(|id| id.get().trim_matches('"'))
+    }
 }
 
 #[derive(Deserialize)]
@@ -50,12 +63,15 @@ pub(super) enum Kind {
 
 #[derive(Default, Deserialize)]
 pub(super) struct Item {
+    #[serde(default, deserialize_with = "tolerant::id")]
     pub(super) id: Option<String>,
     pub(super) status: Option<String>,
     pub(super) phase: Option<String>,
+    #[serde(default, deserialize_with = "tolerant::id")]
     pub(super) call_id: Option<String>,
     pub(super) name: Option<String>,
     pub(super) namespace: Option<String>,
+    #[serde(default, deserialize_with = "tolerant::arguments")]
     pub(super) arguments: Option<Text>,
     pub(super) content: Option<Vec<ContentPart>>,
     pub(super) summary: Option<Vec<ContentPart>>,
@@ -70,7 +86,7 @@ impl Item {
             "function_call" => Kind::FunctionCall,
             _ => return Ok((Kind::Other, Self::default())),
         };
-        Ok((kind, serde_json::from_str(json.get())?))
+        Ok((kind, tolerant::with_parts(json.get(), &["/content", "/summary"], &mut String::new())?))
     }
 }
 
@@ -98,8 +114,11 @@ pub(super) struct Labels {
 
 #[derive(Deserialize)]
 pub(super) struct Counts {
+    #[serde(default, deserialize_with = "tolerant::number")]
     input_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     output_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     total_tokens: Option<u64>,
     input_tokens_details: Option<Details>,
     output_tokens_details: Option<Details>,
@@ -107,8 +126,11 @@ pub(super) struct Counts {
 
 #[derive(Default, Deserialize)]
 struct Details {
+    #[serde(default, deserialize_with = "tolerant::number")]
     cached_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     cache_write_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
     reasoning_tokens: Option<u64>,
 }
 
