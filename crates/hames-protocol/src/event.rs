@@ -31,7 +31,7 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         sealed: Option<Sealed>,
     },
-    /// A call begins.
+    /// A call begins. If a server sends the name in pieces, only the end has all of it.
     ToolCallStart { index: usize, id: String, name: String },
     /// More of a call's arguments.
     ToolCallDelta { index: usize, arguments: String },

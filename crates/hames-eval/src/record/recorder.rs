@@ -104,6 +104,7 @@ impl Handler for Tape {
         let local = url.scheme() == "http"
             && matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
         let outgoing = if local { &self.local } else { &self.remote }.post(url).body(http.body);
+        let outgoing = outgoing.header("accept-encoding", "identity");
         let headers = http.headers.iter().filter(|(name, _)| !OF_THIS_HOP.contains(&name.as_str()));
         let outgoing =
             headers.fold(outgoing, |outgoing, (name, value)| outgoing.header(name, value));

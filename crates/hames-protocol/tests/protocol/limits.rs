@@ -87,9 +87,10 @@ fn a_request_past_a_limit_is_refused_with_the_limit_named() {
         let content = media.iter().cloned().map(Content::Media).collect();
         let call = Message::new(Role::Assistant, [Part::ToolCall(ToolCall::new("a", "f", "{}"))]);
         let in_result = vec![call, ToolResult { content, ..ToolResult::new("a", "") }.into()];
-        for history in
-            [vec![Message::new(Role::User, media.into_iter().map(Part::Media))], in_result]
-        {
+        let in_message = vec![Message::new(Role::User, media.into_iter().map(Part::Media))];
+        // A tool's media of the wrong type or size becomes a note instead.
+        let in_result = Some(in_result).filter(|_| kind != ErrorKind::InvalidRequest);
+        for history in [in_message].into_iter().chain(in_result) {
             let error = model.encode(&Request::new(history)).unwrap_err();
             assert!(error.kind == kind && error.message.contains(words), "{error}");
         }
