@@ -1,9 +1,15 @@
 //! A journal is refused, or loads as a session that can be shown, exported, forked and run.
 #![no_main]
 
-use hames::{Awaiting, Child, prelude::*, protocol::Request, sub_agent_tool};
+use std::sync::LazyLock;
+
+use hames::{
+    Attributes, Awaiting, Child, Outcome, Tool,
+    prelude::*,
+    protocol::{Request, ToolSpec},
+};
 use hames_eval::{FauxAdapter, Script, transcript};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 fuzz::target!(|bytes| _ = check(bytes));
 
@@ -17,7 +23,7 @@ fn check(bytes: &[u8]) -> Option<()> {
         assert_reloads(&session).await;
 
         let fork = session.fork(bytes.len() as u64 % (session.record_count() + 1)).await.unwrap();
-        _ = agent().run(&fork, "Go on").await;
+        _ = AGENT.run(&fork, "Go on").await;
         assert_reloads(&fork).await;
 
         let answers =
@@ -25,7 +31,7 @@ fn check(bytes: &[u8]) -> Option<()> {
                 Awaiting::Approval { .. } => input.approve(it.call.id),
                 Awaiting::Result { .. } => input.deliver(it.call.id, "Done."),
             });
-        _ = agent().run(&session, answers).await;
+        _ = AGENT.run(&session, answers).await;
         assert_reloads(&session).await;
     });
     Some(())
@@ -46,13 +52,40 @@ async fn assert_reloads(session: &Session) {
     assert_eq!((again.messages(), again.pending()), (session.messages(), session.pending()));
 }
 
-/// Pays a bill.
-#[tool(idempotent, permission = ask)]
-async fn pay() {}
+/// It has the mode, tools and child that the seed names, or it could not resume the seed's calls.
+static AGENT: LazyLock<Agent> = LazyLock::new(|| {
+    let builder = |children: Vec<Child>| {
+        let model = FauxAdapter::new(Script::from_fn(|_| "Done.".into())).keep_requests(0);
+        let tools = ["look", "note", "save", "pay", "ship", "nest", "delegate", "spawn"];
+        tools
+            .into_iter()
+            .fold(Agent::builder(model), |it, name| it.tool(Act(name, children.clone())))
+    };
+    let clerk = Child::new("clerk", builder(Vec::new()).build().unwrap()).forward_approvals(true);
+    builder(vec![clerk]).mode(ModeProfile::new("open")).build().unwrap()
+});
 
-fn agent() -> Agent {
-    let builder =
-        || Agent::builder(FauxAdapter::new(Script::from_fn(|_| "Done.".into()))).tool(pay);
-    let helper = Child::new("helper", builder().build().unwrap());
-    builder().tool(sub_agent_tool(helper, "Helps.")).build().unwrap()
+struct Act(&'static str, Vec<Child>);
+
+impl Tool for Act {
+    fn spec(&self) -> ToolSpec {
+        ToolSpec::new(self.0, "Acts.", json!({"type": "object"}))
+    }
+
+    fn attributes(&self) -> Attributes {
+        Attributes {
+            idempotent: self.0 != "note",
+            children: self.1.clone(),
+            ..Attributes::default()
+        }
+    }
+
+    async fn call(&self, _: &Value, context: &ToolContext) -> Result<Outcome, BoxError> {
+        Ok(match (self.0, self.1.first()) {
+            ("delegate", Some(clerk)) => context.child(clerk, "Settle up.").await.into(),
+            ("spawn", Some(_)) => context.spawn_child("clerk", "Settle up.")?.to_string().into(),
+            ("nest", _) => context.call("note", json!({})).await.text().into(),
+            _ => ().into(),
+        })
+    }
 }

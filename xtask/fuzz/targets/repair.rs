@@ -14,7 +14,10 @@ fn check(bytes: &[u8]) -> Option<()> {
     if serde_json::from_str(input).is_ok_and(|sent: Value| validate(&schema, &sent).is_ok()) {
         // A schema passes `3.0` as an integer, and an open object passes an optional field in the wrong case.
         let first = repairs.iter().find(|repair| repair.change != "read as an integer");
-        assert!(first.is_none_or(|it| it.change.starts_with("read `")), "valid input had {repairs:?}");
+        assert!(
+            first.is_none_or(|it| it.change.starts_with("read `")),
+            "valid input had {repairs:?}"
+        );
     }
     if let Err(fault) = validate(&schema, &once) {
         assert_ne!(fault.to_string(), "");
