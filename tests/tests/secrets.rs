@@ -118,10 +118,8 @@ async fn everything_shown(dialect: Dialect, way: &Way, record: bool) -> Result<S
 
 fn assert_clean(text: &str, about: &str) {
     for form in WAYS.iter().flat_map(|way| way.forms).chain([&MARK]) {
-        if let Some(at) = text.find(form) {
-            let before = &text[text.floor_char_boundary(at.saturating_sub(200))..at];
-            panic!("{about}: `{form}` follows {before}");
-        }
+        let before = |at: usize| &text[text.floor_char_boundary(at.saturating_sub(200))..at];
+        assert_eq!(text.find(form).map(before), None, "{about}: this is followed by `{form}`");
     }
 }
 
