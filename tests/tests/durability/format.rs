@@ -1,8 +1,9 @@
 //! Reading journals that are damaged, torn, too new or saved another way.
 
-use hames::{RunStop, Session, journal::JournalError};
+use hames::{Input, RunStop, Session, journal::JournalError};
+use serde_json::{Value, json};
 
-use crate::shop::{Shop, calls};
+use crate::shop::{Shop, calls, pending};
 
 async fn journal() -> Vec<String> {
     let session = Session::new();
@@ -40,6 +41,59 @@ async fn a_damaged_record_is_reported_by_its_number() {
         lines[at] = damaged;
         let error = Session::import(&lines.join("\n")).unwrap_err();
         assert!(matches!(error, JournalError::Damaged { seq, .. } if seq == at as u64), "{error}");
+    }
+}
+
+/// Whether `entry`, in the root's thread or a child's, may be the next record of `journal`.
+fn may_follow(journal: &str, child: Option<u64>, entry: &Value) -> bool {
+    let seq = journal.lines().count() as u64;
+    let record = json!({"v": 1, "seq": seq, "at_ms": 0, "child": child, "entry": entry});
+    let Err(error) = Session::import(&format!("{journal}{record}\n")) else { return true };
+    let fault = "it does not follow from the records before it".into();
+    assert_eq!(error, JournalError::Damaged { seq, fault });
+    false
+}
+
+#[test]
+fn a_journal_begins_with_its_creation() {
+    assert!(may_follow("", None, &json!({"created": {"id": "a"}})));
+    assert!(!may_follow("", None, &json!("run_started")));
+}
+
+/// The journal of a call to `tool` while it waits for one approval, and once the run has completed.
+async fn paused_and_completed(tool: &str) -> [String; 2] {
+    let (shop, session) = (Shop::new(), Session::new());
+    let agent = shop.agent([calls([tool]), "Waiting.".into()]);
+    assert_eq!(agent.run(&session, "Go").await.stop, RunStop::Paused);
+    let (paused, [call]) = (session.export().await.unwrap(), pending(&session));
+    assert_eq!(agent.run(&session, Input::resume().approve(call)).await.stop, RunStop::Completed);
+    [paused, session.export().await.unwrap()]
+}
+
+fn first_record(journal: &str, kind: &str) -> Value {
+    let mut records = journal.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    records.find(|record| record["entry"].get(kind).is_some()).unwrap()
+}
+
+#[tokio::test]
+async fn no_reply_or_compaction_comes_between_a_call_and_its_result() {
+    let journals = paused_and_completed("pay").await;
+    let reply = first_record(&journals[0], "replied")["entry"].take();
+
+    for entry in [reply, json!({"compacted": {"clearings": []}})] {
+        assert_eq!(journals.each_ref().map(|it| may_follow(it, None, &entry)), [false, true]);
+    }
+}
+
+#[tokio::test]
+async fn a_child_that_has_reported_can_write_no_more() {
+    for tool in ["delegate", "spawn"] {
+        let journals = paused_and_completed(tool).await;
+        let child = first_record(&journals[0], "spawned")["seq"].as_u64();
+
+        let may_write = journals.map(|it| may_follow(&it, child, &json!("run_started")));
+
+        assert_eq!(may_write, [true, false], "{tool}");
     }
 }
 

@@ -84,3 +84,16 @@ async fn a_delivered_result_survives_an_abort() {
     assert_eq!(run.await.stop, RunStop::Aborted);
     assert_eq!(results(&session), ["arrived"]);
 }
+
+#[tokio::test]
+async fn a_denial_keeps_its_reason_when_a_new_prompt_comes_with_it() {
+    let (shop, session) = (Shop::new(), Session::new());
+    let agent = shop.agent([calls(["pay"])]);
+    assert_eq!(agent.run(&session, "Go").await.stop, RunStop::Paused);
+    let [pay] = pending(&session);
+
+    let result = agent.run(&session, Input::new("Try another shop").deny(pay, "too dear")).await;
+
+    assert_eq!(result.stop, RunStop::Completed);
+    assert_eq!(results(&session), ["Not run: permission was denied. Reason: too dear"]);
+}

@@ -106,6 +106,41 @@ async fn a_marker_says_what_stood_there_and_every_shell_stays() {
 }
 
 #[tokio::test]
+async fn a_part_that_is_only_a_signature_gets_no_marker() {
+    let session = replied_with(json!([signed(&"t".repeat(200), "one"), signed("", "two")])).await;
+    let agent = next_agent().compaction(clear_all(&[BodyKind::Text])).build().unwrap();
+
+    agent.run(&session, "More").await.answer().unwrap();
+
+    let marker = "[cleared: text, 200 bytes; read_back id 4 has it]";
+    let expected = json!([signed(marker, "one"), signed("", "two")]);
+    assert_eq!(json!(session.messages()[1].parts()), expected);
+}
+
+#[tokio::test]
+async fn text_and_inputs_are_each_cleared_once_in_either_order() {
+    use BodyKind::{Input, Text};
+    for order in [[Text, Input], [Input, Text]] {
+        let reply =
+            Turn::new().text("t".repeat(1_000_000)).call("read", json!({"t": "i".repeat(600)}));
+        let agent = limited(1_000_000, [reply, "Done.".into()]).1;
+        let (session, _) = go(agent.tool(filler("read", 1))).await;
+
+        for kind in order.into_iter().chain(order) {
+            let one_kind = policy(move |view| {
+                let all = view.candidates().into_iter().map(|it| it.clearing);
+                all.filter(|it| it.kind == kind).collect()
+            });
+            let agent = limited(1_000_000, ["Next."]).1.compaction(one_kind).build().unwrap();
+            agent.run(&session, "More").await.answer().unwrap();
+        }
+
+        let kinds: Vec<_> = compactions(&session).await.concat().iter().map(|it| it.kind).collect();
+        assert_eq!(kinds, order);
+    }
+}
+
+#[tokio::test]
 async fn identity_and_pins_survive_a_policy_that_asks_for_everything() {
     let session = varied().await;
     let before = session.identity();

@@ -147,6 +147,15 @@ async fn size_is_four_bytes_a_token_and_the_limit_leaves_room_for_the_reply() {
 }
 
 #[tokio::test]
+async fn a_signature_counts_as_bytes_but_not_as_tokens() {
+    let session = replied_with(json!([signed("Hi", &"s".repeat(400))])).await;
+
+    let (size, _) = view(scripted(["Hi"]).1, &session, "Go".into()).await;
+
+    assert_eq!(size, Size { tokens: 3 * 5, bytes: 3 * 18 + 400, images: 0 });
+}
+
+#[tokio::test]
 async fn a_higher_count_from_the_provider_is_believed_and_a_lower_one_is_not() {
     for (reported, expected) in [(1, 15), (5_000, 5_010)] {
         let (session, _) = go(scripted([Turn::from("Hi").usage(Usage::new(reported, 1))]).1).await;

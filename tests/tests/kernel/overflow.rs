@@ -55,10 +55,11 @@ async fn a_second_overflow_also_sheds_bytes() {
     };
     let script =
         Script::from_fn(move |request| if padded(request) { overflow() } else { "Done.".into() });
-    let session = worked(24).await;
-    let first = scripted(["Seen."]).1.compaction(policy(|_| Vec::new())).build().unwrap();
+    // So much text that clearing it meets any target for tokens, and only bytes can cost the image.
+    let (session, _) = go(limited(500_000, rounds("a", 16)).1.tool(filler("a", 40_000))).await;
+    let first = limited(500_000, ["Seen."]).1.build().unwrap();
     first.run(&session, with_media("Look", image("image/png", 3_000_000))).await.answer().unwrap();
-    let (model, agent) = limited(100_000, script);
+    let (model, agent) = limited(500_000, script);
     let agent = agent.compaction(MicroCompactPolicy { keep_recent: 0, ..Default::default() });
 
     agent.build().unwrap().run(&session, "More").await.answer().unwrap();
@@ -285,6 +286,20 @@ async fn a_refused_result_gives_way_at_the_next_prompt() {
     assert_eq!(result.answer(), Ok("Done.".into()));
     assert!(is_cleared(&results(&session.messages())[0]));
     assert_eq!(said(&session.messages()), ["Go", "Go on"]);
+}
+
+#[tokio::test]
+async fn a_refused_instruction_gives_way_at_the_next_prompt() {
+    let agent = || scripted(squeamish()).1;
+    let more = on_pre_stop(|_| Ok(BeforeStop::Continue("poison".into())));
+    let (session, result) = go(agent().hook(more)).await;
+    assert!(is_invalid(&result));
+
+    let result = agent().build().unwrap().run(&session, "Go on").await;
+
+    assert_eq!(result.answer(), Ok("Done.".into()));
+    let marker = "[cleared: context, 51 bytes; read_back id 5 has it]";
+    assert_eq!(said(&session.messages()), ["Go", marker, "Go on"]);
 }
 
 #[tokio::test]

@@ -183,6 +183,20 @@ pub(crate) async fn go(agent: AgentBuilder) -> (Session, RunResult) {
     (session, result)
 }
 
+/// A session whose one reply is made of these parts, as the journal spells them.
+pub(crate) async fn replied_with(parts: Value) -> Session {
+    let journal = go(scripted(["Reply"]).1).await.0.export().await.unwrap();
+    let plain = r#"[{"type":"text","text":"Reply"}]"#;
+    assert!(journal.contains(plain));
+    Session::import(&journal.replace(plain, &parts.to_string())).unwrap()
+}
+
+/// A text part with a provider's signature.
+pub(crate) fn signed(text: &str, signature: &str) -> Value {
+    let sealed = json!({"origin": "elsewhere", "data": signature, "bound": false});
+    json!({"type": "text", "text": text, "sealed": sealed})
+}
+
 /// Reads a run to its end, which must come once, and last.
 pub(crate) async fn watch(mut run: Run) -> (Vec<RunEvent>, RunResult) {
     let mut events = Vec::new();

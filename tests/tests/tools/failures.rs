@@ -53,6 +53,21 @@ async fn a_panic_on_the_blocking_pool_or_in_a_predicate_or_repair_is_an_error_re
 }
 
 #[tokio::test]
+async fn a_call_that_never_ran_is_shown_with_its_input_or_else_with_the_text_that_was_sent() {
+    let deep = "[".repeat(120) + &"]".repeat(120);
+    let inputs = [r#"{"top":1}"#, "{top: 1}", &deep];
+    let turn = inputs.into_iter().fold(Turn::new(), |turn, input| turn.raw_call("absent", input));
+
+    let events = complete(agent_after(turn).0.tool(divide)).await;
+
+    let shown = events.iter().filter_map(|event| match event {
+        RunEvent::ToolResult { call, .. } => Some(&*call.input),
+        _ => None,
+    });
+    assert_eq!(shown.collect::<Vec<_>>(), [&json!({"top": 1}), &json!("{top: 1}"), &json!(deep)]);
+}
+
+#[tokio::test]
 async fn an_unknown_name_and_malformed_arguments_say_what_to_change() {
     let turn = Turn::new()
         .call("multiply", json!({}))

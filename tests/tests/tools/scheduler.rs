@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use hames::{AnyTool, prelude::*};
+use hames::{AgentBuilder, AnyTool, ModeChange, prelude::*};
 use hames_eval::Turn;
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
@@ -77,6 +77,79 @@ async fn calls_overlap_by_default_only_if_their_tool_is_read_only() {
 
     assert_eq!(spans(reads(), &[(false, 10); 2], lanes(8)).await, [(0, 10), (0, 10)]);
     assert_eq!(spans(writes, &[(false, 10); 2], lanes(8)).await, [(0, 10), (10, 20)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_only_waits_takes_no_place() {
+    let waits = work().configure(|it| it.only_waits = true);
+
+    assert_eq!(spans(waits, &[(true, 10); 2], lanes(1)).await, [(0, 10), (0, 10)]);
+}
+
+fn ten_ms(safe: bool) -> (&'static str, Value) {
+    ("work", json!({"safe": safe, "ms": 10}))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_only_waits_does_not_queue_behind_work_that_outlived_its_call() {
+    #[tool]
+    async fn linger(context: &ToolContext) {
+        let guard = context.work_guard();
+        tokio::spawn(async move {
+            sleep(Duration::from_millis(30)).await;
+            drop(guard);
+        });
+    }
+    for (only_waits, span) in [(true, "[0,10]"), (false, "[30,40]")] {
+        let (agent, model) = agent_after(calls([("linger", json!({})), ten_ms(true)]));
+        let tool = work().configure(|it| it.only_waits = only_waits);
+
+        complete(agent.tool(linger).tool(tool).dep(Instant::now())).await;
+
+        assert_eq!(sent(&model)[1], span);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_can_never_run_does_not_part_its_safe_neighbours() {
+    let (agent, model) = agent_after(calls([ten_ms(true), ("absent", json!({})), ten_ms(true)]));
+
+    complete(agent.tool(work).dep(Instant::now())).await;
+
+    let unknown = "! Not run: there is no tool `absent`. The available tools are `work`.";
+    assert_eq!(sent(&model), ["[0,10]", unknown, "[0,10]"]);
+}
+
+/// Hides `work` until `unlock` has run.
+fn locked(agent: AgentBuilder, permission: Permission) -> AgentBuilder {
+    #[tool(read_only)]
+    async fn unlock(context: &ToolContext) -> Result<&'static str, BoxError> {
+        context.change_mode(ModeChange::Set("open".into()))?;
+        Ok("open")
+    }
+    let agent = agent.tool(unlock().configure(|it| it.permission = permission)).tool(work);
+    let agent = agent.mode(ModeProfile::new("locked").tools(["unlock"]));
+    agent.mode(ModeProfile::new("open")).initial_mode("locked").dep(Instant::now())
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unsafe_call_that_a_safe_neighbour_made_available_still_runs_alone() {
+    let (agent, model) = agent_after(calls([("unlock", json!({})), ten_ms(false), ten_ms(true)]));
+
+    complete(locked(agent, Permission::Allow)).await;
+
+    assert_eq!(sent(&model), ["open", "[0,10]", "[10,20]"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_is_not_turned_away_while_one_that_may_make_it_available_awaits_approval() {
+    let (agent, model) = agent_after(calls([("unlock", json!({})), ten_ms(true)]));
+    let (agent, session) = (locked(agent, Permission::Ask).build().unwrap(), Session::new());
+    let pending = agent.run(&session, "Go").await.pending;
+
+    agent.run(&session, Input::resume().approve(pending[0].call.id)).await.answer().unwrap();
+
+    assert_eq!(sent(&model), ["open", "[0,10]"]);
 }
 
 #[tokio::test(start_paused = true)]

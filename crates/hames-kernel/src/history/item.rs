@@ -18,10 +18,8 @@ pub(crate) struct Item {
     pub(crate) kind: Kind,
     pub(crate) message: Message,
     pub(crate) size: Size,
-    /// Its text, or its result.
-    main: Body,
-    /// Its inputs, or its media.
-    extras: Body,
+    /// Whether a marker stands for its text or its result.
+    is_cleared: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -37,16 +35,10 @@ pub(crate) enum Kind {
     Ledger,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Body {
-    Whole,
-    Cleared,
-}
-
 impl Item {
     pub(crate) fn new(id: u64, kind: Kind, message: Message) -> Self {
         let size = Size::of(&message);
-        Self { id, kind, message, size, main: Body::Whole, extras: Body::Whole }
+        Self { id, kind, message, size, is_cleared: false }
     }
 
     pub(crate) fn added(id: u64, source: &Source, message: &Message) -> Self {
@@ -92,10 +84,11 @@ impl Item {
         }
     }
 
-    /// Itself with a marker in place of one body; `None` if that is cleared already.
+    /// Itself with a marker in place of one body; `None` if that would only replace a marker with another.
     pub(crate) fn cleared(&self, kind: BodyKind) -> Option<Self> {
-        let is_extra = matches!(kind, BodyKind::Input | BodyKind::Media);
-        if (if is_extra { self.extras } else { self.main }) == Body::Cleared {
+        // Clearing inputs or media again changes nothing, so it needs no record.
+        let is_main = !matches!(kind, BodyKind::Input | BodyKind::Media);
+        if is_main && self.is_cleared {
             return None;
         }
         let parts: Vec<Part> = match kind {
@@ -107,9 +100,8 @@ impl Item {
             _ => self.message.parts().iter().map(|part| self.cleared_part(part, kind)).collect(),
         };
         let message = Message::new(self.message.role(), parts);
-        let (main, extras) =
-            if is_extra { (self.main, Body::Cleared) } else { (Body::Cleared, self.extras) };
-        Some(Self { main, extras, ..Self::new(self.id, self.kind.clone(), message) })
+        let is_cleared = is_main || self.is_cleared;
+        Some(Self { is_cleared, ..Self::new(self.id, self.kind.clone(), message) })
     }
 
     fn cleared_part(&self, part: &Part, kind: BodyKind) -> Part {
