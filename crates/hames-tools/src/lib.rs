@@ -53,7 +53,7 @@ pub use function::{FnTool, ToolReturn};
 ///     context: &ToolContext,
 /// ) -> Result<String, std::io::Error> {
 ///     context.progress("looking out of the window");
-///     Ok(format!("4 {} in {city}", units.0.0))
+///     Ok(format!("4 {} in {city}", units.0))
 /// }
 ///
 /// assert_eq!(weather().spec().schema()["required"], serde_json::json!(["city"]));
