@@ -1,9 +1,10 @@
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 
 use serde::de::IgnoredAny;
 
 use crate::{
     Error, ErrorKind, Event, Sealed, Stop, StopReason, ToolCall, ToolResult, Usage, limits,
+    parts::PartMap,
 };
 
 /// What a part counts for against [`limits::REPLY_BYTES`] before it has any content.
@@ -28,7 +29,7 @@ pub struct Emitter {
 struct Attempt {
     parts: usize,
     bytes: usize,
-    open: BTreeMap<usize, Open>,
+    open: PartMap<usize, Open>,
     /// The part that [`Emitter::text`] or [`Emitter::thinking`] is writing to.
     running: Option<usize>,
     /// Calls that ended on broken JSON. Only the stop reason tells a malformed call from a cut one.
@@ -292,9 +293,12 @@ impl Emitter {
         if text.is_empty() {
             return;
         }
-        let same_kind = |open: &Open| std::mem::discriminant(open) == std::mem::discriminant(&kind);
+        let mut same_kind = |index| {
+            let open = self.attempt.open.get_mut(&index);
+            open.is_some_and(|open| std::mem::discriminant(open) == std::mem::discriminant(&kind))
+        };
         let index = match self.attempt.running {
-            Some(index) if self.attempt.open.get(&index).is_some_and(same_kind) => index,
+            Some(index) if same_kind(index) => index,
             _ => self.start(kind),
         };
         self.attempt.running = Some(index);
@@ -338,9 +342,9 @@ impl Emitter {
         let whole = matches!(reason, StopReason::EndTurn | StopReason::ToolUse);
         let broken = matches!(reason, StopReason::Aborted | StopReason::Error);
         if broken {
-            self.attempt.open.retain(|_, open| !matches!(open, Open::Call { .. }));
+            self.attempt.open.retain(|open| !matches!(open, Open::Call { .. }));
         }
-        while let Some((&index, _)) = self.attempt.open.first_key_value() {
+        while let Some(index) = self.attempt.open.first_key() {
             self.end(index, None);
         }
         if whole {

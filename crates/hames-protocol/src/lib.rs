@@ -34,6 +34,7 @@ mod http;
 pub mod limits;
 mod media;
 mod message;
+mod parts;
 mod rare;
 mod reply;
 mod request;

@@ -1,6 +1,8 @@
 use std::collections::BTreeMap;
 
-use crate::{Event, Message, Part, Role, Stop, StopReason, ToolCall, ToolResult, Usage};
+use crate::{
+    Event, Message, Part, Role, Stop, StopReason, ToolCall, ToolResult, Usage, parts::PartMap,
+};
 
 /// A whole reply.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,7 +20,7 @@ pub struct Reply {
 /// Folds events into a [`Reply`], for a consumer that also wants to see them one by one.
 #[derive(Debug, Default)]
 pub struct ReplyBuilder {
-    parts: BTreeMap<usize, Part>,
+    parts: PartMap<usize, Part>,
     open_calls: BTreeMap<usize, ToolCall>,
     results: Vec<ToolResult>,
     stop: Option<Stop>,
@@ -28,7 +30,7 @@ impl ReplyBuilder {
     /// Takes in the next event.
     pub fn push(&mut self, event: &Event) {
         match event {
-            Event::TextStart { index } => _ = self.parts.insert(*index, Part::text("")),
+            Event::TextStart { index } => self.parts.insert(*index, Part::text("")),
             Event::ThinkingStart { index } => {
                 self.parts.insert(*index, Part::Thinking { text: String::new(), sealed: None });
             }
@@ -54,7 +56,7 @@ impl ReplyBuilder {
                 self.parts.insert(*index, Part::ToolCall(ToolCall::clone(call)));
             }
             Event::Sealed { index, sealed } => {
-                _ = self.parts.insert(*index, Part::Sealed(sealed.clone()))
+                self.parts.insert(*index, Part::Sealed(sealed.clone()))
             }
             Event::ToolResult(result) => self.results.push(ToolResult::clone(result)),
             Event::Restart { .. } => *self = Self::default(),

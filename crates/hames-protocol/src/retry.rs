@@ -1,17 +1,14 @@
 //! Adapters that answer a failed attempt with another.
 
 use std::{
-    pin::Pin,
     sync::Arc,
-    task::{Context, Poll, ready},
+    task::{Poll, ready},
     time::Duration,
 };
 
-use futures_util::future::BoxFuture;
+use tokio::time::sleep;
 
-use crate::{
-    Adapter, Emitter, Error, ErrorKind, EventStream, ModelInfo, Request, StopReason, stream::Pull,
-};
+use crate::{Adapter, Error, ErrorKind, EventStream, ModelInfo, Request, StopReason, stream::Pull};
 
 /// When and how often to send a request again. Only [retryable](Error::retryable) errors are retried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,7 +82,7 @@ impl<A: Adapter> Adapter for Retry<A> {
     fn stream(&self, request: Request) -> EventStream {
         let (inner, policy) = (self.inner.clone(), self.policy);
         let (mut failures, mut waited) = (0, Duration::ZERO);
-        attempts(inner.clone(), request, policy.after_output, move |error| {
+        attempts(&*self.inner, request, policy.after_output, move |error| {
             failures += 1;
             let wait = error.retry_after.unwrap_or_else(|| policy.backoff(failures));
             waited = waited.saturating_add(wait);
@@ -135,7 +132,7 @@ impl Fallback {
 impl Adapter for Fallback {
     fn stream(&self, request: Request) -> EventStream {
         let mut others = self.others.clone().into_iter();
-        attempts(self.first.clone(), request, self.after_output, move |error| {
+        attempts(&*self.first, request, self.after_output, move |error| {
             let ours = matches!(error.kind, ErrorKind::InvalidRequest | ErrorKind::ContextOverflow);
             let next = others.next().filter(|_| error.retryable || !ours)?;
             Some((next, Duration::ZERO))
@@ -158,46 +155,35 @@ impl Adapter for Fallback {
     }
 }
 
-enum Phase {
-    Waiting(BoxFuture<'static, Option<()>>),
-    Due,
-    Running(Pull),
-}
-
 /// Runs attempts into one emitter. After a failure, `next` names the adapter to try and how long to wait first.
 fn attempts(
-    mut adapter: Arc<dyn Adapter>,
+    first: &dyn Adapter,
     request: Request,
     after_output: bool,
     mut next: impl FnMut(&Error) -> Option<(Arc<dyn Adapter>, Duration)> + Send + 'static,
 ) -> EventStream {
-    let mut phase = Phase::Due;
-    EventStream::obeying(
-        request.cancel.clone(),
-        Box::new(move |cx: &mut Context<'_>, out: &mut Emitter| {
-            match &mut phase {
-                Phase::Running(pull) => ready!(pull(cx, out)),
-                Phase::Waiting(wait) => match ready!(Pin::new(wait).poll(cx)) {
-                    Some(()) => phase = Phase::Due,
-                    None => out.stop(StopReason::Aborted),
-                },
-                Phase::Due => {
-                    let attempt = adapter.stream(request.clone()).abort_on(&request.cancel);
-                    if let Some(pull) = attempt.continue_in(out) {
-                        phase = Phase::Running(pull);
-                    }
-                }
-            }
-            let failure = out.failure().filter(|_| after_output || !out.has_output());
-            if let Some((other, wait)) = failure.and_then(&mut next) {
-                out.reopen();
-                adapter = other;
-                let sleep = tokio::time::sleep(wait);
-                phase = Phase::Waiting(Box::pin(
-                    request.cancel.clone().run_until_cancelled_owned(sleep),
-                ));
-            }
-            Poll::Ready(())
-        }),
-    )
+    first.stream(request.clone()).abort_on(&request.cancel).or_else(move |out| {
+        let failure = out.failure().filter(|_| after_output || !out.has_output());
+        let (adapter, wait) = failure.and_then(&mut next)?;
+        out.reopen();
+        Some(later(adapter, request.clone(), wait))
+    })
+}
+
+/// An attempt that starts after a wait.
+fn later(adapter: Arc<dyn Adapter>, request: Request, wait: Duration) -> Pull {
+    let mut waiting = Box::pin(request.cancel.clone().run_until_cancelled_owned(sleep(wait)));
+    let mut running: Option<Pull> = None;
+    Box::new(move |cx, out| {
+        if let Some(pull) = &mut running {
+            return pull(cx, out);
+        }
+        if ready!(waiting.as_mut().poll(cx)).is_some() {
+            running = adapter.stream(request.clone()).abort_on(&request.cancel).continue_in(out);
+        }
+        if running.is_none() {
+            out.stop(StopReason::Aborted);
+        }
+        Poll::Ready(())
+    })
 }

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{Emitter, Error, Event, Reply, ReplyBuilder, StopReason, rare::Rare};
 
 pub(crate) type Pull = Box<dyn FnMut(&mut Context<'_>, &mut Emitter) -> Poll<()> + Send>;
+type Recover = Box<dyn FnMut(&mut Emitter) -> Option<Pull> + Send>;
 
 /// One reply, as it is written. It ends with exactly one [`Stop`](crate::Stop), whatever happens.
 ///
@@ -17,10 +18,36 @@ pub(crate) type Pull = Box<dyn FnMut(&mut Context<'_>, &mut Emitter) -> Poll<()>
 #[must_use = "a stream does nothing until it is polled"]
 pub struct EventStream {
     out: Emitter,
-    /// Feeds one input to the emitter. Dropped at the stop, which frees the connection.
-    pull: Option<Pull>,
-    /// A token that `pull` is known to obey.
+    /// Dropped at the stop, which frees the connection.
+    source: Option<Source>,
+    /// A token that the source is known to obey.
     obeys: CancellationToken,
+}
+
+struct Source {
+    /// Feeds one input to the emitter.
+    pull: Pull,
+    /// Asked at a stop. It may reopen the reply and give another `pull`.
+    recover: Option<Recover>,
+}
+
+impl Source {
+    fn advance(&mut self, cx: &mut Context<'_>, out: &mut Emitter) -> Poll<()> {
+        std::task::ready!((self.pull)(cx, out));
+        if let Some(next) =
+            self.recover.as_mut().filter(|_| out.is_stopped()).and_then(|it| it(out))
+        {
+            self.pull = next;
+        }
+        Poll::Ready(())
+    }
+
+    fn into_pull(mut self) -> Pull {
+        match self.recover {
+            Some(_) => Box::new(move |cx, out| self.advance(cx, out)),
+            None => self.pull,
+        }
+    }
 }
 
 impl EventStream {
@@ -54,18 +81,24 @@ impl EventStream {
             }
             pull(cx, out)
         };
-        Self::obeying(cancel.clone(), Box::new(pull))
+        let source = Some(Source { pull: Box::new(pull), recover: None });
+        Self { out: Emitter::default(), source, obeys: cancel.clone() }
     }
 
-    /// A reply written by `pull`, which itself stops when `cancel` fires.
-    pub(crate) fn obeying(cancel: CancellationToken, pull: Pull) -> Self {
-        Self { out: Emitter::default(), pull: Some(pull), obeys: cancel }
+    /// Lets `recover` go on with a reply that has stopped. What it gives must obey the same token.
+    pub(crate) fn or_else(
+        mut self,
+        recover: impl FnMut(&mut Emitter) -> Option<Pull> + Send + 'static,
+    ) -> Self {
+        let pull = self.source.take().map(Source::into_pull);
+        self.source = pull.map(|pull| Source { pull, recover: Some(Box::new(recover)) });
+        self
     }
 
     /// Makes sure that the reply is aborted when `cancel` fires, even if its adapter ignored that token.
     pub fn abort_on(mut self, cancel: &CancellationToken) -> Self {
-        match self.pull.take_if(|_| self.obeys != *cancel) {
-            Some(pull) => Self { out: self.out, ..Self::cancellable(cancel, pull) },
+        match self.source.take_if(|_| self.obeys != *cancel) {
+            Some(source) => Self { out: self.out, ..Self::cancellable(cancel, source.into_pull()) },
             None => self,
         }
     }
@@ -73,7 +106,7 @@ impl EventStream {
     /// Hands the reply over to `out`, so that a wrapper costs no second pass over its events.
     pub(crate) fn continue_in(self, out: &mut Emitter) -> Option<Pull> {
         out.adopt(self.out);
-        self.pull
+        self.source.map(Source::into_pull)
     }
 
     /// A reply that fails at once.
@@ -100,16 +133,16 @@ impl Stream for EventStream {
     type Item = Event;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
-        let Self { out, pull, .. } = &mut *self;
+        let Self { out, source, .. } = &mut *self;
         loop {
             if out.is_stopped() {
-                *pull = None;
+                *source = None;
             }
             if let Some(event) = out.pop() {
                 return Poll::Ready(Some(event));
             }
-            let Some(pull) = pull else { return Poll::Ready(None) };
-            std::task::ready!(pull(cx, out));
+            let Some(source) = source else { return Poll::Ready(None) };
+            std::task::ready!(source.advance(cx, out));
         }
     }
 }

@@ -45,7 +45,7 @@ impl Workload {
         line.repeat(bytes / line.len()) + &".".repeat(bytes % line.len())
     }
 
-    /// The length of one turn's text. It is not made, since a child's peak memory starts from its parent's.
+    /// The length of one turn's text.
     pub(crate) fn text_bytes(self) -> usize {
         match self.delta_bytes {
             0 => self.words().take(self.deltas).map(str::len).sum(),

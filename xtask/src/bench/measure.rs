@@ -9,7 +9,6 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use hames_protocol::Dialect;
-use wait4::Wait4;
 
 use super::{
     cases::Case,
@@ -63,7 +62,7 @@ impl Driver {
         mock: &Mock,
         case: &Case,
         dialect: Dialect,
-        scratch: &Path,
+        built: &Path,
     ) -> Result<Sample> {
         let job = Job {
             dialect: dialect.to_string(),
@@ -76,22 +75,27 @@ impl Driver {
             context_window: Some(1_000_000_000),
             ..Job::default()
         };
-        let (job_file, report_file) = (scratch.join("job.json"), scratch.join("report.json"));
+        let job_file = built.join("job.json");
         std::fs::write(&job_file, serde_json::to_string(&job)?)?;
         mock.received()?;
-        let mut command = Command::new(&self.program);
-        command.arg(job_file).env_clear().env("THREADS", case.threads.to_string());
-        let used = command.stdout(std::fs::File::create(&report_file)?).spawn()?.wait4()?;
-        ensure!(used.status.success(), "{} ended with {}", self.name, used.status);
+        let mut command = Command::new(built.join("bench-time"));
+        command
+            .args([&self.program, &job_file])
+            .env_clear()
+            .env("THREADS", case.threads.to_string());
+        let ended = command.output()?;
+        let [output, errors] =
+            [&ended.stdout, &ended.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+        ensure!(ended.status.success(), "{} failed: {errors}", self.name);
 
-        let report = std::fs::read_to_string(report_file)?;
-        let report = serde_json::from_str(report.lines().last().unwrap_or_default())?;
+        let report = serde_json::from_str(output.lines().last().unwrap_or_default())?;
         check(case, &report, mock.received()?)
             .with_context(|| format!("{} on {}, {dialect}", self.name, case.name))?;
-        let cpu = used.rusage.utime + used.rusage.stime;
+        let used = errors.lines().last().and_then(|line| line.split_once(' '));
+        let (micros, bytes) = used.context("the driver was not timed")?;
         Ok(Sample {
-            cpu_ms: cpu.as_secs_f64() * 1e3,
-            peak_mib: used.rusage.maxrss as f64 / f64::from(1 << 20),
+            cpu_ms: micros.parse::<f64>()? / 1e3,
+            peak_mib: bytes.parse::<f64>()? / f64::from(1 << 20),
         })
     }
 }

@@ -18,8 +18,14 @@ pub(crate) struct Item {
     pub(crate) kind: Kind,
     pub(crate) message: Message,
     pub(crate) size: Size,
-    /// Whether a marker stands for its text or its result.
-    is_cleared: bool,
+    /// Its text, or its result.
+    body: Body,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Body {
+    Whole,
+    Cleared,
 }
 
 #[derive(Clone, Debug)]
@@ -38,7 +44,7 @@ pub(crate) enum Kind {
 impl Item {
     pub(crate) fn new(id: u64, kind: Kind, message: Message) -> Self {
         let size = Size::of(&message);
-        Self { id, kind, message, size, is_cleared: false }
+        Self { id, kind, message, size, body: Body::Whole }
     }
 
     pub(crate) fn added(id: u64, source: &Source, message: &Message) -> Self {
@@ -88,7 +94,7 @@ impl Item {
     pub(crate) fn cleared(&self, kind: BodyKind) -> Option<Self> {
         // Clearing inputs or media again changes nothing, so it needs no record.
         let is_main = !matches!(kind, BodyKind::Input | BodyKind::Media);
-        if is_main && self.is_cleared {
+        if is_main && self.body == Body::Cleared {
             return None;
         }
         let parts: Vec<Part> = match kind {
@@ -100,8 +106,8 @@ impl Item {
             _ => self.message.parts().iter().map(|part| self.cleared_part(part, kind)).collect(),
         };
         let message = Message::new(self.message.role(), parts);
-        let is_cleared = is_main || self.is_cleared;
-        Some(Self { is_cleared, ..Self::new(self.id, self.kind.clone(), message) })
+        let body = if is_main { Body::Cleared } else { self.body };
+        Some(Self { body, ..Self::new(self.id, self.kind.clone(), message) })
     }
 
     fn cleared_part(&self, part: &Part, kind: BodyKind) -> Part {

@@ -33,9 +33,13 @@ struct Exchange {
     silence: Silence,
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a box would be one more pointer to follow for each delta"
+)]
 enum State {
     Sending(BoxFuture<'static, Result<Box<Reading>, Error>>),
-    Reading(Box<Reading>),
+    Reading(Reading),
 }
 
 struct Reading {
@@ -47,11 +51,10 @@ impl Exchange {
     fn pull(&mut self, cx: &mut Context<'_>, out: &mut Emitter) -> Poll<()> {
         match &mut self.state {
             State::Sending(sending) => match ready!(self.silence.watch(sending.as_mut(), cx)) {
-                Ok(Ok(reading)) => self.state = State::Reading(reading),
+                Ok(Ok(reading)) => self.state = State::Reading(*reading),
                 Ok(Err(error)) | Err(error) => out.fail(error),
             },
-            State::Reading(reading) => {
-                let Reading { body, response } = &mut **reading;
+            State::Reading(Reading { body, response }) => {
                 if response.advance(out) {
                     return Poll::Ready(());
                 }

@@ -52,7 +52,9 @@ impl Framer {
         while !input.is_empty() {
             let before = input.len();
             if self.in_event {
-                let event = self.decoder.next(input).transpose().map_err(|_| too_long())?;
+                let mut rest = &input[..];
+                let event = self.decoder.next(&mut rest).transpose().map_err(|_| too_long())?;
+                input.advance(before - rest.len());
                 if let Some(SseEvent::Message(event)) = event {
                     (self.in_event, self.unframed) = (false, 0);
                     return Ok(Some(event));
@@ -76,8 +78,11 @@ impl Framer {
                 |byte: &&u8| byte.is_ascii_whitespace() || "\u{feff}".as_bytes().contains(byte);
             input.advance(input.iter().take_while(padding).count());
         }
-        let opens =
-            |field: &[u8]| field.strip_prefix(line).is_some_and(|rest| input.starts_with(rest));
+        let opens = |field: &[u8]| match line {
+            // Comparing with an empty vector's dangling pointer stalls some processors.
+            [] => input.starts_with(field),
+            _ => field.strip_prefix(line).is_some_and(|rest| input.starts_with(rest)),
+        };
         if opens(b"data:") || opens(b"event:") {
             (self.in_event, self.is_stream) = (true, true);
             if self.loose.is_empty() {

@@ -12,6 +12,7 @@ use crate::{
         text::{Slot, Text, some},
         tolerant,
     },
+    parts::PartMap,
 };
 
 enum Block {
@@ -37,7 +38,7 @@ enum Block {
 
 pub(in crate::codec) struct Reader {
     origin: Origin,
-    blocks: BTreeMap<u64, Block>,
+    blocks: PartMap<u64, Block>,
     counts: Counts,
     stop_reason: Option<String>,
     done: bool,
@@ -47,7 +48,7 @@ impl Reader {
     pub(in crate::codec) fn new(origin: Origin) -> Self {
         Self {
             origin,
-            blocks: BTreeMap::new(),
+            blocks: PartMap::default(),
             counts: Counts::default(),
             stop_reason: None,
             done: false,
@@ -200,7 +201,7 @@ impl Reader {
             Some(reason @ ("schema_enforcement_failed" | "server_timeout")) => {
                 return Err(failed(reason));
             }
-            None if !self.blocks.is_empty() => return Err(Error::cut()),
+            None if self.blocks.first_key().is_some() => return Err(Error::cut()),
             _ => StopReason::EndTurn,
         })
     }
@@ -258,7 +259,9 @@ impl Decoder for Reader {
                     self.stop(unstopped, out)?;
                 }
                 let block = frame.content_block.map(|block| self.start(block, out)).transpose()?;
-                self.blocks.extend(block.flatten().map(|block| (index, block)));
+                if let Some(block) = block.flatten() {
+                    self.blocks.insert(index, block);
+                }
             }
             "content_block_stop" => match (self.blocks.remove(&index), frame.incomplete) {
                 (Some(Block::Call { slot, .. }), Some(true)) => out.cut(slot.index),
