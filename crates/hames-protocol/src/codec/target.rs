@@ -56,9 +56,7 @@ impl Target {
         let tools = self.tools(request)?;
         let draft = Draft { target: self, request, settings, system, turns: &turns, tools };
 
-        // Rounded up, so that a history that grows slowly reuses the last request's memory rather than new pages.
-        let size = bytes + request.system.len() + 256 * (tools.len() + 1);
-        let mut json = Json::with_capacity(size.next_multiple_of(size.next_power_of_two() / 8));
+        let mut json = Json::with_capacity(bytes + request.system.len() + 256 * (tools.len() + 1));
         let mut written = Ok(());
         json.object(|json| {
             written = match self.dialect {
