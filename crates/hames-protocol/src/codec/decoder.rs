@@ -5,7 +5,7 @@ use serde::{
     de::{IgnoredAny, SeqAccess, Visitor},
 };
 
-use super::{anthropic, chat, gemini, responses};
+use super::{anthropic, chat, gemini, responses, tolerant};
 use crate::{Dialect, Emitter, Error, ErrorKind, Origin, StopReason, Usage};
 
 /// Turns the frames of one reply into events. It never stops the reply itself.
@@ -158,6 +158,17 @@ impl<'de, T: Deserialize<'de> + Indexed> Deserialize<'de> for First<T> {
 
         deserializer.deserialize_seq(Pick(PhantomData))
     }
+}
+
+/// The parts of a count, as both OpenAI dialects give them.
+#[derive(Clone, Copy, Default, Deserialize)]
+pub(super) struct TokenDetails {
+    #[serde(default, deserialize_with = "tolerant::number")]
+    pub(super) cached_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
+    pub(super) cache_write_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::number")]
+    pub(super) reasoning_tokens: Option<u64>,
 }
 
 /// xAI leaves reasoning out of its output count, which only the total shows.

@@ -12,7 +12,7 @@ use super::details::Piece;
 use crate::{
     Usage,
     codec::{
-        decoder::{First, Indexed, include_reasoning},
+        decoder::{First, Indexed, TokenDetails, include_reasoning},
         text::Text,
         tolerant,
     },
@@ -134,8 +134,8 @@ pub(super) struct Counts {
     completion_tokens: Option<u64>,
     #[serde(default, deserialize_with = "tolerant::number")]
     total_tokens: Option<u64>,
-    prompt_tokens_details: Option<Details>,
-    completion_tokens_details: Option<Details>,
+    prompt_tokens_details: Option<TokenDetails>,
+    completion_tokens_details: Option<TokenDetails>,
     #[serde(default, deserialize_with = "tolerant::number")]
     prompt_cache_hit_tokens: Option<u64>,
     #[serde(default, deserialize_with = "tolerant::number")]
@@ -144,16 +144,6 @@ pub(super) struct Counts {
     cache_read_input_tokens: Option<u64>,
     #[serde(default, deserialize_with = "tolerant::number")]
     cache_creation_input_tokens: Option<u64>,
-    #[serde(default, deserialize_with = "tolerant::number")]
-    reasoning_tokens: Option<u64>,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-struct Details {
-    #[serde(default, deserialize_with = "tolerant::number")]
-    cached_tokens: Option<u64>,
-    #[serde(default, deserialize_with = "tolerant::number")]
-    cache_write_tokens: Option<u64>,
     #[serde(default, deserialize_with = "tolerant::number")]
     reasoning_tokens: Option<u64>,
 }

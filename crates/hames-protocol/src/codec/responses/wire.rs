@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use crate::{
     Usage,
     codec::{
-        decoder::{include_reasoning, type_of},
+        decoder::{TokenDetails, include_reasoning, type_of},
         text::Text,
         tolerant,
     },
@@ -120,18 +120,8 @@ pub(super) struct Counts {
     output_tokens: Option<u64>,
     #[serde(default, deserialize_with = "tolerant::number")]
     total_tokens: Option<u64>,
-    input_tokens_details: Option<Details>,
-    output_tokens_details: Option<Details>,
-}
-
-#[derive(Default, Deserialize)]
-struct Details {
-    #[serde(default, deserialize_with = "tolerant::number")]
-    cached_tokens: Option<u64>,
-    #[serde(default, deserialize_with = "tolerant::number")]
-    cache_write_tokens: Option<u64>,
-    #[serde(default, deserialize_with = "tolerant::number")]
-    reasoning_tokens: Option<u64>,
+    input_tokens_details: Option<TokenDetails>,
+    output_tokens_details: Option<TokenDetails>,
 }
 
 impl From<Counts> for Usage {
