@@ -134,6 +134,11 @@ impl RunStop {
         matches!(self, Self::Paused | Self::StoreFailed { .. })
     }
 
+    /// What the model is told of the calls that this stop closes.
+    pub(crate) fn as_cause(&self) -> String {
+        format!("the run ended ({self})")
+    }
+
     pub(crate) fn hook_failed(hook: &str) -> impl FnOnce(String) -> Self {
         move |message| Self::HookFailed { hook: hook.into(), message }
     }

@@ -17,7 +17,7 @@ impl Book {
         shown: Option<usize>,
     ) -> Option<FinishedCall> {
         let call = self.fold.thread(thread)?.calls.unfinished(id)?.call(id);
-        for child in self.children(thread, |spawn| spawn.call == id && !spawn.background) {
+        for child in self.children(thread, |spawn| spawn.is_within(id)) {
             self.abandon(child.id);
         }
         self.record(thread, Entry::Finished { call: id, output: output.clone(), shown })?;
@@ -41,7 +41,7 @@ impl Book {
     pub(crate) fn is_answered(&self, thread: Option<ChildId>, id: CallId, slot: &Slot) -> bool {
         let answered =
             |slot: &Slot| matches!(slot.state, CallState::Approved | CallState::Delivered(_));
-        let children = self.children(thread, |spawn| spawn.call == id && !spawn.background);
+        let children = self.children(thread, |spawn| spawn.is_within(id));
         let mut below = children.iter().flat_map(|child| self.fold.tree(Some(child.id)));
         answered(slot)
             || below.any(|(.., thread)| thread.calls.all().any(|(_, slot)| answered(slot)))
@@ -70,10 +70,10 @@ impl Book {
 
     /// What is known of the last run of `thread`, if it ended.
     pub(crate) fn result(&self, thread: Option<ChildId>) -> Option<RunResult> {
-        let pending = self.fold.pending(thread);
-        let thread = self.fold.thread(thread)?;
-        let reply = thread.reply.as_ref().map(|(message, _)| message.clone());
-        Some(RunResult { reply, pending, ..RunResult::new(thread.ended.clone()?) })
+        let known = self.fold.thread(thread)?;
+        let result = RunResult::new(known.ended.clone()?);
+        let reply = known.reply.as_ref().map(|(message, _)| message.clone());
+        Some(RunResult { reply, pending: self.fold.pending(thread), ..result })
     }
 
     pub(crate) fn children(

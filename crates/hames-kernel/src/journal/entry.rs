@@ -130,3 +130,10 @@ pub struct Spawn {
     /// Its task. It is part of this record so that no crash can leave a child without one.
     pub prompt: Message,
 }
+
+impl Spawn {
+    /// Whether the child ends with `call`.
+    pub(crate) fn is_within(&self, call: CallId) -> bool {
+        self.call == call && !self.background
+    }
+}

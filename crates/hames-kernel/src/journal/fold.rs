@@ -48,8 +48,7 @@ impl Fold {
                 self.children.entry(ChildId(*seq)).or_default().apply(*seq, &prompt);
             }
             Entry::Finished { call, .. } => {
-                let gone =
-                    thread.children.extract_if(.., |_, it| it.call == *call && !it.background);
+                let gone = thread.children.extract_if(.., |_, it| it.is_within(*call));
                 let gone = gone.map(|(id, _)| id).collect();
                 self.forget(gone);
             }

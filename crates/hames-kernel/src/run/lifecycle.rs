@@ -193,7 +193,7 @@ async fn settle(run: &RunContext, mut stop: RunStop) -> RunResult {
     let undelivered = run.control().close();
     run.mode();
     if !stop.suspends() {
-        dispatch::close_calls(run, &format!("the run ended ({stop})"), |_, _, _| true);
+        dispatch::close_calls(run, &stop.as_cause(), |_, _, _| true);
         run.journal.book().dismiss_children(run.thread);
     }
     run.record(Entry::RunEnded { stop: stop.clone() });

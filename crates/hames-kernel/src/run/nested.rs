@@ -40,10 +40,7 @@ pub(crate) async fn call(host: &ToolContext, name: &str, input: &Value) -> Arc<T
         let action = prepare::step(&run, id, &slot, &[]).action;
         let finished = dispatch::carry_out(run.clone(), id, action, origin).await;
         finished.or_else(|| {
-            let cause = run
-                .check()
-                .err()
-                .map_or("it was cancelled".into(), |stop| format!("the run ended ({stop})"));
+            let cause = run.check().err().map_or("it was cancelled".into(), |stop| stop.as_cause());
             dispatch::close_calls(&run, &cause, |_, open, _| open == id).pop()
         })
     };

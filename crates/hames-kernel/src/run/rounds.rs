@@ -85,8 +85,7 @@ async fn act(run: &RunContext) -> Result<(), RunStop> {
     let calls = batch::run(run).await;
     if let Err(stop) = run.check() {
         if !stop.suspends() {
-            let cause = format!("the run ended ({stop})");
-            dispatch::close_calls(run, &cause, |_, _, slot| slot.parent.is_none());
+            dispatch::close_calls(run, &stop.as_cause(), |_, _, slot| slot.parent.is_none());
         }
         return Err(stop);
     }
