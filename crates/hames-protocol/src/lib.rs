@@ -34,6 +34,7 @@ mod http;
 pub mod limits;
 mod media;
 mod message;
+mod messages;
 mod parts;
 mod rare;
 mod reply;
@@ -57,6 +58,7 @@ pub use http::{
 };
 pub use media::Media;
 pub use message::{Content, Message, Part, Role, ToolCall, ToolResult};
+pub use messages::Messages;
 pub use reply::{Reply, ReplyBuilder};
 pub use request::{Effort, OutputSchema, Request, Settings, ToolChoice, ToolSpec};
 /// The HTTP client, whose types appear in [`ModelBuilder::http`] and [`HttpRequest`].

@@ -14,7 +14,7 @@ pub enum Role {
     Assistant,
 }
 
-/// One immutable message. Clones share it, so a long history is cheap to send again.
+/// One immutable message. Clones share it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Message(Arc<Inner>);
 
@@ -22,20 +22,12 @@ pub struct Message(Arc<Inner>);
 struct Inner {
     role: Role,
     parts: Vec<Part>,
-    #[cfg(feature = "http")]
-    #[serde(skip)]
-    literals: crate::codec::Memo<Box<[crate::codec::Literal]>>,
 }
 
 impl Message {
     /// A message made of the given parts, in order.
     pub fn new(role: Role, parts: impl IntoIterator<Item = Part>) -> Self {
-        Self(Arc::new(Inner {
-            role,
-            parts: parts.into_iter().collect(),
-            #[cfg(feature = "http")]
-            literals: Default::default(),
-        }))
+        Self(Arc::new(Inner { role, parts: parts.into_iter().collect() }))
     }
 
     /// A user's text.
@@ -97,13 +89,6 @@ impl Message {
             _ => None,
         });
         Self::new(self.role(), parts)
-    }
-
-    /// Its parts with their JSON, which is worked out once for every request and every target.
-    #[cfg(feature = "http")]
-    pub(crate) fn encoded(&self) -> impl Iterator<Item = (&Part, &crate::codec::Literal)> {
-        let encode = || self.parts().iter().map(crate::codec::Literal::of).collect();
-        self.parts().iter().zip(self.0.literals.get(encode))
     }
 }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::Message;
+use crate::{Message, Messages};
 
 /// Everything that one model call needs. Clones share the history.
 #[derive(Clone, Debug, Default)]
@@ -12,7 +12,7 @@ pub struct Request {
     /// The system prompt; empty for none.
     pub system: Arc<str>,
     /// The conversation. Adapters mend whatever the target would refuse.
-    pub messages: Vec<Message>,
+    pub messages: Messages,
     /// The tools on offer.
     pub tools: Arc<[ToolSpec]>,
     /// How to generate.

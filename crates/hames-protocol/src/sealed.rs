@@ -1,3 +1,5 @@
+#[cfg(feature = "http")]
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
@@ -78,7 +80,17 @@ impl Sealed {
     /// Keeps it, and its clones, out of later requests.
     pub(crate) fn refuse(&self) {
         self.0.refused.get(|| ());
+        REFUSALS.fetch_add(1, Ordering::SeqCst);
     }
+}
+
+#[cfg(feature = "http")]
+static REFUSALS: AtomicU64 = AtomicU64::new(0);
+
+/// How many seals have been refused. A body that was encoded at a lower count may hold one of them.
+#[cfg(feature = "http")]
+pub(crate) fn refusals() -> u64 {
+    REFUSALS.load(Ordering::SeqCst)
 }
 
 impl fmt::Debug for Sealed {

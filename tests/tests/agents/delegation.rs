@@ -17,7 +17,10 @@ async fn a_child_sees_only_its_task_and_its_answer_is_the_result() {
 
     assert_eq!(result.stop, RunStop::Completed);
     let request = child.last_request().unwrap();
-    assert_eq!((&*request.system, request.messages), ("Be exact.", vec![Message::user("Count.")]));
+    assert_eq!(
+        (&*request.system, request.messages.to_vec()),
+        ("Be exact.", vec![Message::user("Count.")])
+    );
     assert_eq!(results(&parent), ["Three."]);
 }
 

@@ -273,5 +273,5 @@ pub(crate) async fn assert_goes_on(session: &Session) -> Vec<Message> {
     assert_paired(&sent);
     let copy = Session::import(&session.export().await.unwrap()).unwrap();
     assert_eq!((copy.messages(), copy.identity()), (session.messages(), session.identity()));
-    sent
+    sent.into()
 }

@@ -69,7 +69,7 @@ async fn caught(case: &str, flaw: Flaw) {
 }
 
 fn edit_parts(request: &mut Request, edit: fn(&mut Part)) {
-    for message in &mut request.messages {
+    for message in request.messages.iter_mut() {
         let mut parts = message.parts().to_vec();
         parts.iter_mut().for_each(edit);
         *message = Message::new(message.role(), parts);

@@ -10,7 +10,7 @@ use std::{
     sync::Arc,
 };
 
-use hames_protocol::{Content, Message, Part, ToolSpec};
+use hames_protocol::{Content, Message, Messages, Part, ToolSpec};
 pub(crate) use item::{Item, Kind};
 pub use ledger::{CallSeries, Ledger};
 pub use size::Size;
@@ -22,6 +22,8 @@ pub(crate) struct History {
     pub(crate) system: Arc<str>,
     pub(crate) tools: Arc<[ToolSpec]>,
     pub(crate) items: Vec<Item>,
+    /// The message of each item. Requests share this list, which spares the adapter from encoding it all again.
+    pub(crate) messages: Messages,
     pub(crate) ledger: Ledger,
     /// The last context under each key, while the model can still see it.
     pub(crate) injected: HashMap<String, (u64, Message)>,
@@ -38,11 +40,8 @@ pub(crate) struct History {
 impl History {
     pub(crate) fn push(&mut self, item: Item) {
         self.items_size = self.items_size + item.size;
+        self.messages.push(item.message.clone());
         self.items.push(item);
-    }
-
-    pub(crate) fn messages(&self) -> Vec<Message> {
-        self.items.iter().map(|item| item.message.clone()).collect()
     }
 
     /// The size by our own count alone.
@@ -169,6 +168,7 @@ impl History {
     /// Providers bind reasoning to all that came before it, so an edit voids it for good.
     fn edited(&mut self) {
         self.items.iter_mut().for_each(Item::unbind);
+        self.messages = self.items.iter().map(|item| item.message.clone()).collect();
         self.items_size = self.items.iter().map(|item| item.size).sum();
     }
 }

@@ -105,7 +105,7 @@ impl Assembly {
 
         let mut book = run.journal.book();
         let Some(thread) = book.fold.thread(run.thread) else { return request };
-        request.messages = thread.history.messages();
+        request.messages = thread.history.messages.clone();
         let offered = |name: &str| request.tools.iter().any(|tool| tool.name() == name);
         request.settings.tool_choice = match &self.settings.tool_choice {
             _ if request.tools.is_empty() => ToolChoice::Auto,

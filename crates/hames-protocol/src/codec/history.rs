@@ -1,25 +1,26 @@
 //! Makes any history acceptable to the target. Each turn depends only on what precedes it and on its own
 //! results, so a history that grows encodes to a request that grows.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::HashSet};
+
+use serde_json::{Map, Value};
 
 use super::{
-    Literal, Target,
+    Target,
     ids::{CallIds, legal_name},
-    json::escape,
+    json::Json,
     media::MediaCheck,
 };
 use crate::{Content, Dialect, Error, ErrorKind, Media, Message, Part, Role, ToolResult};
 
 const NO_RESULT: &str = "The call was interrupted and has no result.";
+const NO_OUTPUT: &str = "(no output)";
 const NO_VISION: &str = "(An image was left out, because this model cannot see images.)";
 const SEE_MEDIA: &str = "(see the attached media)";
-/// About what a dialect writes around one part.
-const PART_OVERHEAD: usize = 160;
 
 /// Starts with `User`, never has two `Assistant`s in a row, and does not end on one, unless that one is paused.
 /// An `Assistant` with calls is followed by `Results`, with one answer for each call, in order.
-/// No turn is empty, and all text is escaped for JSON.
+/// No turn is empty.
 pub(super) enum Turn<'a> {
     User(Vec<Input<'a>>),
     Assistant(Vec<Output<'a>>),
@@ -43,8 +44,7 @@ pub(super) struct Call<'a> {
     pub(super) id: Cow<'a, str>,
     pub(super) name: Cow<'a, str>,
     /// A JSON object.
-    pub(super) arguments: &'a str,
-    pub(super) escaped_arguments: &'a str,
+    pub(super) arguments: Cow<'a, str>,
     pub(super) seal: Option<&'a str>,
 }
 
@@ -85,69 +85,80 @@ impl<'a> Output<'a> {
     }
 }
 
-/// The turns to send, and about how many bytes they take.
+/// What later turns depend on of those before them.
+#[derive(Clone, Default)]
+pub(super) struct Past {
+    has_turns: bool,
+    ids: HashSet<String>,
+    images: u64,
+}
+
+pub(super) struct Mended<'a> {
+    pub(super) turns: Vec<Turn<'a>>,
+    /// No later message can change these turns, so [`mend`] can go on after them.
+    pub(super) is_settled: bool,
+}
+
+/// The turns to send for `messages`, which follow settled turns that left `past`.
 pub(super) fn mend<'a>(
     target: &'a Target,
     messages: &'a [Message],
-) -> Result<(Vec<Turn<'a>>, usize), Error> {
+    past: &mut Past,
+) -> Result<Mended<'a>, Error> {
     let mut mender = Mender {
         target,
         turns: Vec::with_capacity(messages.len() + 1),
-        ids: CallIds::new(target, messages.len() / 2),
-        media: MediaCheck::new(target),
+        is_first: !std::mem::replace(&mut past.has_turns, true),
+        ids: CallIds::new(target, &mut past.ids),
+        media: MediaCheck::new(target, &mut past.images),
         results: None,
-        bytes: 0,
     };
     for message in messages {
         match message.role() {
             Role::Assistant => mender.assistant(message),
             Role::User => mender.user(message)?,
         }
-        for (part, literal) in message.encoded() {
-            mender.bytes += literal.escaped.len() + PART_OVERHEAD;
-            mender.bytes += part.sealed().map_or(0, |sealed| sealed.size());
-            if let Part::ToolResult(result) = part {
-                mender.result(result, literal)?;
-            }
-        }
+        message.tool_results().try_for_each(|result| mender.result(result))?;
     }
+    let is_settled = mender.is_settled();
     mender.prompt();
-    Ok((mender.turns, mender.bytes))
+    Ok(Mended { turns: mender.turns, is_settled })
 }
 
-/// The turns that should end in a cache marker: the last one, to write the cache, and the one that was last in
-/// the previous request, to read it however many blocks have been added since.
-pub(super) fn cache_points(turns: &[Turn<'_>]) -> [Option<usize>; 2] {
-    let reply = turns.iter().rposition(|turn| matches!(turn, Turn::Assistant(_)));
-    [turns.len().checked_sub(1), reply.and_then(|at| at.checked_sub(1))]
-}
-
-struct Mender<'a> {
+struct Mender<'a, 'p> {
     target: &'a Target,
     turns: Vec<Turn<'a>>,
-    ids: CallIds<'a>,
-    media: MediaCheck<'a>,
+    /// No turn came before `turns`.
+    is_first: bool,
+    ids: CallIds<'p>,
+    media: MediaCheck<'p>,
     /// Where the answers to the latest reply are in `turns`, and which of them to try first.
     results: Option<(usize, usize)>,
-    bytes: usize,
 }
 
-impl<'a> Mender<'a> {
+impl<'a> Mender<'a, '_> {
+    /// Whether the turns end on the user's side, with no result still to come.
+    fn is_settled(&self) -> bool {
+        let awaits = matches!(self.results.and_then(|(at, _)| self.turns.get(at)),
+            Some(Turn::Results(answers)) if answers.iter().any(|answer| answer.awaits.is_some()));
+        let is_prompted = |turn: &Turn<'_>| !matches!(turn, Turn::Assistant(_));
+        !awaits && self.turns.last().map_or(!self.is_first, is_prompted)
+    }
+
     fn assistant(&mut self, message: &'a Message) {
         let mut outputs = Vec::with_capacity(message.parts().len());
         let mut answers = Vec::new();
-        for (part, literal) in message.encoded() {
+        for part in message.parts() {
             let seal = part.sealed().and_then(|sealed| sealed.replay(&self.target.origin));
-            let text = literal.escaped.as_str();
             match (part, seal) {
-                (Part::Text { text: plain, .. }, _) => {
+                (Part::Text { text, .. }, _) => {
                     // Gemini may sign a part that has no text.
                     let signed = seal.is_some() && self.target.dialect == Dialect::Gemini;
-                    if signed || !plain.trim().is_empty() {
+                    if signed || !text.trim().is_empty() {
                         outputs.push(Output::Text { text, seal });
                     }
                 }
-                (Part::Thinking { .. }, Some(seal)) => {
+                (Part::Thinking { text, .. }, Some(seal)) => {
                     outputs.push(Output::Thinking { text, seal })
                 }
                 (Part::Sealed(_), Some(seal)) => outputs.push(Output::Sealed(seal)),
@@ -161,9 +172,8 @@ impl<'a> Mender<'a> {
                         is_error: true,
                         awaits: Some(&call.id),
                     });
-                    let arguments = literal.stand_in.as_deref().unwrap_or(&call.arguments);
-                    let call = Call { id, name, arguments, escaped_arguments: text, seal };
-                    outputs.push(Output::Call(call));
+                    let arguments = as_object(&call.arguments);
+                    outputs.push(Output::Call(Call { id, name, arguments, seal }));
                 }
                 _ => {}
             }
@@ -192,7 +202,7 @@ impl<'a> Mender<'a> {
     /// Adds a user turn where a reply would otherwise answer nothing.
     fn prompt(&mut self) {
         let text = match self.turns.last() {
-            None => "(empty message)",
+            None if self.is_first => "(empty message)",
             // Anthropic pauses among its server-side blocks, and resumes from the reply itself.
             Some(Turn::Assistant(outputs))
                 if self.target.dialect == Dialect::Anthropic
@@ -201,19 +211,19 @@ impl<'a> Mender<'a> {
                 return;
             }
             Some(Turn::Assistant(_)) => "Continue.",
-            Some(Turn::User(_) | Turn::Results(_)) => return,
+            Some(Turn::User(_) | Turn::Results(_)) | None => return,
         };
         self.turns.push(Turn::User(vec![Input::Text(text.into())]));
     }
 
     fn user(&mut self, message: &'a Message) -> Result<(), Error> {
         let mut inputs = Vec::new();
-        for (part, literal) in message.encoded() {
+        for part in message.parts() {
             match part {
                 Part::Text { text, .. } if !text.trim().is_empty() => {
-                    inputs.push(Input::Text(literal.escaped.as_str().into()));
+                    inputs.push(Input::Text(text.into()));
                 }
-                Part::Media(media) => inputs.push(self.attach(media, literal)?),
+                Part::Media(media) => inputs.push(self.attach(media)?),
                 _ => {}
             }
         }
@@ -223,11 +233,10 @@ impl<'a> Mender<'a> {
         Ok(())
     }
 
-    fn attach(&mut self, media: &'a Media, literal: &Literal) -> Result<Input<'a>, Error> {
-        if !self.media.admit(media, literal.corrupt)? {
+    fn attach(&mut self, media: &'a Media) -> Result<Input<'a>, Error> {
+        if !self.media.admit(media)? {
             return Ok(Input::Text(NO_VISION.into()));
         }
-        self.bytes += media.base64().len();
         Ok(Input::Media(media))
     }
 
@@ -241,36 +250,55 @@ impl<'a> Mender<'a> {
     }
 
     /// A result that answers no call of the latest reply is left out.
-    fn result(&mut self, result: &'a ToolResult, literal: &'a Literal) -> Result<(), Error> {
+    fn result(&mut self, result: &'a ToolResult) -> Result<(), Error> {
         if self.awaiting(&result.call_id).is_none() {
             return Ok(());
         }
-        let (mut text, mut mixed) = (Cow::from(&literal.escaped), Vec::new());
-        if result.content.iter().any(|piece| matches!(piece, Content::Media(_))) {
-            for piece in &result.content {
-                match piece {
-                    Content::Text { text } if text.trim().is_empty() => {}
-                    Content::Text { text } => mixed.push(Input::Text(escape(text).into())),
-                    Content::Media(media) => mixed.push(match self.attach(media, literal) {
-                        // The caller did not choose what a tool returned, and could never take it back.
-                        Err(misfit) if misfit.kind == ErrorKind::InvalidRequest => Input::Text(
-                            escape(&format!("(Media was left out: {}.)", misfit.message)).into(),
-                        ),
-                        attached => attached?,
-                    }),
-                }
+        let (text, mixed) = match &result.content[..] {
+            [Content::Text { text }] => (text.into(), Vec::new()),
+            content if content.iter().any(|piece| matches!(piece, Content::Media(_))) => {
+                self.mixed(content)?
             }
-            let texts = mixed.iter().filter_map(|input| match input {
-                Input::Text(text) => Some(&**text),
-                Input::Media(_) => None,
-            });
-            let joined = texts.collect::<Vec<_>>().join("\\n");
-            text = if joined.is_empty() { SEE_MEDIA.into() } else { joined.into() };
-        }
+            _ => (result.text().into(), Vec::new()),
+        };
         if let Some(answer) = self.awaiting(&result.call_id) {
-            (answer.text, answer.mixed) = (text, mixed);
-            (answer.is_error, answer.awaits) = (result.is_error, None);
+            answer.text = if text.trim().is_empty() { NO_OUTPUT.into() } else { text };
+            (answer.mixed, answer.is_error, answer.awaits) = (mixed, result.is_error, None);
         }
         Ok(())
+    }
+
+    /// The text of a result that has media, and all its pieces.
+    fn mixed(&mut self, content: &'a [Content]) -> Result<(Cow<'a, str>, Vec<Input<'a>>), Error> {
+        let mut mixed = Vec::new();
+        for piece in content {
+            match piece {
+                Content::Text { text } if text.trim().is_empty() => {}
+                Content::Text { text } => mixed.push(Input::Text(text.into())),
+                Content::Media(media) => mixed.push(match self.attach(media) {
+                    // The caller did not choose what a tool returned, and could never take it back.
+                    Err(misfit) if misfit.kind == ErrorKind::InvalidRequest => {
+                        Input::Text(format!("(Media was left out: {}.)", misfit.message).into())
+                    }
+                    attached => attached?,
+                }),
+            }
+        }
+        let texts = mixed.iter().filter_map(|input| match input {
+            Input::Text(text) => Some(&**text),
+            Input::Media(_) => None,
+        });
+        let joined = texts.collect::<Vec<_>>().join("\n");
+        Ok((if joined.is_empty() { SEE_MEDIA.into() } else { joined.into() }, mixed))
+    }
+}
+
+/// Providers refuse to take back arguments that are not a JSON object.
+fn as_object(arguments: &str) -> Cow<'_, str> {
+    // A full parse, because skipping over a string would let a lone surrogate through.
+    match serde_json::from_str::<Map<String, Value>>(arguments) {
+        Ok(_) => arguments.into(),
+        Err(_) if matches!(arguments.trim(), "" | "null") => "{}".into(),
+        Err(_) => Json::text(|json| json.field("invalid_arguments", arguments)).into(),
     }
 }

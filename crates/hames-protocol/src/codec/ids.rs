@@ -7,21 +7,17 @@ use crate::{Dialect, Request, ToolSpec};
 
 /// Hands out call ids that are legal for the target, need no escaping, and are distinct within a request.
 pub(super) struct CallIds<'a> {
-    used: HashSet<Cow<'a, str>>,
+    used: &'a mut HashSet<String>,
     dialect: Dialect,
     nine_characters: bool,
 }
 
 impl<'a> CallIds<'a> {
-    pub(super) fn new(target: &Target, expected: usize) -> Self {
-        Self {
-            used: HashSet::with_capacity(expected),
-            dialect: target.dialect,
-            nine_characters: target.quirks.nine_character_ids,
-        }
+    pub(super) fn new(target: &Target, used: &'a mut HashSet<String>) -> Self {
+        Self { used, dialect: target.dialect, nine_characters: target.quirks.nine_character_ids }
     }
 
-    pub(super) fn assign(&mut self, id: &'a str) -> Cow<'a, str> {
+    pub(super) fn assign<'i>(&mut self, id: &'i str) -> Cow<'i, str> {
         if self.is_legal(id) && self.used.insert(id.into()) {
             return id.into();
         }
@@ -30,7 +26,7 @@ impl<'a> CallIds<'a> {
             let hash = digest(id, salt);
             let id =
                 if self.nine_characters { hash[..9].to_owned() } else { format!("call_{hash}") };
-            if self.used.insert(id.clone().into()) {
+            if self.used.insert(id.clone()) {
                 return id.into();
             }
             salt += 1;

@@ -1,13 +1,21 @@
 use serde::Serialize;
 
-/// Writes JSON around pieces that are JSON already, so that a long history is copied and never escaped again.
+/// The member that asks for everything up to its object to be cached.
+pub(super) const CACHE_MARKER: &str = r#","cache_control":{"type":"ephemeral"}"#;
+
+/// Writes JSON, also around pieces that are JSON already, and also where an earlier writer left off.
 #[derive(Default)]
 pub(super) struct Json(Vec<u8>);
 
+impl From<Vec<u8>> for Json {
+    fn from(written: Vec<u8>) -> Self {
+        Self(written)
+    }
+}
+
 impl Json {
-    /// Room for about `bytes`. A power of two lets the allocator reuse the block of the last, shorter request.
-    pub(super) fn with_capacity(bytes: usize) -> Self {
-        Self(Vec::with_capacity(bytes.next_power_of_two()))
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
     }
 
     pub(super) fn into_bytes(self) -> Vec<u8> {
@@ -22,29 +30,25 @@ impl Json {
     }
 
     /// Starts the next value or key.
-    #[inline]
-    fn next(&mut self) -> &mut Vec<u8> {
-        if !matches!(self.0.last(), None | Some(b'{' | b'[' | b':')) {
+    pub(super) fn next(&mut self) -> &mut Vec<u8> {
+        if !matches!(self.0.last(), None | Some(b'{' | b'[' | b':' | b',')) {
             self.0.push(b',');
         }
         &mut self.0
     }
 
     /// A value that is JSON already.
-    #[inline]
     pub(super) fn raw(&mut self, json: &str) {
         self.next().extend_from_slice(json.as_bytes());
     }
 
     /// One string made of pieces that need no escaping.
-    #[inline]
     pub(super) fn plain<'a>(&mut self, pieces: impl IntoIterator<Item = &'a str>) {
         self.next().push(b'"');
         pieces.into_iter().for_each(|piece| self.0.extend_from_slice(piece.as_bytes()));
         self.0.push(b'"');
     }
 
-    #[inline]
     pub(super) fn key(&mut self, key: &'static str) -> &mut Self {
         self.plain([key]);
         self.0.push(b':');
@@ -52,7 +56,6 @@ impl Json {
     }
 
     /// A member whose value is one of the dialect's own words.
-    #[inline]
     pub(super) fn word(&mut self, key: &'static str, word: &'static str) {
         self.key(key).plain([word]);
     }
@@ -76,41 +79,38 @@ impl Json {
         }
     }
 
-    /// A part of the given type that holds escaped text.
+    /// A part of the given type that holds text.
     pub(super) fn text_part(&mut self, kind: &'static str, text: &str) {
         self.object(|json| {
             json.word("type", kind);
-            json.key("text").plain([text]);
+            json.field("text", text);
         });
     }
 
     /// If `wanted`, adds a cache marker to the object just written.
     pub(super) fn mark_last(&mut self, wanted: bool) {
         if wanted && self.0.pop_if(|byte| *byte == b'}').is_some() {
-            self.key("cache_control").raw(r#"{"type":"ephemeral"}}"#);
+            self.0.extend(CACHE_MARKER.bytes().chain([b'}']));
         }
     }
 
-    #[inline]
-    pub(super) fn object(&mut self, members: impl FnOnce(&mut Self)) {
+    pub(super) fn open_object(&mut self) {
         self.next().push(b'{');
+    }
+
+    pub(super) fn open_array(&mut self) {
+        self.next().push(b'[');
+    }
+
+    pub(super) fn object(&mut self, members: impl FnOnce(&mut Self)) {
+        self.open_object();
         members(self);
         self.0.push(b'}');
     }
 
-    #[inline]
     pub(super) fn array(&mut self, items: impl FnOnce(&mut Self)) {
-        self.next().push(b'[');
+        self.open_array();
         items(self);
         self.0.push(b']');
     }
-}
-
-/// `text` as it stands between the quotes of a JSON string.
-pub(super) fn escape(text: &str) -> String {
-    let mut quoted = serde_json::to_string(text).unwrap_or_default();
-    quoted.pop();
-    quoted.drain(..quoted.len().min(1));
-    quoted.shrink_to_fit();
-    quoted
 }

@@ -7,16 +7,16 @@ const MB: usize = 1_000_000;
 /// Holds a request's media to the target's limits on type, size and count.
 pub(super) struct MediaCheck<'a> {
     target: &'a Target,
-    images: u64,
+    images: &'a mut u64,
 }
 
 impl<'a> MediaCheck<'a> {
-    pub(super) fn new(target: &'a Target) -> Self {
-        Self { target, images: 0 }
+    pub(super) fn new(target: &'a Target, images: &'a mut u64) -> Self {
+        Self { target, images }
     }
 
     /// Whether to send `media`. An image for a model without vision is left out; other misfits are errors.
-    pub(super) fn admit(&mut self, media: &Media, corrupt: bool) -> Result<bool, Error> {
+    pub(super) fn admit(&mut self, media: &Media) -> Result<bool, Error> {
         let Self { target, images } = self;
         let capabilities = &target.info.capabilities;
         if media.is_image() && !capabilities.vision {
@@ -41,7 +41,7 @@ impl<'a> MediaCheck<'a> {
                 "{target} does not take media of type `{kind}`, only {types}"
             )));
         }
-        if corrupt {
+        if !is_base64(media.base64()) {
             return Err(invalid(format!("the data of a `{kind}` is empty or not standard base64")));
         }
         let (size, limit) =
@@ -51,8 +51,8 @@ impl<'a> MediaCheck<'a> {
                 "a `{kind}` of {size} bytes in base64 is over the size limit of {limit} bytes for {target}"
             )));
         }
-        *images += u64::from(media.is_image());
-        if *images > capabilities.max_images {
+        **images += u64::from(media.is_image());
+        if **images > capabilities.max_images {
             let limit = capabilities.max_images;
             let message =
                 format!("the request is over the count limit of {limit} images for {target}");
@@ -60,6 +60,11 @@ impl<'a> MediaCheck<'a> {
         }
         Ok(true)
     }
+}
+
+fn is_base64(data: &str) -> bool {
+    let legal = |byte: u8| byte.is_ascii_alphanumeric() | matches!(byte, b'+' | b'/' | b'=');
+    !data.is_empty() && data.bytes().fold(true, |all, byte| all & legal(byte))
 }
 
 /// Writes admitted media as a `data:` URL.

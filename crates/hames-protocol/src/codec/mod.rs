@@ -1,6 +1,7 @@
 //! The dialects: requests to bytes, and frames to events. Nothing here does I/O.
 
 mod anthropic;
+mod body;
 mod chat;
 mod classify;
 mod decoder;
@@ -8,16 +9,17 @@ mod gemini;
 mod history;
 mod ids;
 mod json;
-mod literal;
 mod media;
+mod memo;
 mod responses;
 mod schema;
 mod target;
 mod text;
 mod tolerant;
 
+pub(crate) use body::Bodies;
 pub(crate) use classify::{NO_REASON, classify, is_error, refuses_seal};
 pub(crate) use decoder::{Decoder, Fault, Flow, decoder, is_foreign};
 pub(crate) use ids::cache_key;
-pub(crate) use literal::{Literal, Memo};
+pub(crate) use memo::Memo;
 pub(crate) use target::{Target, invalid};

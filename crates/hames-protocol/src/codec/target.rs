@@ -1,17 +1,15 @@
 use std::fmt;
 
-use super::{
-    Decoder, anthropic, chat, gemini,
-    history::{self, Turn},
-    json::Json,
-    responses,
-};
+use bytes::Bytes;
+
+use super::{Decoder, body, json::Json};
 use crate::{
     Dialect, Effort, Error, ErrorKind, ModelInfo, Origin, Quirks, Request, Settings, ToolChoice,
     ToolChoiceSupport, ToolSpec, Vendor,
 };
 
 /// One model at one endpoint.
+#[derive(Clone, PartialEq)]
 pub(crate) struct Target {
     pub(crate) dialect: Dialect,
     pub(crate) info: ModelInfo,
@@ -19,13 +17,12 @@ pub(crate) struct Target {
     pub(crate) origin: Origin,
 }
 
-/// A request that has been checked and mended, for a dialect to write.
+/// A request that has been checked, for a dialect to write.
 pub(super) struct Draft<'a> {
     pub(super) target: &'a Target,
     pub(super) request: &'a Request,
     pub(super) settings: &'a Settings,
     pub(super) system: Option<&'a str>,
-    pub(super) turns: &'a [Turn<'a>],
     pub(super) tools: &'a [ToolSpec],
 }
 
@@ -48,26 +45,12 @@ impl Target {
         super::decoder(self.dialect, self.origin.clone(), output_limit)
     }
 
-    pub(crate) fn encode(&self, request: &Request) -> Result<Vec<u8>, Error> {
+    pub(crate) fn encode(&self, request: &Request) -> Result<Bytes, Error> {
         let settings = &request.settings;
         self.check(settings)?;
-        let (turns, bytes) = history::mend(self, &request.messages)?;
         let system = Some(&*request.system).filter(|system| !system.trim().is_empty());
         let tools = self.tools(request)?;
-        let draft = Draft { target: self, request, settings, system, turns: &turns, tools };
-
-        let mut json = Json::with_capacity(bytes + request.system.len() + 256 * (tools.len() + 1));
-        let mut written = Ok(());
-        json.object(|json| {
-            written = match self.dialect {
-                Dialect::Anthropic => anthropic::write(json, &draft),
-                Dialect::OpenAiChat => chat::write(json, &draft),
-                Dialect::OpenAiResponses => responses::write(json, &draft),
-                Dialect::Gemini => gemini::write(json, &draft),
-            };
-        });
-        written?;
-        let body = json.into_bytes();
+        let body = body::write(&Draft { target: self, request, settings, system, tools })?;
         let (size, limit) = (body.len() as u64, self.info.capabilities.max_request_bytes);
         if size > limit {
             let message = format!(
@@ -128,6 +111,18 @@ impl fmt::Display for Target {
 }
 
 impl Draft<'_> {
+    /// Whether the request is to have cache markers.
+    pub(super) fn is_marked(&self) -> bool {
+        let Target { dialect, info, quirks, .. } = self.target;
+        let is_listed = |start: &String| info.model.starts_with(start);
+        self.settings.prompt_caching
+            && match dialect {
+                Dialect::Anthropic => true,
+                Dialect::OpenAiChat => quirks.cache_markers_for.as_ref().is_some_and(is_listed),
+                Dialect::OpenAiResponses | Dialect::Gemini => false,
+            }
+    }
+
     /// The effort to send. A model that cannot reason is not told not to.
     pub(super) fn effort(&self) -> Option<Effort> {
         self.settings.reasoning.filter(|_| self.target.info.capabilities.reasoning)

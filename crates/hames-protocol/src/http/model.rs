@@ -97,7 +97,7 @@ pub(super) struct Http {
 
 impl Http {
     pub(super) fn encode(&self, request: &Request) -> Result<HttpRequest, Error> {
-        let body = self.target.encode(request)?.into();
+        let body = self.target.encode(request)?;
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         if self.target.dialect == Dialect::Anthropic {

@@ -134,7 +134,7 @@ pub(super) fn read(source: &Source<'_>) -> Result<Asked, Refusal> {
     let tools = std::mem::take(&mut body.tools).into_iter().map(tool_spec);
     let request = Request {
         system: system.into(),
-        messages: history.messages(),
+        messages: history.messages().into(),
         tools: tools.collect::<Result<_, _>>()?,
         settings: Settings { prompt_caching: markers > 0, ..settings(&body)? },
         ..Request::default()

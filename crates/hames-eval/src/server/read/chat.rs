@@ -133,7 +133,7 @@ pub(super) fn read(vendor: &str, source: &Source<'_>) -> Result<Asked, Refusal> 
     let tools = body.tools.into_iter().flatten().map(|tool| routed(tool.function).tool());
     let request = Request {
         system: history.system().join("\n").into(),
-        messages: history.messages(),
+        messages: history.messages().into(),
         tools: tools.collect::<Result<_, _>>()?,
         settings: Settings {
             max_output_tokens: body.max_completion_tokens.or(body.max_tokens),

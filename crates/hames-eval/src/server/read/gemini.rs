@@ -154,7 +154,7 @@ pub(super) fn read(route: Route<'_>, source: &Source<'_>) -> Result<Asked, Refus
     let system = system.map(|raw| Ok(parse::<WirePart<'_>>(raw)?.text.unwrap_or_default()));
     let request = Request {
         system: system.collect::<Result<String, Refusal>>()?.into(),
-        messages: history.messages(),
+        messages: history.messages().into(),
         tools: tools.into(),
         settings: Settings { tool_choice, ..settings(body.generation_config.unwrap_or_default())? },
         ..Request::default()

@@ -105,7 +105,7 @@ pub(super) fn read(source: &Source<'_>) -> Result<Asked, Refusal> {
     let system: Vec<String> = body.instructions.into_iter().chain(history.system()).collect();
     let request = Request {
         system: system.join("\n").into(),
-        messages: history.messages(),
+        messages: history.messages().into(),
         tools: tools.collect::<Result<_, _>>()?,
         settings: Settings {
             max_output_tokens: limit,

@@ -1,7 +1,7 @@
 use crate::{
     Dialect, Effort, Error, Media, ToolChoice, ToolSpec,
     codec::{
-        history::{Answer, Input, Output, Turn, cache_points},
+        history::{Answer, Input, Output, Turn},
         invalid,
         json::Json,
         schema,
@@ -11,7 +11,8 @@ use crate::{
 
 const MIN_THINKING_BUDGET: u64 = 1024;
 
-pub(in crate::codec) fn write(json: &mut Json, draft: &Draft<'_>) -> Result<(), Error> {
+/// Writes everything that comes before the first turn.
+pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), Error> {
     let Draft { target, settings, .. } = draft;
     let max_tokens =
         settings.max_output_tokens.unwrap_or(target.info.capabilities.max_output_tokens);
@@ -26,21 +27,11 @@ pub(in crate::codec) fn write(json: &mut Json, draft: &Draft<'_>) -> Result<(), 
     tools(json, draft);
     if let Some(system) = draft.system {
         json.key("system").array(|json| {
-            json.object(|json| {
-                json.word("type", "text");
-                json.field("text", system);
-            });
-            json.mark_last(settings.prompt_caching);
+            json.text_part("text", system);
+            json.mark_last(draft.is_marked());
         });
     }
-    let marked = cache_points(draft.turns);
-    json.key("messages").array(|json| {
-        for (at, turn) in draft.turns.iter().enumerate() {
-            json.object(|json| {
-                message(json, turn, settings.prompt_caching && marked.contains(&Some(at)))
-            });
-        }
-    });
+    json.key("messages").open_array();
     Ok(())
 }
 
@@ -121,16 +112,16 @@ fn tools(json: &mut Json, draft: &Draft<'_>) {
     if !draft.tools.is_empty() {
         json.key("tools").array(|json| {
             draft.encoded_tools(tool).for_each(|tool| json.raw(tool));
-            json.mark_last(draft.settings.prompt_caching);
+            json.mark_last(draft.is_marked());
         });
     }
 }
 
-fn message(json: &mut Json, turn: &Turn<'_>, marked: bool) {
-    json.word("role", if matches!(turn, Turn::Assistant(_)) { "assistant" } else { "user" });
-    json.key("content").array(|json| {
-        match turn {
-            Turn::Assistant(outputs) => return outputs.iter().for_each(|part| output(json, part)),
+pub(in crate::codec) fn turn(json: &mut Json, turn: &Turn<'_>) {
+    json.object(|json| {
+        json.word("role", if matches!(turn, Turn::Assistant(_)) { "assistant" } else { "user" });
+        json.key("content").array(|json| match turn {
+            Turn::Assistant(outputs) => outputs.iter().for_each(|part| output(json, part)),
             Turn::User(inputs) => inputs.iter().for_each(|part| input(json, part)),
             Turn::Results(answers) => {
                 answers.iter().for_each(|part| json.object(|json| answer(json, part)));
@@ -138,8 +129,7 @@ fn message(json: &mut Json, turn: &Turn<'_>, marked: bool) {
                 let failed = answers.iter().filter(|answer| answer.is_error);
                 failed.flat_map(Answer::media).for_each(|part| media(json, part));
             }
-        }
-        json.mark_last(marked);
+        });
     });
 }
 
@@ -151,7 +141,7 @@ fn output(json: &mut Json, output: &Output<'_>) {
             json.word("type", "tool_use");
             json.key("id").plain([&*call.id]);
             json.key("name").plain([&*call.name]);
-            json.key("input").raw(call.arguments);
+            json.key("input").raw(&call.arguments);
             json.members(call.seal);
         }),
     }
@@ -164,7 +154,7 @@ fn answer(json: &mut Json, answer: &Answer<'_>) {
         json.field("is_error", true);
     }
     if answer.is_error || answer.mixed.is_empty() {
-        json.key("content").plain([&*answer.text]);
+        json.field("content", &*answer.text);
     } else {
         json.key("content").array(|json| answer.mixed.iter().for_each(|part| input(json, part)));
     }

@@ -7,7 +7,7 @@ mod wire;
 mod write;
 
 pub(super) use read::Reader;
-pub(super) use write::write;
+pub(super) use write::{head, turn};
 
 /// The seals of reasoning text. Each names the field that the text came in, and must go back in.
 const REASONING: &str = "reasoning";

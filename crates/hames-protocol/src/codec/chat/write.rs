@@ -3,15 +3,16 @@ use crate::{
     CacheHint, Dialect, Effort, Error, Media, Quirks, ReasoningControl, ToolChoice, ToolSpec,
     codec::{
         cache_key,
-        history::{Answer, Call, Input, Output, Turn, cache_points},
-        json::{Json, escape},
+        history::{Answer, Call, Input, Output, Turn},
+        json::Json,
         media::{data_url, openai_file},
         schema,
         target::{Draft, name_tool},
     },
 };
 
-pub(in crate::codec) fn write(json: &mut Json, draft: &Draft<'_>) -> Result<(), Error> {
+/// Writes everything that comes before the first turn.
+pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), Error> {
     let Draft { target, settings, .. } = draft;
     let quirks = &target.quirks;
     json.field("model", &target.info.model);
@@ -38,7 +39,20 @@ pub(in crate::codec) fn write(json: &mut Json, draft: &Draft<'_>) -> Result<(), 
         });
     }
     tools(json, draft);
-    json.key("messages").array(|json| messages(json, draft));
+    json.key("messages").open_array();
+    if let Some(system) = draft.system {
+        json.object(|json| {
+            json.word("role", "system");
+            if draft.is_marked() {
+                json.key("content").array(|json| {
+                    json.text_part("text", system);
+                    json.mark_last(true);
+                });
+            } else {
+                json.field("content", system);
+            }
+        });
+    }
     Ok(())
 }
 
@@ -93,70 +107,46 @@ fn tools(json: &mut Json, draft: &Draft<'_>) {
     }
 }
 
-/// How a message's content is written.
-#[derive(Clone, Copy, PartialEq)]
-enum Form {
-    /// As a string if it is one text, which every server takes.
-    Plain,
-    /// As parts, so that adding or removing a cache marker changes nothing else.
-    Parts { marked: bool },
-}
-
-fn messages(json: &mut Json, draft: &Draft<'_>) {
-    let Draft { target, settings, turns, .. } = draft;
-    let quirks = &target.quirks;
-    let needs_markers =
-        quirks.cache_markers_for.as_ref().is_some_and(|start| target.info.model.starts_with(start));
-    let form = |marked| match needs_markers && settings.prompt_caching {
-        true => Form::Parts { marked },
-        false => Form::Plain,
-    };
-    if let Some(system) = draft.system {
-        json.object(|json| {
-            json.word("role", "system");
-            content(json, &[Input::Text(escape(system).into())], form(true));
-        });
-    }
-    let marked = cache_points(turns);
-    let mut after_result = false;
-    let user = |json: &mut Json, inputs: &[Input<'_>], form, after_result: bool| {
-        if after_result && quirks.bridge_after_results {
+pub(in crate::codec) fn turn(
+    json: &mut Json,
+    draft: &Draft<'_>,
+    turn: &Turn<'_>,
+    after_results: bool,
+) {
+    let quirks = &draft.target.quirks;
+    let user = |json: &mut Json, inputs: &[Input<'_>], after_results: bool| {
+        if after_results && quirks.bridge_after_results {
             json.raw(r#"{"role":"assistant","content":"Noted."}"#);
         }
         json.object(|json| {
             json.word("role", "user");
-            content(json, inputs, form);
+            content(json, draft, inputs);
         });
     };
-    for (at, turn) in turns.iter().enumerate() {
-        let marked = marked.contains(&Some(at));
-        let follows_result = std::mem::take(&mut after_result);
-        match turn {
-            Turn::User(inputs) => user(json, inputs, form(marked), follows_result),
-            Turn::Assistant(outputs) => json.object(|json| assistant(json, outputs, quirks)),
-            Turn::Results(answers) => {
-                // A tool message holds text only.
-                let attached: Vec<_> = answers.iter().flat_map(Answer::attachment).collect();
-                for (number, answer) in (1..).zip(answers) {
-                    let last = number == answers.len() && attached.is_empty();
-                    json.object(|json| {
-                        json.word("role", "tool");
-                        json.key("tool_call_id").plain([&*answer.id]);
-                        content(json, &[Input::Text((&*answer.text).into())], form(marked && last));
-                    });
-                }
-                after_result = attached.is_empty();
-                if !after_result {
-                    user(json, &attached, form(marked), true);
-                }
+    match turn {
+        Turn::User(inputs) => user(json, inputs, after_results),
+        Turn::Assistant(outputs) => json.object(|json| assistant(json, outputs, quirks)),
+        Turn::Results(answers) => {
+            for answer in answers {
+                json.object(|json| {
+                    json.word("role", "tool");
+                    json.key("tool_call_id").plain([&*answer.id]);
+                    content(json, draft, &[Input::Text((&*answer.text).into())]);
+                });
+            }
+            // A tool message holds text only.
+            let attached: Vec<_> = answers.iter().flat_map(Answer::attachment).collect();
+            if !attached.is_empty() {
+                user(json, &attached, true);
             }
         }
     }
 }
 
-fn content(json: &mut Json, inputs: &[Input<'_>], form: Form) {
-    if let ([Input::Text(text)], Form::Plain) = (inputs, form) {
-        return json.key("content").plain([&**text]);
+/// One text is a string, which every server takes, unless a cache marker may have to go on it.
+fn content(json: &mut Json, draft: &Draft<'_>, inputs: &[Input<'_>]) {
+    if let ([Input::Text(text)], false) = (inputs, draft.is_marked()) {
+        return json.field("content", &**text);
     }
     json.key("content").array(|json| {
         for input in inputs {
@@ -165,7 +155,6 @@ fn content(json: &mut Json, inputs: &[Input<'_>], form: Form) {
                 Input::Media(part) => json.object(|json| media(json, part)),
             }
         }
-        json.mark_last(form == Form::Parts { marked: true });
     });
 }
 
@@ -210,16 +199,16 @@ fn assistant(json: &mut Json, outputs: &[Output<'_>], quirks: &Quirks) {
             texts().for_each(|text| json.text_part("text", text));
         });
     } else if texts().next().is_some() {
-        json.key("content").plain(texts());
+        json.field("content", &*texts().collect::<String>());
     } else {
         json.key("content").raw("null");
     }
     json.members(details);
     if has(REASONING_CONTENT) || quirks.needs_reasoning_content {
-        json.key(REASONING_CONTENT).plain(thoughts(REASONING_CONTENT));
+        json.field(REASONING_CONTENT, &*thoughts(REASONING_CONTENT).collect::<String>());
     }
     if has(REASONING) && details.is_none() {
-        json.key(REASONING).plain(thoughts(REASONING));
+        json.field(REASONING, &*thoughts(REASONING).collect::<String>());
     }
     let mut calls = outputs.iter().filter_map(Output::call).peekable();
     if calls.peek().is_some() {
@@ -233,7 +222,7 @@ fn call(json: &mut Json, call: &Call<'_>) {
     json.word("type", "function");
     json.key("function").object(|json| {
         json.key("name").plain([&*call.name]);
-        json.key("arguments").plain([call.escaped_arguments]);
+        json.field("arguments", &*call.arguments);
     });
     json.members(call.seal);
 }

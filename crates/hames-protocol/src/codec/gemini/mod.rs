@@ -5,4 +5,4 @@ mod read;
 mod write;
 
 pub(super) use read::Reader;
-pub(super) use write::write;
+pub(super) use write::{head, turn};

@@ -11,11 +11,11 @@ use crate::{
 /// Google's own stand-in for the signature of a call that Gemini did not make.
 const UNSIGNED: &str = r#"{"thoughtSignature":"skip_thought_signature_validator"}"#;
 
-pub(in crate::codec) fn write(json: &mut Json, draft: &Draft<'_>) -> Result<(), Error> {
+/// Writes everything that comes before the first turn.
+pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), Error> {
     let Draft { target, settings, .. } = draft;
     let model = &target.info.model;
-    // Before Gemini 3, calls have no ids, results hold no media, and thinking has a budget.
-    let legacy = model.contains("gemini-1") || model.contains("gemini-2");
+    let legacy = is_legacy(model);
     if model.contains("gemini-4-neon") && settings.temperature.or(settings.top_p).is_some() {
         return Err(target.cannot("`temperature` or `top_p`"));
     }
@@ -44,8 +44,13 @@ pub(in crate::codec) fn write(json: &mut Json, draft: &Draft<'_>) -> Result<(), 
             json.key("parts").array(|json| json.object(|json| json.field("text", system)));
         });
     }
-    json.key("contents").array(|json| draft.turns.iter().for_each(|each| turn(json, each, legacy)));
+    json.key("contents").open_array();
     Ok(())
+}
+
+/// Before Gemini 3, calls have no ids, results hold no media, and thinking has a budget.
+fn is_legacy(model: &str) -> bool {
+    model.contains("gemini-1") || model.contains("gemini-2")
 }
 
 fn thinking(json: &mut Json, effort: Effort, model: &str, legacy: bool) {
@@ -94,7 +99,8 @@ fn tools(json: &mut Json, draft: &Draft<'_>) {
     }
 }
 
-fn turn(json: &mut Json, turn: &Turn<'_>, legacy: bool) {
+pub(in crate::codec) fn turn(json: &mut Json, draft: &Draft<'_>, turn: &Turn<'_>) {
+    let legacy = is_legacy(&draft.target.info.model);
     match turn {
         Turn::User(inputs) => user(json, inputs),
         Turn::Assistant(parts) => content(json, "model", |json| outputs(json, parts, legacy)),
@@ -126,7 +132,7 @@ fn user(json: &mut Json, inputs: &[Input<'_>]) {
     content(json, "user", |json| {
         for input in inputs {
             match input {
-                Input::Text(text) => json.object(|json| json.key("text").plain([&**text])),
+                Input::Text(text) => json.object(|json| json.field("text", &**text)),
                 Input::Media(part) => media(json, part),
             }
         }
@@ -139,11 +145,11 @@ fn outputs(json: &mut Json, outputs: &[Output<'_>], legacy: bool) {
     for output in outputs {
         json.object(|json| match output {
             Output::Text { text, seal } => {
-                json.key("text").plain([*text]);
+                json.field("text", *text);
                 json.members(*seal);
             }
             Output::Thinking { text, seal } => {
-                json.key("text").plain([*text]);
+                json.field("text", *text);
                 json.field("thought", true);
                 json.members(Some(seal));
             }
@@ -151,7 +157,7 @@ fn outputs(json: &mut Json, outputs: &[Output<'_>], legacy: bool) {
             Output::Call(call) => {
                 json.key("functionCall").object(|json| {
                     identify(json, &call.id, &call.name, legacy);
-                    json.key("args").raw(call.arguments);
+                    json.key("args").raw(&call.arguments);
                 });
                 json.members(call.seal.or(stand_in.take()));
             }
@@ -170,7 +176,7 @@ fn answer(json: &mut Json, answer: &Answer<'_>, legacy: bool) {
     identify(json, &answer.id, &answer.name, legacy);
     // Always a string: a `$ref` key anywhere in an object would be read as a reference to media.
     let key = if answer.is_error { "error" } else { "output" };
-    json.key("response").object(|json| json.key(key).plain([&*answer.text]));
+    json.key("response").object(|json| json.field(key, &*answer.text));
     if !legacy && answer.media().next().is_some() {
         json.key("parts").array(|json| answer.media().for_each(|part| media(json, part)));
     }

@@ -6,4 +6,4 @@ mod wire;
 mod write;
 
 pub(super) use read::Reader;
-pub(super) use write::write;
+pub(super) use write::{head, turn};

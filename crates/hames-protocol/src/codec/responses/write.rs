@@ -11,7 +11,8 @@ use crate::{
     },
 };
 
-pub(in crate::codec) fn write(json: &mut Json, draft: &Draft<'_>) -> Result<(), Error> {
+/// Writes everything that comes before the first turn.
+pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), Error> {
     let Draft { target, settings, .. } = draft;
     if draft.stop_sequences().is_some() {
         return Err(target.cannot("`stop_sequences`"));
@@ -42,28 +43,28 @@ pub(in crate::codec) fn write(json: &mut Json, draft: &Draft<'_>) -> Result<(), 
         });
     }
     tools(json, draft);
-    json.key("input").array(|json| {
-        // Not `instructions`, which newer models read last and do not cache.
-        if let Some(system) = draft.system {
-            json.object(|json| {
-                json.word("role", "developer");
-                json.field("content", system);
-            });
-        }
-        for turn in draft.turns {
-            match turn {
-                Turn::User(parts) => json.object(|json| {
-                    json.word("role", "user");
-                    inputs(json.key("content"), parts);
-                }),
-                Turn::Assistant(parts) => outputs(json, parts),
-                Turn::Results(answers) => {
-                    answers.iter().for_each(|each| json.object(|json| answer(json, each)))
-                }
-            }
-        }
-    });
+    json.key("input").open_array();
+    // Not `instructions`, which newer models read last and do not cache.
+    if let Some(system) = draft.system {
+        json.object(|json| {
+            json.word("role", "developer");
+            json.field("content", system);
+        });
+    }
     Ok(())
+}
+
+pub(in crate::codec) fn turn(json: &mut Json, turn: &Turn<'_>) {
+    match turn {
+        Turn::User(parts) => json.object(|json| {
+            json.word("role", "user");
+            inputs(json.key("content"), parts);
+        }),
+        Turn::Assistant(parts) => outputs(json, parts),
+        Turn::Results(answers) => {
+            answers.iter().for_each(|each| json.object(|json| answer(json, each)))
+        }
+    }
 }
 
 fn tools(json: &mut Json, draft: &Draft<'_>) {
@@ -109,7 +110,7 @@ fn outputs(json: &mut Json, outputs: &[Output<'_>]) {
                 json.key("content").array(|json| {
                     json.object(|json| {
                         json.word("type", "output_text");
-                        json.key("text").plain([*text]);
+                        json.field("text", *text);
                         json.key("annotations").raw("[]");
                     });
                 });
@@ -119,7 +120,7 @@ fn outputs(json: &mut Json, outputs: &[Output<'_>]) {
                 labels(json, call.seal, reasoned);
                 json.key("call_id").plain([&*call.id]);
                 json.key("name").plain([&*call.name]);
-                json.key("arguments").plain([call.escaped_arguments]);
+                json.field("arguments", &*call.arguments);
             }),
         }
     }
@@ -139,7 +140,7 @@ fn answer(json: &mut Json, answer: &Answer<'_>) {
     if answer.media().next().is_some() {
         inputs(json.key("output"), &answer.mixed);
     } else {
-        json.key("output").plain([&*answer.text]);
+        json.field("output", &*answer.text);
     }
 }
 

@@ -1,0 +1,168 @@
+//! A request's body. It is kept with its messages, so that the next request only adds to it.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use bytes::Bytes;
+
+use super::{
+    Target, anthropic, chat, gemini,
+    history::{self, Past, Turn},
+    json::{CACHE_MARKER, Json},
+    responses,
+    target::Draft,
+};
+use crate::{Dialect, Error, sealed};
+
+/// A shorter history costs less to encode again than to keep.
+const WORTH_KEEPING: usize = 4096;
+/// For how many models a conversation's body is kept, as it is routed or falls back.
+const MODELS: usize = 3;
+/// What closes the list of turns, and the body.
+const END: &str = "]}";
+/// What follows the place of a turn's cache marker: the ends of its last part, of the parts and of the turn.
+const AFTER_MARKER: &str = "}]}";
+
+/// The last body for each of the latest models.
+#[derive(Default)]
+pub(crate) struct Bodies(Mutex<Vec<Kept>>);
+
+#[derive(Clone)]
+struct Kept {
+    bytes: Bytes,
+    outline: Outline,
+}
+
+/// What a body holds, and what decided how its turns were written.
+#[derive(Clone)]
+struct Outline {
+    target: Target,
+    marked: bool,
+    refused_seals: u64,
+    /// How many bytes come before the first turn.
+    head: usize,
+    messages: usize,
+    past: Past,
+    /// The last turn is results and nothing else.
+    after_results: bool,
+    /// Where the cache markers go, counted from the first turn. One ends the last turn, to write the cache. One
+    /// ends the turn before the last reply, to read the cache however many blocks have been added since.
+    markers: [Option<usize>; 2],
+}
+
+pub(super) fn write(draft: &Draft<'_>) -> Result<Bytes, Error> {
+    let Draft { target, request, .. } = *draft;
+    let mut json = Json::default();
+    json.open_object();
+    match target.dialect {
+        Dialect::Anthropic => anthropic::head(&mut json, draft),
+        Dialect::OpenAiChat => chat::head(&mut json, draft),
+        Dialect::OpenAiResponses => responses::head(&mut json, draft),
+        Dialect::Gemini => gemini::head(&mut json, draft),
+    }?;
+    // The comma after a system message belongs to the head, which may change.
+    json.next();
+
+    let bodies = request.messages.bodies();
+    let mut outline = match bodies.take(draft) {
+        Some(kept) => kept.reopen(&mut json),
+        None => Outline::empty(draft, json.len()),
+    };
+    let new = request.messages.get(outline.messages..).unwrap_or_default();
+    let mended = history::mend(target, new, &mut outline.past)?;
+    mended.turns.iter().for_each(|turn| outline.add(&mut json, draft, turn));
+    outline.messages = request.messages.len();
+
+    let mut bytes = json.into_bytes();
+    for at in outline.markers().rev() {
+        bytes.splice(at..at, CACHE_MARKER.bytes());
+    }
+    bytes.extend_from_slice(END.as_bytes());
+    let bytes = Bytes::from(bytes);
+    if mended.is_settled && bytes.len() - outline.head >= WORTH_KEEPING {
+        bodies.keep(Kept { bytes: bytes.clone(), outline });
+    }
+    Ok(bytes)
+}
+
+impl Outline {
+    fn empty(draft: &Draft<'_>, head: usize) -> Self {
+        Self {
+            target: draft.target.clone(),
+            marked: draft.is_marked(),
+            refused_seals: sealed::refusals(),
+            head,
+            messages: 0,
+            past: Past::default(),
+            after_results: false,
+            markers: [None; 2],
+        }
+    }
+
+    fn add(&mut self, json: &mut Json, draft: &Draft<'_>, turn: &Turn<'_>) {
+        match draft.target.dialect {
+            Dialect::Anthropic => anthropic::turn(json, turn),
+            Dialect::OpenAiChat => chat::turn(json, draft, turn, self.after_results),
+            Dialect::OpenAiResponses => responses::turn(json, turn),
+            Dialect::Gemini => gemini::turn(json, draft, turn),
+        }
+        self.after_results = matches!(turn, Turn::Results(answers)
+            if answers.iter().all(|answer| answer.media().next().is_none()));
+        let [before_reply, last] = &mut self.markers;
+        match turn {
+            Turn::Assistant(_) => *before_reply = last.take(),
+            _ if self.marked => *last = Some(json.len() - self.head - AFTER_MARKER.len()),
+            _ => {}
+        }
+    }
+
+    /// Where each marker goes in a body that has none of them, in order.
+    fn markers(&self) -> impl DoubleEndedIterator<Item = usize> {
+        self.markers.into_iter().flatten().map(|at| self.head + at)
+    }
+}
+
+impl Kept {
+    /// Puts its turns after the head that `json` holds. As a rule the head is the same, and nothing is copied.
+    fn reopen(self, json: &mut Json) -> Outline {
+        let Self { bytes, mut outline } = self;
+        let mut bytes = Vec::from(bytes);
+        bytes.truncate(bytes.len() - END.len());
+        for at in outline.markers() {
+            bytes.drain(at..at + CACHE_MARKER.len());
+        }
+        let head = std::mem::take(json).into_bytes();
+        let old_head = std::mem::replace(&mut outline.head, head.len());
+        if bytes[..old_head] != head {
+            bytes.splice(..old_head, head);
+        }
+        *json = Json::from(bytes);
+        outline
+    }
+}
+
+impl Bodies {
+    fn lock(&self) -> MutexGuard<'_, Vec<Kept>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn take(&self, draft: &Draft<'_>) -> Option<Kept> {
+        let mut all = self.lock();
+        let kept = all.extract_if(.., |kept| kept.outline.target == *draft.target).last()?;
+        let Outline { marked, refused_seals, .. } = kept.outline;
+        (marked == draft.is_marked() && refused_seals == sealed::refusals()).then_some(kept)
+    }
+
+    fn keep(&self, kept: Kept) {
+        let mut all = self.lock();
+        if all.len() == MODELS {
+            all.remove(0);
+        }
+        all.push(kept);
+    }
+}
+
+impl Clone for Bodies {
+    fn clone(&self) -> Self {
+        Self(Mutex::new(self.lock().clone()))
+    }
+}
