@@ -5,9 +5,9 @@ use std::{fs, sync::Arc};
 use hames::{
     Model,
     prelude::*,
-    protocol::{Dialect, ModelBuilder, Request, RetryPolicy},
+    protocol::{Adapter, Dialect, ModelBuilder, Request, RetryPolicy},
 };
-use hames_eval::{Fault, FauxServer, RecordedRun, Recorder, Script, Turn, transcript};
+use hames_eval::{Fault, FauxServer, RecordedRun, Recorder, Replay, Script, Turn, transcript};
 use serde_json::json;
 use tracing_subscriber::{filter::LevelFilter, fmt::format::FmtSpan};
 
@@ -26,7 +26,7 @@ struct Way {
 
 const KEY: &str = "sk-hunter2/0123";
 const PLAIN: Way = Way { name: "", url: "http://HOST/v1", set: |model| model, forms: &[KEY] };
-const WAYS: [Way; 7] = [
+const WAYS: [Way; 8] = [
     Way { name: "key", set: |model| model.api_key(KEY), ..PLAIN },
     Way {
         name: "variable",
@@ -47,6 +47,12 @@ const WAYS: [Way; 7] = [
     Way {
         name: "query",
         url: "http://HOST/v1?key=sk-hunter2%2F0123",
+        forms: &[KEY, "sk-hunter2%2F0123"],
+        ..PLAIN
+    },
+    Way {
+        name: "path",
+        url: "http://HOST/sk-hunter2%2F0123/v1",
         forms: &[KEY, "sk-hunter2%2F0123"],
         ..PLAIN
     },
@@ -85,7 +91,9 @@ fn echoes(quote: &str) -> [Fault; 4] {
 
 /// All that a program could show or keep of a run that completes, five that fail, and their parts.
 async fn everything_shown(dialect: Dialect, way: &Way, record: bool) -> Result<String, BoxError> {
-    let script = Script::new().then(Turn::new().call("clock", json!({}))).then("Noon.");
+    // Reasoning is stamped with where it came from.
+    let script = Script::new().then(Turn::new().thinking("Hm.").call("clock", json!({})));
+    let script = script.then("Noon.");
     let (server, recorder) = (FauxServer::start(script).await?, Recorder::start().await?);
     let url = way.url.replace("HOST", server.url().trim_start_matches("http://"));
     let builder = Model::builder("compatible/m").env(|_| None).dialect(dialect).base_url(url);
@@ -120,6 +128,59 @@ fn assert_clean(text: &str, about: &str) {
     for form in WAYS.iter().flat_map(|way| way.forms).chain([&MARK]) {
         let before = |at: usize| &text[text.floor_char_boundary(at.saturating_sub(200))..at];
         assert_eq!(text.find(form).map(before), None, "{about}: this is followed by `{form}`");
+    }
+}
+
+#[tokio::test]
+async fn reasoning_that_was_stamped_with_a_key_in_its_path_is_still_sent() {
+    let server = FauxServer::start([Turn::new().thinking("Hm.").text("Noon.")]).await.unwrap();
+    let model = |key: &str| {
+        let model = Model::builder("compatible/m").env(|_| None).dialect(Dialect::Anthropic);
+        model.base_url(format!("{}/{key}/v1", server.url())).build().unwrap()
+    };
+    let (agent, session) =
+        (Agent::builder(model("sk-0123456789")).build().unwrap(), Session::new());
+    agent.run(&session, "What time is it?").await.answer().unwrap();
+    let journal = session.export().await.unwrap();
+    let is_sent = |journal: &str, key| {
+        let request = Request::new(Session::import(journal).unwrap().messages());
+        String::from_utf8_lossy(&model(key).encode(&request).unwrap().body).contains("Hm.")
+    };
+
+    assert!(journal.contains("/[redacted]/v1/messages m"), "{journal}");
+    assert!(is_sent(&journal.replace("[redacted]", "sk-0123456789"), "sk-0123456789"));
+    assert!(is_sent(&journal, "sk-0123456789") && is_sent(&journal, "sk-rotated-key"));
+    assert!(!is_sent(&journal, "other"));
+}
+
+#[tokio::test]
+async fn a_recording_that_has_a_key_in_its_path_still_replays() {
+    let (server, recorder) = (FauxServer::start(["Noon."]).await.unwrap(), Recorder::start().await);
+    let (recorder, file) = (recorder.unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let url = format!("{}/sk-0123456789/v1", server.url());
+    let model = || Model::builder("compatible/m").env(|_| None).base_url(&url);
+    let ask = async |model: ModelBuilder| model.build().unwrap().stream(Request::new(["Hi"])).await;
+    let live = ask(recorder.attach(model())).await;
+    recorder.save(&file).await.unwrap();
+    let text = fs::read_to_string(&file).unwrap();
+    assert!(text.contains("/[redacted]/v1/chat/completions"), "{text}");
+
+    for key in ["[redacted]", "sk-0123456789"] {
+        fs::write(&file, text.replace("[redacted]", key)).unwrap();
+        let replay = Replay::open(&file).await.unwrap();
+        assert_eq!(ask(replay.attach(model())).await, live);
+    }
+}
+
+#[test]
+fn the_words_and_names_in_a_path_are_not_taken_for_keys() {
+    for path in [
+        "/compatible-mode/v1/chat/completions",
+        "/openai/deployments/gpt-6-mini/responses",
+        "/v1beta1/projects/shop-123456/locations/us-central1/publishers/google/models/g-3:streamGenerateContent",
+    ] {
+        let url = format!("https://host{path}").parse().unwrap();
+        assert_eq!(hames::protocol::Secrets::in_url(&url), [""; 0]);
     }
 }
 

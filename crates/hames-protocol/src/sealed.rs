@@ -1,18 +1,52 @@
 #[cfg(feature = "http")]
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
 /// The dialect, endpoint and model that made a [`Sealed`]. It is stored, so it must hold no credential.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Origin(Arc<str>);
+pub struct Origin {
+    name: Arc<str>,
+    /// Another name whose data it can open. It may hold a credential, so it is never written or shown.
+    #[serde(skip)]
+    alias: Option<Arc<str>>,
+}
 
 impl Origin {
     /// Two origins are the same if their names are.
     pub fn new(name: impl Into<Arc<str>>) -> Self {
-        Self(name.into())
+        Self { name: name.into(), alias: None }
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn alias(self, other: Self) -> Self {
+        Self { alias: (other != self).then_some(other.name), ..self }
+    }
+}
+
+impl PartialEq for Origin {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Origin {}
+
+impl Hash for Origin {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+impl fmt::Debug for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Origin").field(&self.name).finish()
     }
 }
 
@@ -56,7 +90,8 @@ impl Sealed {
 
     /// The data, if `origin` made it.
     pub fn open(&self, origin: &Origin) -> Option<&str> {
-        (self.0.origin == *origin).then_some(&self.0.data)
+        let made_by = &self.0.origin;
+        (made_by == origin || origin.alias.as_ref() == Some(&made_by.name)).then_some(&self.0.data)
     }
 
     /// Whether an edit to earlier history voids it.

@@ -28,8 +28,9 @@ impl Destinations {
                 known.push(request.url.clone());
                 known.len() - 1
             });
-            let diverted = Url::parse(&format!("{port}/{index}")).map(|mut url| {
-                // So that the adapter still knows to keep the URL's credentials out of its errors.
+            // The rest of the URL stays, so that the adapter still keeps its credentials out of errors.
+            let path = request.url.path();
+            let diverted = Url::parse(&format!("{port}/{index}{path}")).map(|mut url| {
                 url.set_query(request.url.query());
                 _ = (
                     url.set_username(request.url.username()),

@@ -92,7 +92,7 @@ impl Handler for Tape {
         let _busy = self.busy.read().await;
         let mut url = self.destinations.of(&http)?;
         let secrets = Secrets::of(&url, &http);
-        let request = Asked::new(&url, &http.body, &secrets);
+        let request = Asked::new(url.path(), &http.body, &secrets);
         let index = {
             let mut exchanges = lock(&self.exchanges);
             exchanges.push(None);

@@ -6,7 +6,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use hames_protocol::reqwest::Url;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -48,10 +47,16 @@ pub(super) struct Asked {
 }
 
 impl Asked {
-    pub(super) fn new(url: &Url, body: &[u8], secrets: &Secrets) -> Self {
+    pub(super) fn new(path: &str, body: &[u8], secrets: &Secrets) -> Self {
         let text = secrets.remove(body);
         let body = serde_json::from_str(&text).unwrap_or(Value::String(text));
-        Self { path: secrets.remove(url.path().as_bytes()), body }
+        Self { path: secrets.remove(path.as_bytes()), body }
+    }
+
+    /// Whether this was recorded for `sent`. A stored recording may have kept a key that was in its path.
+    pub(super) fn is(&self, sent: &Self, secrets: &Secrets) -> bool {
+        let redacted = || Self::new(&self.path, self.body.to_string().as_bytes(), secrets);
+        self == sent || (self.path != sent.path && redacted() == *sent)
     }
 }
 

@@ -79,9 +79,9 @@ impl Deck {
         }
     }
 
-    fn answer(&self, asked: &Asked) -> Result<Answer, String> {
+    fn answer(&self, asked: &Asked, secrets: &Secrets) -> Result<Answer, String> {
         let mut unused = lock(&self.unused);
-        let found = unused.iter().position(|exchange| exchange.request == *asked);
+        let found = unused.iter().position(|exchange| exchange.request.is(asked, secrets));
         if let Some(exchange) = found.and_then(|index| unused.remove(index)) {
             return Ok(exchange.response);
         }
@@ -98,8 +98,9 @@ impl Deck {
 impl Handler for Deck {
     async fn handle(&self, http: HttpRequest, connection: &mut Connection) -> io::Result<()> {
         let url = self.destinations.of(&http)?;
-        let asked = Asked::new(&url, &http.body, &Secrets::of(&url, &http));
-        let Answer { status, headers, body, ending } = match self.answer(&asked) {
+        let secrets = Secrets::of(&url, &http);
+        let asked = Asked::new(url.path(), &http.body, &secrets);
+        let Answer { status, headers, body, ending } = match self.answer(&asked, &secrets) {
             Ok(answer) => answer,
             Err(message) => {
                 let body = json!({"error": {"type": "invalid_request_error", "message": message}});

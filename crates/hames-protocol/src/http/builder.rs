@@ -177,6 +177,9 @@ impl ModelBuilder {
         let private_headers = self.private_headers(vendor, dialect)?;
 
         let mut target = Target::new(vendor, dialect, model, &endpoint::public(&url));
+        // Stored journals may have stamps with the whole path, key and all.
+        let whole = url.origin().ascii_serialization() + url.path();
+        target.origin = target.origin.alias(Target::new(vendor, dialect, model, &whole).origin);
         for adjust in self.capabilities {
             adjust(&mut target.info.capabilities);
         }

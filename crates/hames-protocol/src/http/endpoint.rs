@@ -2,6 +2,7 @@
 
 use reqwest::Url;
 
+use super::secrets::{self, REDACTED};
 use crate::{Dialect, Vendor};
 
 /// The error says what is wrong without quoting `base`, which may hold a password.
@@ -40,5 +41,7 @@ pub(super) fn url(
 
 /// `url` without the parts that may hold a credential.
 pub(super) fn public(url: &Url) -> String {
-    format!("{}{}", url.origin().ascii_serialization(), url.path())
+    let path =
+        secrets::segments(url).map(|(segment, is_key)| if is_key { REDACTED } else { segment });
+    url.origin().ascii_serialization() + &path.collect::<Vec<_>>().join("/")
 }

@@ -6,10 +6,11 @@ use reqwest::{Url, header::HeaderMap};
 
 use crate::Error;
 
-const REDACTED: &str = "[redacted]";
+pub(super) const REDACTED: &str = "[redacted]";
 const MAX_MESSAGE_BYTES: usize = 4096;
 /// A shorter value, such as the key `x` of a local server, is only looked for as a whole word.
 const DISTINCTIVE_BYTES: usize = 8;
+const LONGEST_WORD: usize = "completions".len();
 
 /// Private values that were sent, so that an error cannot echo them. Collect it from strings.
 #[derive(Default)]
@@ -43,7 +44,8 @@ impl Secrets {
     }
 
     /// The credentials in `url`, in each form in which a server may echo them: as written, decoded, and as the
-    /// `Basic` token that a user and password are sent as. Each value in the query counts, but for the standard ones.
+    /// `Basic` token that a user and password are sent as. Each value in the query counts, but for the standard ones;
+    /// and so does each segment of the path that has 8 bytes or more, unless it is a word or names a model or project.
     pub fn in_url(url: &Url) -> Vec<String> {
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let pairs = url.query().unwrap_or_default().split('&').filter_map(|it| it.split_once('='));
@@ -55,6 +57,7 @@ impl Secrets {
             BASE64_STANDARD.encode(decoded(&format!("{user}:{password}")))
         });
         let written = query.map(|(_, value)| value).chain(login);
+        let written = written.chain(segments(url).filter_map(|(it, is_key)| is_key.then_some(it)));
         let forms = written.flat_map(|it| [it.into(), decoded(it), decoded(&it.replace('+', " "))]);
         forms.chain(basic).collect()
     }
@@ -81,6 +84,17 @@ impl Secrets {
         });
         pieces.collect()
     }
+}
+
+/// Each segment of the path, and whether it may be a key, as it is for some gateways.
+pub(super) fn segments(url: &Url) -> impl Iterator<Item = (&str, bool)> {
+    let befores = [""].into_iter().chain(url.path().split('/'));
+    url.path().split('/').zip(befores).map(|(segment, before)| {
+        let is_word = segment == "compatible-mode"
+            || (segment.len() <= LONGEST_WORD && segment.bytes().all(|it| it.is_ascii_lowercase()));
+        let is_name = matches!(before, "models" | "deployments" | "projects" | "locations");
+        (segment, segment.len() >= DISTINCTIVE_BYTES && !is_word && !is_name)
+    })
 }
 
 /// Whether `word` is the secret, whole or with its middle starred out.
