@@ -212,3 +212,40 @@ async fn an_answer_does_not_cut_short_a_background_child() {
     assert_eq!(result.answer(), Ok(COLD));
     assert!(model.last_request().unwrap().messages.last().unwrap().text().contains("4 degrees"));
 }
+
+#[tokio::test]
+async fn an_accepted_answer_outlasts_a_crash() {
+    let whole = Session::new();
+    let agent =
+        scripted([answer(json!({"coat": false, "degrees": 20})), cold()]).0.build().unwrap();
+    agent.run_typed::<Advice>(&whole, "Today?").await.answer().unwrap();
+    agent.run_typed::<Advice>(&whole, "Tomorrow?").await.answer().unwrap();
+    let journal = whole.export().await.unwrap();
+    let lines: Vec<_> = journal.lines().collect();
+    let accepted = lines.iter().rposition(|line| line.contains(r#""halted""#)).unwrap();
+
+    for len in accepted + 1..lines.len() {
+        let crashed = Session::import(&lines[..len].join("\n")).unwrap();
+        assert_eq!(agent.run_typed(&crashed, Input::resume()).await.answer(), Ok(COLD));
+    }
+}
+
+#[tokio::test]
+async fn a_repeated_approval_gets_the_same_answer_and_a_new_prompt_does_not() {
+    struct Enough;
+    impl Hook for Enough {
+        async fn on_pre_stop(&self, _: hames::PreStop<'_>) -> HookResult<hames::BeforeStop> {
+            Ok(hames::BeforeStop::StopWith(RunStop::Completed))
+        }
+    }
+    let (agent, _) = scripted([Turn::new().call("buy", json!({})), cold(), "No.".into()]);
+    let agent = agent.tool(buy).dep(Log::default()).hook(Enough).build().unwrap();
+    let session = Session::new();
+    let call = agent.run_typed::<Advice>(&session, "Go").await.run.pending[0].call.id;
+
+    for _ in 0..2 {
+        let result = agent.run_typed(&session, Input::resume().approve(call)).await;
+        assert_eq!(result.answer(), Ok(COLD));
+    }
+    assert_eq!(agent.run_typed::<Advice>(&session, "More").await.value, None);
+}

@@ -2,12 +2,14 @@
 
 use std::sync::{
     Arc, Mutex, PoisonError,
-    atomic::{AtomicU32, Ordering::Relaxed},
+    atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
 };
 
 use hames_kernel::{
     AfterTool, AnyTool, BeforeStop, BoxError, Call, Hook, HookResult, Input, PostTool, PreLlm,
-    PreStop, RunContext, RunEvent, RunStop, ToolContext, TurnPlan, seams::knowledge::Injection,
+    PreStop, RunContext, RunEvent, RunStop, Session, SessionError, ToolContext, TurnPlan,
+    journal::{Entry, Source},
+    seams::knowledge::Injection,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
@@ -32,8 +34,8 @@ struct Wrapped<T> {
     value: T,
 }
 
-/// Adds to `input` what makes its run put a `T` in `value`.
-pub(super) fn ask<T>(input: Input, retries: u32, value: Arc<Mutex<Option<T>>>) -> Input
+/// Adds to `input` what makes its run put a `T` in the sheet.
+pub(super) fn ask<T>(input: Input, retries: u32, session: &Session) -> (Input, Arc<Sheet<T>>)
 where
     T: JsonSchema + DeserializeOwned + Send + 'static,
 {
@@ -43,7 +45,10 @@ where
         true => (tool::<T>(), read::<T>),
         false => (tool::<Wrapped<T>>(), |input| Ok(read::<Wrapped<T>>(input)?.value)),
     };
-    input.tool(tool).hook(Examiner { read, value, retries, misses: AtomicU32::new(0) })
+    let (value, records) = Default::default();
+    let sheet = Arc::new(Sheet { read, value, session: session.clone(), records });
+    let examiner = Examiner { sheet: sheet.clone(), retries, misses: AtomicU32::new(0) };
+    (input.tool(tool).hook(examiner), sheet)
 }
 
 fn tool<A: JsonSchema + DeserializeOwned + 'static>() -> AnyTool {
@@ -74,9 +79,44 @@ fn check_is_final(context: &ToolContext) -> Result<(), BoxError> {
 
 type Read<T> = fn(&Value) -> Result<T, BoxError>;
 
-struct Examiner<T> {
+/// Where a run's answer is found.
+#[derive(Debug)]
+pub(super) struct Sheet<T> {
     read: Read<T>,
-    value: Arc<Mutex<Option<T>>>,
+    value: Mutex<Option<T>>,
+    session: Session,
+    /// How many records the session had when the run ended.
+    records: AtomicU64,
+}
+
+impl<T> Sheet<T> {
+    /// The answer that the run accepted.
+    pub(super) fn take(&self) -> Option<T> {
+        self.value.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
+    /// The answer to the user's last words that an earlier run accepted, as one that then crashed did.
+    pub(super) async fn recall(&self) -> Result<Option<T>, SessionError> {
+        let (mut offered, mut accepted) = (None, None);
+        let records = self.session.records().await?.into_iter();
+        for record in records.filter(|it| it.child.is_none() && it.seq < self.records.load(Relaxed))
+        {
+            match record.entry {
+                Entry::Started { prepared, .. } if prepared.tool == FINAL_ANSWER => {
+                    offered = Some(prepared.input);
+                }
+                Entry::Halted { stop: RunStop::Completed } => accepted = offered.take(),
+                Entry::Finished { .. } => offered = None,
+                Entry::Added { source: Source::Prompt | Source::Steering, .. } => accepted = None,
+                _ => {}
+            }
+        }
+        Ok(accepted.and_then(|input| (self.read)(&input).ok()))
+    }
+}
+
+struct Examiner<T> {
+    sheet: Arc<Sheet<T>>,
     retries: u32,
     misses: AtomicU32,
 }
@@ -100,8 +140,11 @@ impl<T: Send + 'static> Hook for Examiner<T> {
         Ok(TurnPlan::default().context(Injection::new(FINAL_ANSWER, rule)))
     }
 
-    // Input that fails validation reaches no tool hook, so refusals are counted here.
     fn on_event(&self, event: &RunEvent, run: &RunContext) {
+        if let RunEvent::RunEnd { .. } = event {
+            self.sheet.records.store(self.sheet.session.record_count(), Relaxed);
+        }
+        // Input that fails validation reaches no tool hook, so refusals are counted here.
         if let RunEvent::ToolResult { call, output, .. } = event
             && is_answer(call)
             && output.is_error
@@ -115,8 +158,8 @@ impl<T: Send + 'static> Hook for Examiner<T> {
         if done.child.is_some() || !is_answer(done.call) || done.output.is_error {
             return Ok(AfterTool::default());
         }
-        let value = (self.read)(&done.call.input)?;
-        *self.value.lock().unwrap_or_else(PoisonError::into_inner) = Some(value);
+        let value = (self.sheet.read)(&done.call.input)?;
+        *self.sheet.value.lock().unwrap_or_else(PoisonError::into_inner) = Some(value);
         Ok(AfterTool::default().end_with(RunStop::Completed))
     }
 

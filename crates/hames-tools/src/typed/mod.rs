@@ -6,11 +6,12 @@ use std::{
     fmt,
     marker::PhantomData,
     pin::Pin,
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     task::{Context, Poll},
 };
 
 pub use answer::FINAL_ANSWER;
+use answer::Sheet;
 use futures_util::{Stream, future::BoxFuture};
 use hames_kernel::{Agent, Input, Run, RunEvent, RunHandle, RunResult, RunStop, Session};
 use schemars::JsonSchema;
@@ -19,7 +20,7 @@ use serde::de::DeserializeOwned;
 /// Asks runs for a `T`. [`RunTyped::run_typed`] does so with the default settings.
 ///
 /// The model keeps its tools and gets one more, [`FINAL_ANSWER`], whose input is the `T`. It is never forced to
-/// call it, so this works with every provider and with reasoning. To resume a paused run, ask for the `T` again.
+/// call it, so this works with every provider and with reasoning. To resume a run, ask for the `T` again.
 pub struct Typed<T> {
     retries: u32,
     answer: PhantomData<fn() -> T>,
@@ -40,9 +41,8 @@ impl<T: JsonSchema + DeserializeOwned + Send + 'static> Typed<T> {
 
     /// Like [`Agent::run`].
     pub fn run(&self, agent: &Agent, session: &Session, input: impl Into<Input>) -> TypedRun<T> {
-        let value = Arc::default();
-        let input = answer::ask(input.into(), self.retries, Arc::clone(&value));
-        TypedRun { run: agent.run(session, input), value }
+        let (input, sheet) = answer::ask(input.into(), self.retries, session);
+        TypedRun { run: agent.run(session, input), sheet }
     }
 }
 
@@ -80,7 +80,7 @@ impl RunTyped for Agent {
 #[must_use = "a run does nothing until it is polled or awaited"]
 pub struct TypedRun<T> {
     run: Run,
-    value: Arc<Mutex<Option<T>>>,
+    sheet: Arc<Sheet<T>>,
 }
 
 impl<T> TypedRun<T> {
@@ -96,8 +96,15 @@ impl<T> TypedRun<T> {
 
     /// Skips the remaining events and waits for the result. Awaiting the run does the same.
     pub async fn finish(self) -> TypedResult<T> {
-        let run = self.run.await;
-        TypedResult { value: self.value.lock().unwrap_or_else(PoisonError::into_inner).take(), run }
+        let mut run = self.run.await;
+        let mut value = self.sheet.take();
+        if value.is_none() && run.stop == RunStop::Completed {
+            match self.sheet.recall().await {
+                Ok(earlier) => value = earlier,
+                Err(error) => run.stop = RunStop::StoreFailed { message: error.to_string() },
+            }
+        }
+        TypedResult { value, run }
     }
 }
 
@@ -123,7 +130,7 @@ impl<T: Send + 'static> IntoFuture for TypedRun<T> {
 #[must_use = "`answer` says whether there is one"]
 #[non_exhaustive]
 pub struct TypedResult<T> {
-    /// The answer that this run accepted, if any.
+    /// The answer that this run, or the one that it resumed, accepted.
     pub value: Option<T>,
     /// Its stop, usage and pending calls.
     pub run: RunResult,
