@@ -178,8 +178,7 @@ pub struct AfterTool {
 }
 
 impl AfterTool {
-    /// Replaces the result. The original is not recorded, unless it came by
-    /// [`Input::deliver`](crate::Input::deliver), which journals it as the answer.
+    /// Replaces the result. The original is not recorded.
     pub fn replace(mut self, output: ToolOutput) -> Self {
         self.output = Some(output);
         self

@@ -44,7 +44,8 @@ impl Input {
         self.answer(call, Answer::Deny { reason: reason.into() })
     }
 
-    /// Gives the result that a tool said would come later.
+    /// Gives the result that a tool said would come later. It is saved as `on_post_tool` leaves it, and its call
+    /// is pending until then.
     pub fn deliver(self, call: CallId, output: impl Into<ToolOutput>) -> Self {
         self.answer(call, Answer::Result { output: Arc::new(output.into().storable()) })
     }

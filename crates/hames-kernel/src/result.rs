@@ -18,10 +18,11 @@ pub struct RunResult {
     pub turns: u32,
     /// The calls that wait for an answer, children's included.
     pub pending: Vec<Pending>,
-    /// Answers that changed nothing: the call is unknown, already answered, or awaits the other kind.
+    /// Answers that changed nothing: the call is unknown, already answered or awaits the other kind, or the run
+    /// ended before a result reached its child.
     pub unused_answers: Vec<CallId>,
-    /// Messages that never entered the session: late steering and follow-ups, or the prompt of a run that
-    /// could not start.
+    /// Messages that are not in the session: late steering and follow-ups, the prompt of a run that could not
+    /// start, and any of these that the store failed to save.
     pub undelivered: Vec<Message>,
 }
 

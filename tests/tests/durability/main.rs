@@ -1,6 +1,7 @@
 //! Sessions outlive their processes. The PostgreSQL tests are ignored; `.ci/postgres` gives them a server.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod deliveries;
 mod failing;
 mod fixture;
 mod forks;

@@ -82,3 +82,16 @@ async fn a_crash_does_not_carry_a_run_past_its_stop() {
         assert_eq!(agent.run(&crashed(), "Go on").await.stop, RunStop::Completed);
     }
 }
+
+#[tokio::test]
+async fn a_request_that_a_crash_cut_off_makes_the_usage_unknown() {
+    for (word, is_lost) in [(r#""requested""#, true), (r#""replied""#, false)] {
+        let (shop, tools) = (Shop::new(), ["look", "save", "note"]);
+        let session = crashed_after(word, &shop, tools).await;
+        assert_eq!(session.usage().unknown, is_lost);
+
+        shop.agent([calls(tools)]).run(&session, Input::resume()).await.answer().unwrap();
+
+        assert_eq!(session.usage().unknown, is_lost);
+    }
+}

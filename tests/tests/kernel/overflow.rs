@@ -313,3 +313,40 @@ async fn a_prompt_that_failed_for_another_reason_outlasts_a_refusal() {
 
     assert_eq!(said(&assert_goes_on(&session).await), ["First", "Second", "Once more"]);
 }
+
+#[tokio::test]
+async fn refused_text_that_compaction_must_keep_can_be_cleared_by_hand() {
+    let keep = tool("keep", |_, context| {
+        context.record_decision("Use poison.");
+        context.record_decision("Use tea.");
+        context.accept_artifact("label", "poison");
+        ToolOutput::new("poison").pin()
+    });
+    let context = on_pre_llm(|_| Ok(TurnPlan::default().context(Injection::new("a", "poison"))));
+    let turns = [calls(&["keep"]).text("poison"), "Fine.".into()];
+    let (session, _) = go(scripted(turns).1.tool(keep).hook(context)).await;
+    let agent = scripted(squeamish()).1.build().unwrap();
+    assert!(is_invalid(&agent.run(&session, "poison").await));
+    let identity = session.identity();
+
+    for count in [6, 0] {
+        assert_eq!(session.clear_where(|text| text.contains("poison")).await.unwrap(), count);
+    }
+
+    assert_eq!(session.identity(), identity);
+    let run = hames_eval::RecordedRun::capture(&agent, &session, "Go on").await.unwrap();
+    run.assert(&hames_eval::Checks::invariants());
+    assert_eq!(run.result.stop, RunStop::Completed);
+    assert!(said(&assert_goes_on(&session).await).concat().contains("Use tea."));
+}
+
+#[tokio::test]
+async fn nothing_is_cleared_by_hand_while_a_call_is_open() {
+    let agent = scripted([calls(&["a"])]).1.tool(needing(Permission::Ask, filler("a", 1)));
+    let (session, _) = go(agent).await;
+
+    let refused = session.clear_where(|_| true).await;
+
+    assert!(matches!(refused, Err(hames::SessionError::OpenCalls)));
+    assert_eq!(said(&session.messages()), ["Go"]);
+}

@@ -19,13 +19,20 @@ pub struct IdentityKept;
 impl Checker for IdentityKept {
     fn check(&self, run: &RecordedRun) -> Vec<Finding> {
         let mut records = run.journal.iter().filter(|record| record.child.is_none()).peekable();
-        let (mut owed, mut found) = (BTreeMap::new(), Vec::new());
+        let (mut owed, mut found, mut in_run) = (BTreeMap::new(), Vec::new(), false);
         for (index, (sent, request)) in run.sent().enumerate() {
             while let Some(record) = records.next_if(|record| record.seq < sent) {
+                in_run |= matches!(record.entry, Entry::RunStarted);
+                in_run &= !matches!(record.entry, Entry::RunEnded { .. });
                 owed.extend(Kept::of(record).map(|kept| (record.seq, kept)));
+                if let Entry::Retracted { added } = &record.entry {
+                    owed.remove(added);
+                }
                 let Entry::Compacted { clearings } = &record.entry else { continue };
                 for clearing in clearings.iter() {
                     match (clearing.kind, owed.get(&clearing.id)) {
+                        // Between runs, only `Session::clear_where` clears.
+                        (BodyKind::Context, _) if !in_run => _ = owed.remove(&clearing.id),
                         (BodyKind::Shell, Some(Kept::Calls(_)))
                         | (BodyKind::Unsent, Some(Kept::Words(_))) => _ = owed.remove(&clearing.id),
                         // Media that a provider refused would block the session for good.

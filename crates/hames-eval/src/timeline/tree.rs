@@ -58,6 +58,9 @@ impl Tree {
                 let (kind, label) = origin(source);
                 self.add(record, None, kind, label, describe(message.parts()));
             }
+            Entry::Retracted { .. } => {
+                self.add(record, None, Decision, "handed back", "an unsaved message").failed = true;
+            }
             Entry::Framed { tools, .. } => {
                 let names: Vec<_> = tools.iter().map(|tool| tool.name()).collect();
                 self.add(record, None, Frame, "tools", format!("[{}]", names.join(", ")));

@@ -44,6 +44,12 @@ impl History {
         self.items.push(item);
     }
 
+    /// Takes out a message that was never sent.
+    pub(crate) fn remove(&mut self, id: u64) {
+        self.items.retain(|item| item.id != id);
+        self.recount();
+    }
+
     /// The size by our own count alone.
     pub(crate) fn estimate(&self) -> Size {
         self.frame_size + self.items_size
@@ -168,6 +174,10 @@ impl History {
     /// Providers bind reasoning to all that came before it, so an edit voids it for good.
     fn edited(&mut self) {
         self.items.iter_mut().for_each(Item::unbind);
+        self.recount();
+    }
+
+    fn recount(&mut self) {
         self.messages = self.items.iter().map(|item| item.message.clone()).collect();
         self.items_size = self.items.iter().map(|item| item.size).sum();
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hames_protocol::Message;
 
-use super::{Book, CallState, Entry, Slot, Source, Spawn};
+use super::{Answer, Book, CallState, Entry, Slot, Source, Spawn};
 use crate::{CallId, ChildId, ChildRef, FinishedCall, RunResult, RunStop, ToolOutput};
 
 impl Book {
@@ -37,14 +37,27 @@ impl Book {
         open.into_iter().filter_map(|(id, output)| self.finish(thread, id, output, None)).collect()
     }
 
+    /// Takes an answer to a pending call. False if the call does not await it.
+    pub(crate) fn answer(&mut self, call: CallId, answer: Answer) -> bool {
+        let owner = self.fold.owner(call);
+        let Answer::Result { output } = answer else {
+            return self.record(owner, Entry::Answered { call, answer }).is_some();
+        };
+        let slot = self.fold.thread(owner).and_then(|thread| thread.calls.unfinished(call));
+        slot.is_some_and(|slot| matches!(slot.state, CallState::Deferred(_)))
+            && !self.deliveries.contains_key(&call)
+            && self.deliveries.insert(call, output).is_none()
+    }
+
     /// Whether a call, or one in a child of it, was approved or given its result and has not yet used that.
     pub(crate) fn is_answered(&self, thread: Option<ChildId>, id: CallId, slot: &Slot) -> bool {
-        let answered =
-            |slot: &Slot| matches!(slot.state, CallState::Approved | CallState::Delivered(_));
+        let answered = |(id, slot): (CallId, &Slot)| {
+            matches!(slot.state, CallState::Approved | CallState::Delivered(_))
+                || self.deliveries.contains_key(&id)
+        };
         let children = self.children(thread, |spawn| spawn.is_within(id));
         let mut below = children.iter().flat_map(|child| self.fold.tree(Some(child.id)));
-        answered(slot)
-            || below.any(|(.., thread)| thread.calls.all().any(|(_, slot)| answered(slot)))
+        answered((id, slot)) || below.any(|(.., thread)| thread.calls.all().any(answered))
     }
 
     /// Ends a background child, if it has not ended, and gives its parent's model the report.

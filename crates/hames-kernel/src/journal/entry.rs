@@ -18,6 +18,8 @@ pub enum Entry {
     RunStarted,
     /// A message for the model. It waits for any open model call or batch to end.
     Added { source: Source, message: Message },
+    /// The user's message in record `added` could not be saved in time. It was handed back, and never sent.
+    Retracted { added: u64 },
     /// The system prompt or the tool list changed: an edit.
     Framed { system: Arc<str>, tools: Arc<[ToolSpec]> },
     /// A request of about this many tokens was sent to `model`.
@@ -90,6 +92,13 @@ pub enum Source {
     Signal { child: ChildRef },
 }
 
+impl Source {
+    /// Whether its message gives the model a turn.
+    pub(crate) fn is_news(&self) -> bool {
+        matches!(self, Self::Prompt | Self::Steering | Self::Instruction | Self::Signal { .. })
+    }
+}
+
 /// A call as it was finally resolved and repaired.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Prepared {
@@ -110,7 +119,7 @@ pub enum Answer {
     Allow,
     /// It may not, for this reason.
     Deny { reason: String },
-    /// Its late result, before `on_post_tool`.
+    /// Its late result, before `on_post_tool`. It is read from stored journals, and never written.
     Result { output: Arc<ToolOutput> },
 }
 

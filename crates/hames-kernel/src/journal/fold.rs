@@ -6,14 +6,16 @@ use hames_protocol::Usage;
 use serde_json::Value;
 
 use super::{Entry, JournalError, Record, Source, Thread};
-use crate::{CallId, ChildId, ChildRef, Pending};
+use crate::{CallId, ChildId, ChildRef, Pending, RunStop};
 
 #[derive(Debug, Default)]
 pub(crate) struct Fold {
     pub(crate) id: String,
     /// How many records there are.
     pub(crate) len: u64,
-    pub(crate) usage: Usage,
+    usage: Usage,
+    /// How many requests may have been sent and have no recorded end: they are under way, or were at a crash.
+    unanswered: u64,
     pub(crate) state: BTreeMap<String, Arc<Value>>,
     pub(crate) root: Thread,
     /// Only the children that have not reported: the others are no longer needed.
@@ -23,6 +25,10 @@ pub(crate) struct Fold {
 impl Fold {
     pub(crate) fn thread(&self, child: Option<ChildId>) -> Option<&Thread> {
         child.map_or(Some(&self.root), |child| self.children.get(&child))
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        Usage { unknown: self.usage.unknown || self.unanswered > 0, ..self.usage }
     }
 
     /// Takes in the next record, or changes nothing.
@@ -36,12 +42,19 @@ impl Fold {
             Some(child) => self.children.get_mut(child).ok_or_else(stray)?,
             None => &mut self.root,
         };
+        let in_flight = u64::from(thread.in_flight);
         thread.apply(*seq, entry).ok_or_else(stray)?;
         self.len += 1;
 
         match entry {
             Entry::Created { id } => self.id.clone_from(id),
-            Entry::Replied { usage, .. } | Entry::Failed { usage, .. } => self.usage += *usage,
+            Entry::Requested { .. } => self.unanswered += 1,
+            Entry::Replied { usage, .. } | Entry::Failed { usage, .. } => {
+                self.usage += *usage;
+                self.unanswered -= in_flight;
+            }
+            // A request that could not be saved was not sent.
+            Entry::RunEnded { stop: RunStop::StoreFailed { .. } } => self.unanswered -= in_flight,
             Entry::StateSet { tag, value } => _ = self.state.insert(tag.clone(), value.clone()),
             Entry::Spawned(spawn) => {
                 let prompt = Entry::Added { source: Source::Prompt, message: spawn.prompt.clone() };

@@ -3,14 +3,16 @@
 //! An entry is folded at once and saved at the next flush. A run flushes before every side effect.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
-use super::{Entry, JournalError, Record, fold::Fold};
+use hames_protocol::Message;
+
+use super::{Entry, JournalError, Record, Source, fold::Fold};
 use crate::{
-    ChildId, SessionError,
+    CallId, ChildId, SessionError, ToolOutput,
     guard::{guarded, lock},
     seams::ops::{DynStore, SessionRef, StoreError},
 };
@@ -59,6 +61,8 @@ pub(crate) struct Book {
     unsaved: VecDeque<Record>,
     /// Why a flush failed. Until the session is claimed again, nothing more may start.
     pub(crate) failure: Option<String>,
+    /// Late results that `on_post_tool` has not seen. It may redact them, so until then they are in no record.
+    pub(crate) deliveries: BTreeMap<CallId, Arc<ToolOutput>>,
 }
 
 impl Book {
@@ -77,6 +81,20 @@ impl Book {
     /// Gives the session an identity of its own.
     pub(crate) fn create(&mut self) {
         self.record(None, Entry::Created { id: uuid::Uuid::new_v4().simple().to_string() });
+    }
+
+    /// Takes the user's unsaved messages out of the conversation, so that sending them again repeats nothing.
+    pub(crate) fn retract_unsaved(&mut self) -> Vec<Message> {
+        let said = self.unsaved.iter().filter_map(|record| match &record.entry {
+            Entry::Added { source: Source::Prompt | Source::Steering, message } => {
+                Some((record.seq, message.clone()))
+            }
+            _ => None,
+        });
+        let said: Vec<_> = said.collect();
+        let retract =
+            |(added, message)| self.record(None, Entry::Retracted { added }).map(|_| message);
+        said.into_iter().filter_map(retract).collect()
     }
 
     fn saved(&self) -> u64 {

@@ -31,7 +31,8 @@ pub(crate) struct Thread {
     pub(crate) ended: Option<RunStop>,
     /// The end that a hook decided on, until a run has had it.
     pub(crate) halted: Option<RunStop>,
-    in_flight: bool,
+    /// Whether a request has been recorded, and its end has not.
+    pub(crate) in_flight: bool,
 }
 
 impl Thread {
@@ -40,6 +41,7 @@ impl Thread {
         match entry {
             Entry::RunStarted => (self.ended, self.in_flight) = (None, false),
             Entry::Added { source, message } => self.add(seq, source, message),
+            Entry::Retracted { added } => self.retract(*added)?,
             Entry::Framed { system, tools } => self.history.reframe(system, tools),
             Entry::Requested { .. } => {
                 self.in_flight = true;
@@ -124,16 +126,26 @@ impl Thread {
         self.held.push((seq, source.clone(), message.clone()));
     }
 
+    /// Undoes [`add`](Self::add). The user's latest messages are retracted together, so the last words go.
+    fn retract(&mut self, id: u64) -> Option<()> {
+        self.items()
+            .find(|it| it.id == id && (it.is_users() || matches!(it.kind, Kind::Unsent)))?;
+        self.held.retain(|(held, ..)| *held != id);
+        self.history.remove(id);
+        self.user_words.pop();
+        let latest = self.history.items.iter().rev().map(|item| &item.kind);
+        let mut unseen = latest.take_while(|kind| !matches!(kind, Kind::Reply));
+        self.awaits_model &= unseen.any(|kind| !matches!(kind, Kind::Added(it) if !it.is_news()));
+        Some(())
+    }
+
     fn release_held(&mut self) {
         for (id, source, message) in self.held.drain(..) {
             if source == Source::Prompt {
                 (self.reply, self.called_since_prompt) = (None, false);
                 self.calls.move_on();
             }
-            self.awaits_model |= matches!(
-                source,
-                Source::Prompt | Source::Steering | Source::Instruction | Source::Signal { .. }
-            );
+            self.awaits_model |= source.is_news();
             self.history.push(Item::added(id, &source, &message));
         }
     }

@@ -49,6 +49,7 @@ pub(crate) async fn carry_out(
         Action::Run(ready) => dispatch(&run, *ready, origin).await,
         Action::Close(output) => finish(&run, id, output, Duration::ZERO).await,
         Action::Deliver(FinishedCall { call, output }) => {
+            run.journal.book().deliveries.remove(&id);
             let output = review(&run, &call, Arc::unwrap_or_clone(output)).await;
             finish(&run, id, output, Duration::ZERO).await
         }

@@ -122,8 +122,20 @@ async fn conduct(run: &RunContext, opening: Opening) -> RunResult {
     }
     begin(run, prompt);
     let stop = caught(rounds::drive(run)).await.unwrap_or_else(RunStop::panicked);
-    let result = Box::pin(settle(run, stop)).await;
-    Box::pin(last_hooks(run, RunResult { unused_answers, ..result })).await
+    let mut result = RunResult { unused_answers, ..Box::pin(settle(run, stop)).await };
+    if run.0.parent.is_none() {
+        hand_back(run, &mut result);
+    }
+    Box::pin(last_hooks(run, result)).await
+}
+
+/// Returns to the caller what the run was given and could not keep.
+fn hand_back(run: &RunContext, result: &mut RunResult) {
+    let mut book = run.journal.book();
+    result.unused_answers.extend(std::mem::take(&mut book.deliveries).into_keys());
+    if run.journal.backing.is_some() {
+        result.undelivered.splice(..0, book.retract_unsaved());
+    }
 }
 
 /// Finds what is wrong with the set-up before anything is written or spent.
@@ -140,14 +152,11 @@ async fn preflight(run: &RunContext) -> Result<(), RunStop> {
     assemble::refresh_tools(run).await
 }
 
-/// Records the answers that a call is waiting for, and returns the others.
+/// Takes the answers that a call is waiting for, and returns the others.
 fn answer(run: &RunContext, answers: Vec<(CallId, Answer)>) -> Vec<CallId> {
     let mut book = run.journal.book();
-    let unused = answers.into_iter().filter_map(|(call, answer)| {
-        let owner = book.fold.owner(call);
-        book.record(owner, Entry::Answered { call, answer }).is_none().then_some(call)
-    });
-    unused.collect()
+    let unused = |(call, answer)| (!book.answer(call, answer)).then_some(call);
+    answers.into_iter().filter_map(unused).collect()
 }
 
 fn begin(run: &RunContext, prompt: Option<Message>) {

@@ -61,7 +61,10 @@ pub(crate) fn step(run: &RunContext, id: CallId, slot: &Slot, siblings: &[Finish
         CallState::Delivered(output) => {
             Action::Deliver(FinishedCall { call: call(), output: output.clone() })
         }
-        CallState::Deferred(_) => Action::Wait,
+        CallState::Deferred(_) => match run.journal.book().deliveries.get(&id).cloned() {
+            Some(output) => Action::Deliver(FinishedCall { call: call(), output }),
+            None => Action::Wait,
+        },
         CallState::Refused(text) => Action::Close(ToolOutput::error(text)),
         // What was journalled is final: it is what the approver saw, or what may have run.
         state => match find(run, slot.tool()) {

@@ -157,6 +157,18 @@ impl Session {
         saved.map(|()| value)
     }
 
+    /// Replaces with markers the messages and results whose text `picks` chooses, and returns how many.
+    ///
+    /// Unlike compaction, this takes pins, decisions, artifacts and the user's words too. It is the way out when a
+    /// provider refuses one of those, or they fill the window. The journal and the [`identity`](Self::identity) keep
+    /// the originals.
+    pub async fn clear_where(
+        &self,
+        mut picks: impl FnMut(&str) -> bool,
+    ) -> Result<usize, SessionError> {
+        self.edit(|notes| notes.clear_where(&mut picks)).await?.ok_or(SessionError::OpenCalls)
+    }
+
     /// The conversation as the model would see it now.
     pub fn messages(&self) -> Vec<Message> {
         self.0.notes.messages()
@@ -182,9 +194,9 @@ impl Session {
         self.journal().book().fold.root.ended.clone()
     }
 
-    /// All that was reported in all its runs.
+    /// All that was reported in all its runs. It is marked `unknown` if a request is under way, or was at a crash.
     pub fn usage(&self) -> Usage {
-        self.journal().book().fold.usage
+        self.journal().book().fold.usage()
     }
 
     /// How many records its journal has.
@@ -223,6 +235,9 @@ pub enum SessionError {
     /// A run holds it, here or in another process.
     #[error("another run holds the session")]
     Busy,
+    /// Nothing can be cleared between a call and its result.
+    #[error("the session has open calls; resume it or send a prompt first")]
+    OpenCalls,
     /// The store already has a session under that key.
     #[error("the store already has a session under that key; choose another")]
     Exists,

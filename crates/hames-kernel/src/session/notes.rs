@@ -3,8 +3,9 @@ use std::sync::{Arc, Mutex};
 use hames_protocol::Message;
 
 use crate::{
-    ChildId, SessionIdentity, Tagged,
+    BodyKind, ChildId, Clearing, SessionIdentity, Tagged,
     guard::lock,
+    history::Kind,
     journal::{Entry, Journal, Source, Thread},
     run::Strays,
     schema::{MAX_DEPTH, is_too_deep},
@@ -82,6 +83,29 @@ impl Notes {
     /// The session's random id. A fork has its own.
     pub fn session_id(&self) -> String {
         self.journal.book().fold.id.clone()
+    }
+
+    /// How many were cleared; `None` if open calls allow no edit.
+    pub(crate) fn clear_where(&self, picks: &mut dyn FnMut(&str) -> bool) -> Option<usize> {
+        let items = self.thread(|thread| thread.history.items.to_vec());
+        let clearings = items.iter().filter_map(|item| {
+            let kind = match item.kind {
+                Kind::Added(Source::Prompt | Source::Steering) | Kind::Unsent => BodyKind::Unsent,
+                Kind::Added(_) => BodyKind::Context,
+                Kind::Result { .. } => BodyKind::Result,
+                Kind::Reply => BodyKind::Text,
+                Kind::Ledger => return None,
+            };
+            let result = item.message.tool_results().next();
+            let text = result.map_or_else(|| item.message.text(), |result| result.text());
+            (item.cleared(kind).is_some() && picks(&text)).then_some(Clearing { id: item.id, kind })
+        });
+        let clearings: Arc<[Clearing]> = clearings.collect();
+        let count = clearings.len();
+        if count > 0 {
+            self.record(Entry::Compacted { clearings })?;
+        }
+        Some(count)
     }
 
     pub(crate) fn record(&self, entry: Entry) -> Option<u64> {
