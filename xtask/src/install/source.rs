@@ -84,8 +84,8 @@ impl Workspace {
             let archive = self.scratch().join(format!("package/{name}-{version}.crate"));
             output(Command::new("tar").current_dir(folder).arg("-xzf").arg(archive))?;
             let unpacked = folder.join(format!("{name}-{version}"));
-            for file in ["LICENSE-APACHE", "LICENSE-MIT", "README.md"] {
-                let same = fs::read(unpacked.join(file)).ok()
+            for file in ["LICENSE-APACHE", "LICENSE-MIT", "crates/README.md"] {
+                let same = fs::read(unpacked.join(file.trim_start_matches("crates/"))).ok()
                     == Some(fs::read(self.workspace_root.join(file))?);
                 ensure!(same, "the package of {name} lacks the workspace's {file}");
             }
