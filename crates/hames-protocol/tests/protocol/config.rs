@@ -136,3 +136,43 @@ fn a_dialect_has_one_name_everywhere() {
         assert_eq!(serde_json::to_value(dialect).unwrap(), dialect.as_str());
     }
 }
+
+#[test]
+fn a_key_is_needed_unless_something_else_can_authorise_the_request() {
+    let bare = || with_env("openai/m", &[]);
+    assert!(matches!(bare().build(), Err(ConfigError::MissingKey { .. })));
+    bare().header("Authorization", "Bearer t").build().unwrap();
+    bare().before_send(|request| async { Ok(request) }).build().unwrap();
+    with_env("ollama/m", &[]).build().unwrap();
+}
+
+#[tokio::test]
+async fn what_is_set_in_code_wins_over_the_environment() {
+    let server = Server::start([Answer::new(401, "")]).await;
+    let unused = format!("{}/unused", server.url);
+    let vars = [
+        ("OPENAI_API_KEY", "unused"),
+        ("OPENAI_ORG_ID", "unused"),
+        ("OPENAI_BASE_URL", &unused),
+        ("OPENAI_DIALECT", "openai-responses"),
+    ];
+    let model = with_env("openai/m", &vars).base_url(&server.url).dialect(Dialect::OpenAiChat);
+    ask(&model.api_key("k").header("OpenAI-Organization", "o").build().unwrap()).await;
+    let head = &server.seen()[0].head;
+    assert!(head.starts_with("POST /chat/completions") && !head.contains("unused"), "{head}");
+}
+
+#[test]
+fn a_vendor_replaces_its_namesake_and_its_longest_model_prefix_wins() {
+    let mut own = Vendor::new("groq", Dialect::Anthropic, "https://acme.test");
+    own.models = [("m", 1), ("m-big", 2), ("m-", 3)]
+        .map(|(start, context_window)| {
+            (start.into(), Capabilities { context_window, ..Capabilities::default() })
+        })
+        .into();
+    let model = offline("groq/m-big-1").vendor(own).build().unwrap();
+    assert_eq!(
+        (model.dialect(), model.info().capabilities.context_window),
+        (Dialect::Anthropic, 2)
+    );
+}

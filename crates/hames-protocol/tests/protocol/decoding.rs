@@ -250,3 +250,12 @@ fn a_gemini_count_is_dropped_only_when_the_total_shows_it() {
         40
     );
 }
+
+#[test]
+fn a_gemini_reply_that_awaits_continuation_is_never_taken_for_whole() {
+    let content = json!({"parts": [{"text": "Half"}]});
+    let candidate =
+        json!({"content": content, "finishReason": "CONTINUATION", "continuationToken": "t"});
+    let reply = reply(Dialect::Gemini, sse([json!({"candidates": [candidate]})]));
+    assert_eq!((&*reply.message.text(), reply.stop.reason), ("Half", StopReason::MaxTokens));
+}

@@ -118,3 +118,29 @@ fn a_google_quota_that_names_a_wait_is_a_rate_limit() {
         refusal(429, "", &json!({"error": {"status": "RESOURCE_EXHAUSTED", "message": message}}));
     assert_eq!((error.kind, error.retry_after), (RateLimit, Some(Duration::from_millis(1500))));
 }
+
+#[test]
+fn each_vendors_request_id_is_read() {
+    for name in ["request-id", "apim-request-id", "mistral-correlation-id", "x-amzn-requestid"] {
+        let error = refusal(500, &format!("{name}: req_1\r\n"), &json!({}));
+        assert_eq!(error.request_id.as_deref(), Some("req_1"), "{name}");
+    }
+}
+
+#[test]
+fn a_kind_has_one_name_everywhere() {
+    for kind in [
+        Auth,
+        RateLimit,
+        Quota,
+        Overloaded,
+        ContextOverflow,
+        InvalidRequest,
+        NotFound,
+        Server,
+        Transport,
+        Protocol,
+    ] {
+        assert_eq!(json!(kind), kind.as_str());
+    }
+}

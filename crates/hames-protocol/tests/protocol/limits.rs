@@ -96,3 +96,49 @@ fn a_request_past_a_limit_is_refused_with_the_limit_named() {
         }
     }
 }
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn a_body_past_its_limit_is_refused_unread() {
+    // Zeroed pages cost no memory until they are touched.
+    let error = reply(Dialect::OpenAiChat, vec![0; limits::BODY_BYTES + 1]).stop.error.unwrap();
+    assert_eq!(
+        (error.kind, &*error.message),
+        (ErrorKind::Protocol, "the response is over the limit of 2048 MiB")
+    );
+}
+
+#[test]
+fn an_error_body_is_read_up_to_its_limit() {
+    let words = "prompt is too long";
+    let kind = |length: usize| {
+        let saved = format!("HTTP/1.1 400 X\r\n\r\n{}{words}", " ".repeat(length - words.len()));
+        reply(Dialect::OpenAiChat, saved).stop.error.unwrap().kind
+    };
+    assert_eq!(kind(limits::ERROR_BODY_BYTES), ErrorKind::ContextOverflow);
+    assert_eq!(kind(limits::ERROR_BODY_BYTES + words.len()), ErrorKind::InvalidRequest);
+}
+
+#[test]
+fn each_target_takes_its_own_media_types_and_sizes() {
+    for (name, kind, base64_bytes, refusal) in [
+        ("google/m", "image/heic", 4, ""),
+        ("google/m", "image/gif", 4, "does not take"),
+        ("google/m", "image/png", 20_000_004, "size limit of 20000000 bytes"),
+        ("openai/m", "image/gif", 4, ""),
+        ("openai/m", "image/heic", 4, "does not take"),
+        ("openai/m", "image/png", 50_000_004, "size limit of 50000000 bytes"),
+        ("anthropic/m", "application/pdf", 50_000_004, "size limit of 50000000 bytes"),
+        ("openrouter/m", "application/pdf", 4, ""),
+        ("groq/m", "application/pdf", 4, "does not take"),
+    ] {
+        let request = Request::new([Media::from_base64(kind, "A".repeat(base64_bytes))]);
+        match offline(name).build().unwrap().encode(&request) {
+            Ok(_) => assert_eq!(refusal, "", "{name} {kind}"),
+            Err(error) => {
+                assert_eq!(error.kind, ErrorKind::InvalidRequest, "{error}");
+                assert!(!refusal.is_empty() && error.message.contains(refusal), "{error}");
+            }
+        }
+    }
+}

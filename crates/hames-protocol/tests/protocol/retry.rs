@@ -183,6 +183,49 @@ async fn fallback_leaves_a_bad_request_to_the_caller() {
     }
 }
 
+/// Never answers, and ignores its request's token.
+struct Deaf(Capabilities);
+
+impl Adapter for Deaf {
+    fn stream(&self, _: Request) -> EventStream {
+        EventStream::new(&CancellationToken::new(), stream::pending::<()>(), |(), _| {})
+    }
+
+    fn info(&self) -> ModelInfo {
+        ModelInfo { capabilities: self.0, ..ModelInfo::default() }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_attempt_that_ignores_cancellation_is_aborted_all_the_same() {
+    let deaf = || Deaf(Capabilities::default());
+    let second = Fallback::new(flaky("A", [error(ErrorKind::Quota)])).or(deaf());
+    for model in [Fallback::new(deaf()), second] {
+        let request = hello();
+        let reply = tokio::spawn(model.stream(request.clone()).finish());
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        request.cancel.cancel();
+        let reply = tokio::time::timeout(Duration::from_secs(1), reply).await.unwrap();
+        assert_eq!(reply.unwrap().stop.reason, StopReason::Aborted);
+    }
+}
+
+#[test]
+fn fallback_reports_the_least_of_each_capability() {
+    let least = Capabilities {
+        context_window: 4,
+        max_output_tokens: 3,
+        max_request_bytes: 2,
+        max_images: 1,
+        vision: false,
+        reasoning: false,
+    };
+    let usual = Capabilities::default();
+    for [first, second] in [[least, usual], [usual, least]] {
+        assert_eq!(Fallback::new(Deaf(first)).or(Deaf(second)).info().capabilities, least);
+    }
+}
+
 #[test]
 fn fallback_reports_a_window_that_every_model_has() {
     let info = Fallback::new(flaky("large", [])).or(flaky("S", [])).info();

@@ -171,3 +171,77 @@ fn a_cache_key_that_cannot_be_a_header_is_hashed() {
     assert_eq!(header("a\r\nx: 1").len(), 16);
     assert_ne!(header(&"a".repeat(99)), header(&"a".repeat(98)));
 }
+
+#[test]
+fn each_effort_is_sent_as_the_level_or_budget_of_its_target() {
+    let named = json!(["low", "medium", "high", "xhigh", "max"]);
+    let level = "/generationConfig/thinkingConfig/thinkingLevel";
+    for (name, pointer, expected) in [
+        ("anthropic/claude-opus-5", "/output_config/effort", &named),
+        (
+            "anthropic/claude-haiku-4-5",
+            "/thinking/budget_tokens",
+            &json!([2048, 8192, 16384, 24576, 48000]),
+        ),
+        ("openai/m", "/reasoning/effort", &named),
+        ("groq/m", "/reasoning_effort", &named),
+        ("openrouter/m", "/reasoning/effort", &named),
+        ("deepseek/m", "/reasoning_effort", &json!(["low", "high", "high", "max", "max"])),
+        ("google/gemini-4-neon", level, &json!(["LOW", "MEDIUM", "HIGH", "XHIGH", "XHIGH"])),
+        ("google/gemini-4-argon", level, &json!(["LOW", "MEDIUM", "HIGH", "XHIGH", "HIGH"])),
+        (
+            "google/gemini-2.5-flash",
+            "/generationConfig/thinkingConfig/thinkingBudget",
+            &json!([2048, 8192, 16384, 24576, 24576]),
+        ),
+    ] {
+        let model = offline(name).build().unwrap();
+        let sent =
+            [Effort::Low, Effort::Medium, Effort::High, Effort::XHigh, Effort::Max].map(|effort| {
+                let settings = Settings { reasoning: Some(effort), ..Settings::default() };
+                body(&model, &Request { settings, ..hello() }).pointer(pointer).cloned()
+            });
+        assert_eq!(&json!(sent), expected, "{name}");
+    }
+}
+
+#[test]
+fn a_cache_key_goes_only_where_the_vendor_takes_it() {
+    let sent = |hint| {
+        let mut vendor = Vendor::new("acme", Dialect::OpenAiChat, "https://acme.test");
+        vendor.quirks.cache_hint = hint;
+        let model = offline("acme/m").vendor(vendor).build().unwrap();
+        let sent = model.encode(&request(&json!({})))?;
+        let in_body = String::from_utf8_lossy(&sent.body).contains("prompt_cache_key");
+        let in_headers = sent.headers.iter().filter(|(_, value)| *value == "key");
+        Ok::<_, Error>((in_body, in_headers.map(|(name, _)| name.to_string()).collect::<Vec<_>>()))
+    };
+    assert_eq!(sent(CacheHint::None), Ok((false, vec![])));
+    assert_eq!(sent(CacheHint::Body), Ok((true, vec![])));
+    assert_eq!(sent(CacheHint::Header("x-cache".into())), Ok((false, vec!["x-cache".into()])));
+    assert!(
+        sent(CacheHint::Header("x cache".into()))
+            .unwrap_err()
+            .message
+            .contains("not a header name")
+    );
+}
+
+#[test]
+fn cache_markers_go_only_to_the_routed_models_that_need_them() {
+    let marked = |name, caching: bool| {
+        let request = request(&json!({"prompt_caching": caching}));
+        body(&offline(name).build().unwrap(), &request).to_string().contains("cache_control")
+    };
+    assert!(marked("openrouter/anthropic/m", true));
+    assert!(!marked("openrouter/anthropic/m", false) && !marked("openrouter/openai/m", true));
+}
+
+#[test]
+fn a_files_name_reaches_the_dialects_that_show_it() {
+    let request = Request::new([Media::new("application/pdf", "%PDF").named("lease.pdf")]);
+    for dialect in Dialect::ALL {
+        let named = body(&native(dialect), &request).to_string().contains("lease.pdf");
+        assert_eq!(named, dialect != Dialect::Gemini, "{dialect}");
+    }
+}

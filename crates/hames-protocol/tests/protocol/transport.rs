@@ -159,6 +159,28 @@ async fn a_redirect_is_followed_only_within_its_origin() {
 }
 
 #[tokio::test]
+async fn a_redirect_that_loops_or_would_drop_the_body_is_not_followed() {
+    for (status, requests) in [(308, 6), (302, 1)] {
+        let server = Server::start([Answer::new(status, "").header("location", "/again")]).await;
+        let error = ask(&server.model(OpenAiChat).build().unwrap()).await.stop.error.unwrap();
+        assert_eq!((error.kind, server.seen().len()), (ErrorKind::NotFound, requests));
+    }
+}
+
+#[tokio::test]
+async fn hooks_run_in_the_order_added() {
+    let server = Server::start([Answer::ok(chat_text("Hi"))]).await;
+    let model = ["first", "second"].into_iter().fold(server.model(OpenAiChat), |model, step| {
+        model.before_send(move |mut request| async move {
+            request.url.path_segments_mut().unwrap().push(step);
+            Ok(request)
+        })
+    });
+    ask(&model.build().unwrap()).await;
+    assert!(server.seen()[0].head.starts_with("POST /chat/completions/first/second "));
+}
+
+#[tokio::test]
 async fn no_error_or_debug_output_holds_a_credential() {
     let echo = format!(
         "Bad key {KEY}, or sk-test-****cdef, or fresh-token-1234, tenant-secret and query-secret."
