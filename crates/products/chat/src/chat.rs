@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashSet,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -19,6 +19,7 @@ use crate::{
     MIGRATIONS, SkillFolder,
     agui::{self, Answer, Approval, Custom, Echo, Event, RunInput, Said},
     assistant::{self, Trusted},
+    lock,
     log::{Claim, Command, Log},
     notes::Notebook,
     routes::Refusal,
@@ -68,7 +69,7 @@ impl Chat {
         let closing = self.closing.subscribe();
         tokio::spawn(async move {
             let claim = Claim { thread: request.thread_id.clone(), runner: new_id() };
-            self.runners().insert(claim.runner.clone());
+            lock(&self.runners).insert(claim.runner.clone());
             match self.begin(&claim, request).await {
                 Err(refusal) => _ = reply.send(Err(refusal)),
                 Ok((first, run, translator)) => {
@@ -76,7 +77,7 @@ impl Chat {
                     report(self.carry(&claim, run, translator, closing).await);
                 }
             }
-            self.runners().remove(&claim.runner);
+            lock(&self.runners).remove(&claim.runner);
         });
         started.await?
     }
@@ -189,7 +190,7 @@ impl Chat {
 
     async fn end_dead_runs(&self) -> Result<(), BoxError> {
         for claim in self.log.quiet_runs(GRACE).await? {
-            if self.runners().contains(&claim.runner) {
+            if lock(&self.runners).contains(&claim.runner) {
                 continue;
             }
             let key = session_key(&claim.thread);
@@ -214,10 +215,6 @@ impl Chat {
     pub(crate) async fn close(&self) {
         self.closing.send_replace(true);
         self.closing.closed().await;
-    }
-
-    fn runners(&self) -> MutexGuard<'_, HashSet<String>> {
-        self.runners.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

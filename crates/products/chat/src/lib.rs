@@ -61,3 +61,8 @@ const MIGRATIONS: &[&str] = &["
         saved_ms BIGINT NOT NULL
     );
 "];
+
+/// Nothing here leaves its data half changed, so a poisoned lock is still good.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

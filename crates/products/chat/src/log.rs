@@ -1,10 +1,6 @@
 //! Each conversation's numbered events, and its inbox. Replicas share nothing else.
 
-use std::{
-    collections::HashMap,
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Mutex, time::Duration};
 
 use futures_util::Stream;
 use hames::BoxError;
@@ -13,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, QueryBuilder, query, query_as, query_scalar};
 use tokio::sync::watch;
 
-use crate::{agui::Event, assistant::Mode};
+use crate::{agui::Event, assistant::Mode, lock};
 
 /// Few enough that the prepared statement of each size stays cached.
 const ROWS_PER_INSERT: usize = 32;
@@ -185,13 +181,13 @@ impl Log {
 
     /// Wakes on each write to the conversation: at once for this replica's, and at the next `poll` for another's.
     pub(crate) fn watch(&self, thread: &str) -> watch::Receiver<i64> {
-        self.versions().entry(thread.into()).or_default().subscribe()
+        lock(&self.versions).entry(thread.into()).or_default().subscribe()
     }
 
     /// Finds out what other replicas have written, for all who watch.
     pub(crate) async fn poll(&self) -> sqlx::Result<()> {
         let watched: Vec<String> = {
-            let mut versions = self.versions();
+            let mut versions = lock(&self.versions);
             versions.retain(|_, version| !version.is_closed());
             versions.keys().cloned().collect()
         };
@@ -208,12 +204,8 @@ impl Log {
     }
 
     fn announce(&self, thread: &str, version: i64) {
-        if let Some(known) = self.versions().get(thread) {
+        if let Some(known) = lock(&self.versions).get(thread) {
             known.send_if_modified(|known| std::mem::replace(known, version.max(*known)) < version);
         }
-    }
-
-    fn versions(&self) -> MutexGuard<'_, HashMap<String, watch::Sender<i64>>> {
-        self.versions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
