@@ -1,8 +1,8 @@
-//! `cargo xtask sweep`: our scenarios under every fault, against the strict server.
+//! `cargo xtask sweep`: our workloads under every fault, against the strict server.
 
 use std::{
     process::ExitCode,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use hames::{
@@ -11,15 +11,15 @@ use hames::{
 };
 use hames_eval::{
     FauxServer, Script, Turn,
-    sweep::{Ending, Interruption, Report, Scenario, Sweep},
+    sweep::{Ending, Interruption, Report, Sweep, Workload},
 };
 use serde_json::json;
 
-/// Aborts, drops and crashes each scenario at every event and journal write, and resumes it.
+/// Aborts, drops and crashes each workload at every event and journal write, and resumes it.
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Run only these scenarios.
-    scenarios: Vec<String>,
+    /// Run only these workloads.
+    workloads: Vec<String>,
 }
 
 struct Story {
@@ -74,12 +74,16 @@ fn stories() -> Vec<Story> {
 struct Effects(Arc<Mutex<Vec<String>>>);
 
 impl Effects {
+    fn keys(&self) -> MutexGuard<'_, Vec<String>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn add(&self, context: &ToolContext) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(context.idempotency_key());
+        self.keys().push(context.idempotency_key());
     }
 
     fn has_repeat(&self) -> bool {
-        let keys = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let keys = self.keys();
         keys.iter().enumerate().any(|(place, key)| keys[..place].contains(key))
     }
 }
@@ -129,7 +133,7 @@ struct World {
     effects: Effects,
 }
 
-impl Scenario for Story {
+impl Workload for Story {
     type World = World;
 
     async fn world(&self) -> Result<World, BoxError> {
@@ -176,10 +180,10 @@ impl Scenario for Story {
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut stories = stories();
     let known: Vec<_> = stories.iter().map(|story| story.name).collect();
-    if let Some(unknown) = args.scenarios.iter().find(|name| !known.contains(&name.as_str())) {
-        anyhow::bail!("there is no scenario `{unknown}`; there are {}", known.join(", "));
+    if let Some(unknown) = args.workloads.iter().find(|name| !known.contains(&name.as_str())) {
+        anyhow::bail!("there is no workload `{unknown}`; there are {}", known.join(", "));
     }
-    stories.retain(|it| args.scenarios.is_empty() || args.scenarios.iter().any(|n| n == it.name));
+    stories.retain(|it| args.workloads.is_empty() || args.workloads.iter().any(|n| n == it.name));
 
     let mut reports = Vec::new();
     for story in stories {

@@ -4,6 +4,9 @@
 //! it over HTTP, to the real adapter. The [`matrix`] tests an adapter of your own. A [`Recorder`] saves what a real
 //! model sent, for a [`Replay`].
 //!
+//! A [`RecordedRun`] holds all that an agent did, for the [checkers](check) to read, and a [`Suite`] checks many
+//! [`Scenario`]s at once. The [`sweep`] crashes an agent at every step, and [`store`] tests a session store.
+//!
 //! ```
 //! use hames_eval::{FauxAdapter, Script, Turn};
 //! use hames_protocol::{Adapter, Request};
@@ -21,20 +24,22 @@
 
 pub mod check;
 mod faux;
+mod guard;
 mod http;
+mod log;
 pub mod matrix;
 mod record;
-mod recorded;
-mod scenario;
+mod recorded_run;
 mod server;
 pub mod store;
+mod suite;
 pub mod sweep;
 mod timeline;
 
 pub use check::{Checker, Checks, Finding, Place};
 pub use faux::{FauxAdapter, Gate, Script, Turn, prompt_tokens};
 pub use record::{Recorder, RecordingError, Replay};
-pub use recorded::RecordedRun;
-pub use scenario::{Progress, Scenario, ScenarioReport, Suite, SuiteReport};
+pub use recorded_run::RecordedRun;
 pub use server::{Fault, FauxServer, FauxServerBuilder, Received};
+pub use suite::{Progress, Scenario, ScenarioReport, Suite, SuiteReport};
 pub use timeline::{Step, StepKind, timeline, transcript};

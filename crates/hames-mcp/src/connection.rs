@@ -23,7 +23,8 @@ use tokio::{
 
 use crate::{
     McpServer,
-    link::{Link, causes, tidy},
+    fault::{causes, tidy},
+    link::Link,
 };
 
 /// How long a cancellation is given to go out. The kernel waits one second for a cancelled tool.

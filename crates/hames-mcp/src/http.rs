@@ -18,7 +18,7 @@ pub(crate) type HttpError = StreamableHttpError<reqwest::Error>;
 
 /// It ignores the address that the SDK passes, so that the SDK need never be told the real one.
 #[derive(Clone)]
-pub(crate) struct Discreet {
+pub(crate) struct UrlHidingClient {
     pub(crate) client: reqwest::Client,
     pub(crate) url: Arc<str>,
 }
@@ -31,7 +31,7 @@ fn without_url(error: HttpError) -> HttpError {
 }
 
 // These three apply the SDK's default limits on size, which are the ones in force.
-impl StreamableHttpClient for Discreet {
+impl StreamableHttpClient for UrlHidingClient {
     type Error = reqwest::Error;
 
     async fn post_message(

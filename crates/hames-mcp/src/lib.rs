@@ -26,11 +26,13 @@ mod client;
 mod config;
 mod connection;
 mod error;
+mod fault;
 mod http;
 mod link;
 mod names;
 mod output;
 mod server;
+mod tap;
 mod tool;
 mod transport;
 

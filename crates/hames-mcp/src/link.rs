@@ -1,36 +1,28 @@
 //! One session with a server, from its handshake until either side ends it.
 
-use std::{
-    error::Error,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-};
+use std::sync::{Arc, atomic::AtomicU64};
 
 use hames_protocol::Secrets;
 use rmcp::{
     Peer, RoleClient,
     model::{
-        ClientCapabilities, ClientConfig, ClientJsonRpcMessage, ErrorCode, Implementation,
-        ProgressNotificationParam, ProtocolVersion, ServerJsonRpcMessage, ServerNotification,
-        SubscriptionFilter,
+        ClientCapabilities, ClientConfig, ErrorCode, Implementation, ProgressNotificationParam,
+        ProtocolVersion, SubscriptionFilter,
     },
     service::{
         ClientInitializeError, ClientLifecycleMode, RunningService, serve_client_with_lifecycle,
     },
-    transport::Transport,
 };
 use tokio::sync::{Mutex, broadcast};
 
 use crate::{
     McpServer,
-    http::HttpError,
+    fault::{causes, last_words, tidy},
     server::Address,
+    tap::{Tap, Tapped},
     transport::{self, Stderr},
 };
 
-const MAX_FAULT: usize = 2000;
 const PROGRESS_BACKLOG: usize = 256;
 
 pub(crate) struct Link {
@@ -129,73 +121,5 @@ impl Refusal {
             error => error.to_string(),
         };
         Self { wants_discovery, fault: tidy(secrets, fault) + &last_words(stderr, secrets).await }
-    }
-}
-
-/// The whole chain, since the first message seldom names the cause.
-pub(crate) fn causes(error: &(dyn Error + 'static)) -> String {
-    // The SDK does not give its client's error as a source.
-    let error: &(dyn Error + 'static) = match error.downcast_ref() {
-        Some(HttpError::Client(inner)) => inner,
-        _ => error,
-    };
-    let chain = std::iter::successors(Some(error), |&error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
-
-/// Makes others' words fit for an error message.
-pub(crate) fn tidy(secrets: &Secrets, fault: String) -> String {
-    let mut fault = secrets.redact(fault);
-    fault.truncate(fault.floor_char_boundary(MAX_FAULT));
-    fault
-}
-
-async fn last_words(stderr: Option<&Stderr>, secrets: &Secrets) -> String {
-    let Some(stderr) = stderr else { return String::new() };
-    let words = secrets.redact(stderr.last_words().await);
-    match &words[words.ceil_char_boundary(words.len().saturating_sub(MAX_FAULT))..] {
-        "" => String::new(),
-        tail => format!("; its last output was:\n{tail}"),
-    }
-}
-
-/// Where notifications go.
-struct Tap {
-    changes: Arc<AtomicU64>,
-    progress: broadcast::Sender<ProgressNotificationParam>,
-}
-
-/// Reads notifications in the order sent. The SDK gives each to a task of its own, which can lose the race with
-/// the result that follows it, and the next turn would then miss a change that the call had made.
-struct Tapped<T>(T, Tap);
-
-impl<T: Transport<RoleClient>> Transport<RoleClient> for Tapped<T> {
-    type Error = T::Error;
-
-    fn send(
-        &mut self,
-        message: ClientJsonRpcMessage,
-    ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
-        self.0.send(message)
-    }
-
-    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
-        let message = self.0.receive().await?;
-        if let ServerJsonRpcMessage::Notification(sent) = &message {
-            match &sent.notification {
-                ServerNotification::ToolListChangedNotification(_) => {
-                    self.1.changes.fetch_add(1, Relaxed);
-                }
-                ServerNotification::ProgressNotification(it) => {
-                    _ = self.1.progress.send(it.params.clone());
-                }
-                _ => {}
-            }
-        }
-        Some(message)
-    }
-
-    fn close(&mut self) -> impl Future<Output = Result<(), T::Error>> + Send {
-        self.0.close()
     }
 }

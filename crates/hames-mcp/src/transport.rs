@@ -13,7 +13,7 @@ use tokio::{
     sync::watch,
 };
 
-use crate::{McpServer, http::Discreet};
+use crate::{McpServer, http::UrlHidingClient};
 
 /// What the official SDKs pass on, and the locale and the temporary folder.
 const INHERITED: &[&str] = if cfg!(windows) {
@@ -65,7 +65,9 @@ pub(crate) fn spawn(
     Ok((child, stderr.map(Stderr::drain)))
 }
 
-pub(crate) fn http(server: &McpServer) -> Result<StreamableHttpClientTransport<Discreet>, String> {
+pub(crate) fn http(
+    server: &McpServer,
+) -> Result<StreamableHttpClientTransport<UrlHidingClient>, String> {
     let url = server.url().ok_or("its `url` must be a valid `http://` or `https://` address")?;
     if !server.args.is_empty() || !server.env.is_empty() || server.current_dir.is_some() {
         return Err("`args`, `env` and `cwd` are for a server with a `command`".into());
@@ -79,11 +81,12 @@ pub(crate) fn http(server: &McpServer) -> Result<StreamableHttpClientTransport<D
         value.set_sensitive(true);
         headers.insert(key, value);
     }
-    let client = hames_protocol::http_client(&url).map_err(|fault| fault.message)?;
+    let client =
+        hames_protocol::http_client(&url, |client| client).map_err(|fault| fault.message)?;
     let origin = url.origin().ascii_serialization();
     let config = StreamableHttpClientTransportConfig::with_uri(origin).custom_headers(headers);
     Ok(StreamableHttpClientTransport::with_client(
-        Discreet { client, url: url.as_str().into() },
+        UrlHidingClient { client, url: url.as_str().into() },
         config,
     ))
 }

@@ -3,7 +3,7 @@ use hames::{
     journal::{Entry, Source},
     prelude::*,
 };
-use hames_eval::sweep::{Ending, Scenario, Sweep};
+use hames_eval::sweep::{Ending, Sweep, Workload};
 use serde_json::json;
 
 use crate::support::*;
@@ -54,7 +54,7 @@ async fn after_a_crash_anywhere_no_child_starts_twice_and_no_write_is_repeated()
 /// Two children in the background, each of which needs an approval, while the parent waits.
 struct Crew;
 
-impl Scenario for Crew {
+impl Workload for Crew {
     type World = Desk;
 
     async fn world(&self) -> Result<Desk, BoxError> {

@@ -4,7 +4,7 @@ use hames::{Agent, BoxError, Input};
 use hames_eval::{
     Turn,
     store::{MemoryStore, conformance},
-    sweep::{Ending, Interruption, Report, Scenario, Sweep},
+    sweep::{Ending, Interruption, Report, Sweep, Workload},
 };
 use hames_store::SqlStore;
 
@@ -16,7 +16,7 @@ use crate::{
 /// These tools must each run at most once.
 struct Errand(Turn, &'static [&'static str]);
 
-impl Scenario for Errand {
+impl Workload for Errand {
     type World = Shop;
 
     async fn world(&self) -> Result<Shop, BoxError> {
@@ -47,7 +47,7 @@ fn failures(report: &Report, word: &str) -> usize {
 }
 
 #[tokio::test]
-async fn a_scenario_with_a_child_and_pauses_survives_every_fault() {
+async fn a_workload_with_a_child_and_pauses_survives_every_fault() {
     let errand = Errand(calls(["ship", "delegate"]), &["ship", "note", "pay"]);
     let report = Sweep::new().run(errand).await;
     report.assert_passed();

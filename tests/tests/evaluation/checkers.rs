@@ -7,7 +7,7 @@ use hames::{
     protocol::{Adapter, ErrorKind, EventStream, Request},
 };
 use hames_eval::{
-    Checker, Checks, FauxAdapter, Place, RecordedRun, Script, Turn,
+    Checker, Checks, FauxAdapter, Finding, Place, RecordedRun, Script, Turn,
     check::{
         ClearedOnce, EventGrammar, Forbidden, IdentityKept, Pairing, RepeatedCalls, StablePrefix,
         ToolSequence, UsageCloses,
@@ -169,6 +169,23 @@ async fn a_prefix_that_changes_is_found() {
     capture(agent([call("read", json!({"page": 1})), "Ok".into()]))
         .await
         .assert(&StablePrefix::max_edits(0));
+}
+
+#[tokio::test]
+async fn a_finding_says_who_found_it_and_where() {
+    struct Named;
+    impl Checker for Named {
+        fn check(&self, _: &RecordedRun) -> Vec<Finding> {
+            [Place::Request(1), Place::Record(2)].map(|at| Finding::new(self, "odd").at(at)).into()
+        }
+
+        fn name(&self) -> &str {
+            "house rules"
+        }
+    }
+    let findings = Checks::default().with(Named).check(&capture(agent(["Hi."])).await);
+    let shown: Vec<_> = findings.iter().map(ToString::to_string).collect();
+    assert_eq!(shown, ["house rules: odd (request 1)", "house rules: odd (record 2)"]);
 }
 
 #[tokio::test]

@@ -33,6 +33,16 @@ async fn scenarios_overlap_up_to_the_limit_and_are_reported_in_their_own_order()
     assert_eq!(*lines.lock().unwrap(), expected);
 }
 
+#[tokio::test(start_paused = true)]
+async fn eight_scenarios_run_at_once_by_default_and_never_fewer_than_one() {
+    let suite = || Suite::new("pace").scenarios([1; 9].map(slow));
+    for (suite, seconds) in [(suite(), 2), (suite().concurrency(0), 9)] {
+        let started = Instant::now();
+        assert!(suite.run().await.passed());
+        assert_eq!(started.elapsed(), Duration::from_secs(seconds));
+    }
+}
+
 struct Broken;
 
 impl Checker for Broken {

@@ -1,10 +1,10 @@
 use std::time::Duration;
 
-use hames::{Child, prelude::*, sub_agent_tool};
-use hames_eval::{FauxAdapter, RecordedRun, StepKind, Turn, timeline, transcript};
+use hames::{Child, ChildId, prelude::*, sub_agent_tool};
+use hames_eval::{FauxAdapter, RecordedRun, StepKind, Turn, prompt_tokens, timeline, transcript};
 use serde_json::json;
 
-use crate::runs::{agent, builder, call};
+use crate::runs::{agent, builder, call, long_run};
 
 /// Two children race, and then a call is approved in a second run.
 async fn race(delays: [u64; 2]) -> RecordedRun {
@@ -49,4 +49,47 @@ async fn a_timeline_leaves_out_the_time_between_runs() {
         last.start > Duration::from_millis(30) && last.start < Duration::from_millis(last.record)
     );
     assert_eq!(transcript(&journal), run.transcript());
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_step_has_its_kind_its_agent_and_its_outcome() {
+    let steps = timeline(&race([1, 1]).await.journal);
+    let step = |label: &str| steps.iter().find(|step| step.label == label).unwrap();
+    for (label, kind, failed, timed) in [
+        ("user", StepKind::Message, false, false),
+        ("tools", StepKind::Frame, false, false),
+        ("thought", StepKind::Thinking, false, false),
+        ("call decide", StepKind::Call, false, true),
+        ("call nothing", StepKind::Call, true, false),
+        ("error", StepKind::Result, true, false),
+        ("child east", StepKind::Child, false, true),
+        ("approved", StepKind::Decision, false, false),
+    ] {
+        let step = step(label);
+        assert_eq!(
+            (step.kind, step.failed, step.duration.is_some()),
+            (kind, failed, timed),
+            "{label}"
+        );
+    }
+    let east = Some(ChildId(step("child east").record));
+    assert_eq!([step("call east").child, step("child east").child], [None, east]);
+    assert!(steps.iter().any(|step| step.label == "call wait" && step.child == east));
+}
+
+#[tokio::test]
+async fn turns_are_numbered_and_measured_and_a_compaction_shrinks_the_next() {
+    let run = long_run().await;
+    let (mut turns, mut compacted, mut shrunk) = (Vec::new(), false, 0);
+    for step in timeline(&run.journal).iter().filter(|step| step.child.is_none()) {
+        compacted |= step.kind == StepKind::Compaction;
+        let StepKind::Turn { number, context, usage } = step.kind else { continue };
+        assert_eq!((number as usize, usage.input_tokens), (turns.len() + 1, context));
+        let smaller = turns.last().is_some_and(|last| context < *last);
+        assert!(std::mem::take(&mut compacted) || !smaller, "turn {number}");
+        shrunk += usize::from(smaller);
+        turns.push(context);
+    }
+    assert!(shrunk > 0);
+    assert_eq!(turns, run.requests.iter().map(prompt_tokens).collect::<Vec<_>>());
 }

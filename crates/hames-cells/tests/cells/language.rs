@@ -72,3 +72,11 @@ async fn cells_share_no_state() {
     let script = [execute("globalThis.kept = 1"), execute("return typeof kept")];
     assert_eq!(play(script, |it| it.with(cells())).await.texts()[1], "undefined");
 }
+
+#[tokio::test]
+async fn a_script_can_list_the_tools_that_it_may_call() {
+    let listed =
+        output("return ['echo', 'execute', 'wait'].map((it) => Object.keys(tools).includes(it))")
+            .await;
+    assert_eq!(listed.text(), "[true,false,false]");
+}

@@ -130,3 +130,12 @@ async fn a_made_up_cell_id_is_an_error_that_shows_the_form() {
     let script = [Turn::new().call("wait", json!({"cell": "first"}))];
     assert_fails(&play(script, |it| it.with(cells())).await.outputs[0], "like `cell-12.0`");
 }
+
+#[tokio::test]
+async fn a_model_cannot_ask_to_wait_for_more_than_ten_minutes() {
+    let script = [600_000, 600_001]
+        .map(|ms| Turn::new().call("execute", json!({"code": "return 1", "yield_ms": ms})));
+    let played = play(script, |it| it.with(cells())).await;
+    assert_eq!(played.texts()[0], "1");
+    assert_fails(&played.outputs[1], "600000");
+}

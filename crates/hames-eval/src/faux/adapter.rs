@@ -9,10 +9,10 @@ use hames_protocol::{
 use super::{
     Script,
     beat::{Beat, Kind},
-    log::Log,
     prompt_tokens,
     script::Player,
 };
+use crate::log::Log;
 
 const NAME: &str = "faux";
 

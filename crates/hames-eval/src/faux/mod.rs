@@ -3,7 +3,6 @@
 mod adapter;
 mod beat;
 mod gate;
-mod log;
 mod script;
 mod tokens;
 mod turn;
@@ -11,7 +10,6 @@ mod turn;
 pub use adapter::FauxAdapter;
 pub(crate) use beat::{Beat, Kind};
 pub use gate::Gate;
-pub(crate) use log::{Log, lock};
 pub(crate) use script::Player;
 pub use script::Script;
 pub use tokens::prompt_tokens;

@@ -26,6 +26,8 @@ pub use report::{Cell, Outcome, Report};
 pub use subject::Subject;
 pub use trial::{Halt, Rig, Trial};
 
+use crate::guard::within;
+
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 type Body = Arc<dyn Fn(Trial) -> BoxFuture<'static, Result<(), Halt>> + Send + Sync>;
@@ -79,7 +81,7 @@ impl Matrix {
             for subject in &self.subjects {
                 let outcome = match subject.skips.iter().find(|(skipped, _)| skipped == case) {
                     Some((_, reason)) => Outcome::Skipped { reason: reason.clone() },
-                    None => attempt(body.clone(), Trial { subject: subject.clone() }).await,
+                    None => attempt(body, Trial { subject: subject.clone() }).await,
                 };
                 cells.push(Cell { case: case.clone(), adapter: subject.name.clone(), outcome });
             }
@@ -88,14 +90,11 @@ impl Matrix {
     }
 }
 
-async fn attempt(body: Body, trial: Trial) -> Outcome {
-    let task = tokio::spawn(async move { tokio::time::timeout(TIME_LIMIT, body(trial)).await });
-    match task.await {
-        Ok(Ok(Ok(()))) => Outcome::Passed,
-        Ok(Ok(Err(Halt::Skip(reason)))) => Outcome::Skipped { reason },
-        Ok(Ok(Err(Halt::Fail(reason)))) => Outcome::Failed { reason },
-        Ok(Err(_)) => Outcome::Failed { reason: format!("still running after {TIME_LIMIT:?}") },
-        Err(panic) => Outcome::Failed { reason: panic.to_string() },
+async fn attempt(body: &Body, trial: Trial) -> Outcome {
+    match within(TIME_LIMIT, async { Ok(body(trial).await) }).await {
+        Ok(Ok(())) => Outcome::Passed,
+        Ok(Err(Halt::Skip(reason))) => Outcome::Skipped { reason },
+        Ok(Err(Halt::Fail(reason))) | Err(reason) => Outcome::Failed { reason },
     }
 }
 

@@ -11,8 +11,12 @@ use hames_protocol::{ModelBuilder, reqwest::Url};
 pub use recorder::Recorder;
 pub use recording::RecordingError;
 pub use replay::Replay;
+use serde_json::json;
 
-use crate::{faux::lock, http::HttpRequest};
+use crate::{
+    guard::lock,
+    http::{Connection, HttpRequest},
+};
 
 /// Where diverted requests were meant to go. Only these can be reached through the port.
 #[derive(Clone, Default)]
@@ -48,4 +52,11 @@ impl Destinations {
         let url = index.and_then(|index: usize| lock(&self.0).get(index).cloned());
         url.ok_or_else(|| std::io::ErrorKind::NotFound.into())
     }
+}
+
+/// Fails the request for good, in a form that every dialect reads.
+async fn refuse(connection: &mut Connection, message: &str) -> std::io::Result<()> {
+    let body = json!({"error": {"type": "invalid_request_error", "message": message}});
+    let headers = [("x-should-retry".into(), "false".into())];
+    connection.respond(400, &headers, body.to_string().as_bytes()).await
 }

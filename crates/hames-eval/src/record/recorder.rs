@@ -1,33 +1,38 @@
 use std::{
+    collections::HashMap,
     fmt, io,
     path::Path,
     sync::{Arc, Mutex},
 };
 
 use hames_protocol::{
-    ModelBuilder,
-    reqwest::{Client, ClientBuilder, RequestBuilder, redirect},
+    Error, ModelBuilder, http_client,
+    reqwest::{Client, ClientBuilder, RequestBuilder, Url},
 };
 use tokio::sync::RwLock;
 
 use super::{
     Destinations, RecordingError,
     recording::{self, Answer, Asked, Ending, Exchange},
+    refuse,
     secrets::Secrets,
 };
 use crate::{
-    faux::lock,
+    guard::lock,
     http::{Connection, Handler, HttpRequest, Listener},
 };
 
 /// The response headers that an adapter reads. No others are kept, and no request header is.
-const KEPT: [&str; 6] = [
+const KEPT: [&str; 9] = [
     "content-type",
     "retry-after",
     "retry-after-ms",
     "x-should-retry",
     "request-id",
     "x-request-id",
+    "apim-request-id",
+    "mistral-correlation-id",
+    "x-amzn-requestid",
 ];
 const OF_THIS_HOP: [&str; 4] = ["host", "content-length", "transfer-encoding", "accept-encoding"];
 
@@ -39,9 +44,9 @@ pub struct Recorder {
 
 struct Tape {
     destinations: Destinations,
-    /// For a model on this machine, which no proxy could reach.
-    local: Client,
-    remote: Client,
+    configure: Arc<dyn Fn(ClientBuilder) -> ClientBuilder + Send + Sync>,
+    /// One for each origin.
+    clients: Mutex<HashMap<String, Client>>,
     /// In the order of their requests. `None` while under way.
     exchanges: Mutex<Vec<Option<Exchange>>>,
     /// Each exchange under way holds it for reading.
@@ -51,22 +56,17 @@ struct Tape {
 impl Recorder {
     /// A recorder with nothing recorded.
     pub async fn start() -> Result<Self, RecordingError> {
-        Self::start_with(Client::builder()).await
+        Self::start_with(|client| client).await
     }
 
-    /// Like [`Recorder::start`], for providers that are reached with HTTP settings of your own, such as a proxy.
-    pub async fn start_with(http: ClientBuilder) -> Result<Self, RecordingError> {
-        // reqwest takes its provider from the process. This fails, harmlessly, if one has been chosen.
-        #[allow(deprecated, reason = "ring is the provider that the adapter itself falls back on")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let build = |http: ClientBuilder| {
-            let client = http.redirect(redirect::Policy::none()).build();
-            client.map_err(|error| RecordingError::Start(io::Error::other(error)))
-        };
+    /// Like [`Recorder::start`], with the HTTP settings that you would give to [`ModelBuilder::http`], such as a proxy.
+    pub async fn start_with(
+        configure: impl Fn(ClientBuilder) -> ClientBuilder + Send + Sync + 'static,
+    ) -> Result<Self, RecordingError> {
         let tape = Arc::new(Tape {
             destinations: Destinations::default(),
-            local: build(Client::builder().no_proxy().tls_certs_only([]))?,
-            remote: build(http)?,
+            configure: Arc::new(configure),
+            clients: Mutex::default(),
             exchanges: Mutex::default(),
             busy: RwLock::default(),
         });
@@ -87,10 +87,26 @@ impl Recorder {
     }
 }
 
+impl Tape {
+    fn client(&self, url: &Url) -> Result<Client, Error> {
+        let (mut clients, origin) = (lock(&self.clients), url.origin().ascii_serialization());
+        if let Some(client) = clients.get(&origin) {
+            return Ok(client.clone());
+        }
+        let configure = self.configure.clone();
+        let client = http_client(url, move |client| configure(client))?;
+        Ok(clients.entry(origin).or_insert(client).clone())
+    }
+}
+
 impl Handler for Tape {
     async fn handle(&self, http: HttpRequest, connection: &mut Connection) -> io::Result<()> {
         let _busy = self.busy.read().await;
         let mut url = self.destinations.of(&http)?;
+        let client = match self.client(&url) {
+            Ok(client) => client,
+            Err(error) => return refuse(connection, &error.message).await,
+        };
         let secrets = Secrets::of(&url, &http);
         let request = Asked::new(url.path(), &http.body, &secrets);
         let index = {
@@ -101,17 +117,16 @@ impl Handler for Tape {
 
         // The adapter has already made a header of these.
         _ = (url.set_username(""), url.set_password(None));
-        let local = url.scheme() == "http"
-            && matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
-        let outgoing = if local { &self.local } else { &self.remote }.post(url).body(http.body);
-        let outgoing = outgoing.header("accept-encoding", "identity");
+        let outgoing = client.post(url).body(http.body);
         let headers = http.headers.iter().filter(|(name, _)| !OF_THIS_HOP.contains(&name.as_str()));
         let outgoing =
             headers.fold(outgoing, |outgoing, (name, value)| outgoing.header(name, value));
         let (mut response, mut body) = (Answer::default(), Vec::new());
         let relayed = relay(outgoing, connection, &mut response, &mut body).await;
 
-        response.body = secrets.remove(&body).split_inclusive('\n').map(Into::into).collect();
+        let refused = response.status.is_some_and(|status| status >= 400);
+        let body = if refused { secrets.remove_from_error(&body) } else { secrets.remove(&body) };
+        response.body = body.split_inclusive('\n').map(Into::into).collect();
         response.headers.values_mut().for_each(|value| *value = secrets.remove(value.as_bytes()));
         lock(&self.exchanges)[index] = Some(Exchange { request, response });
         relayed

@@ -18,7 +18,7 @@ const VERSION: u64 = 1;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message describes its variant and its fields")]
 pub enum RecordingError {
-    #[error("cannot start the loopback server or its client: {0}")]
+    #[error("cannot start the loopback server: {0}")]
     Start(io::Error),
     #[error("cannot read or write the recording {path}: {error}")]
     File { path: PathBuf, error: io::Error },

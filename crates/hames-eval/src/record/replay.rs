@@ -7,16 +7,16 @@ use std::{
 };
 
 use hames_protocol::ModelBuilder;
-use serde_json::json;
 use similar::TextDiff;
 
 use super::{
     Destinations, RecordingError,
     recording::{self, Answer, Asked, Ending, Exchange},
+    refuse,
     secrets::Secrets,
 };
 use crate::{
-    faux::lock,
+    guard::lock,
     http::{Connection, Handler, HttpRequest, Listener},
 };
 
@@ -103,10 +103,8 @@ impl Handler for Deck {
         let Answer { status, headers, body, ending } = match self.answer(&asked, &secrets) {
             Ok(answer) => answer,
             Err(message) => {
-                let body = json!({"error": {"type": "invalid_request_error", "message": message}});
-                lock(&self.first_difference).get_or_insert(message);
-                let headers = [("x-should-retry".into(), "false".into())];
-                return connection.respond(400, &headers, body.to_string().as_bytes()).await;
+                lock(&self.first_difference).get_or_insert_with(|| message.clone());
+                return refuse(connection, &message).await;
             }
         };
         if let Some(status) = status {

@@ -36,4 +36,9 @@ impl Secrets {
             text.replace(secret, "[redacted]").replace(&secret.replace('/', "\\/"), "[redacted]")
         })
     }
+
+    /// An error may also quote the two ends of a key. Elsewhere that could be ordinary text, such as `sk-proj-*`.
+    pub(super) fn remove_from_error(&self, bytes: &[u8]) -> String {
+        hames_protocol::Secrets::from_iter(self.0.clone()).redact(self.remove(bytes))
+    }
 }

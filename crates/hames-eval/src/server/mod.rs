@@ -16,7 +16,7 @@ pub use fault::Fault;
 use hames_protocol::{Capabilities, ConfigError, Dialect, Error, Model, ModelBuilder, Request};
 use service::{Rules, Service};
 
-use crate::{Script, faux::lock, http::Listener};
+use crate::{Script, guard::lock, http::Listener};
 
 /// Plays a [`Script`] over HTTP on loopback, in every dialect, and refuses what the real service refuses.
 ///

@@ -22,8 +22,10 @@ use super::{
 };
 use crate::{
     Script, Turn,
-    faux::{Log, Player, lock},
+    faux::Player,
+    guard::lock,
     http::{Connection, Handler, HttpRequest},
+    log::Log,
     prompt_tokens,
 };
 

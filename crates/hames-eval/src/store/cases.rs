@@ -9,7 +9,7 @@ use hames_kernel::{
 };
 use tokio::time::{Instant, sleep};
 
-use super::require;
+use crate::guard::require;
 
 type Checked = Result<(), BoxError>;
 type Case<S> = for<'a> fn(&'a S, &'a S, &'a SessionRef) -> LocalBoxFuture<'a, Checked>;

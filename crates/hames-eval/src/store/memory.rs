@@ -7,7 +7,7 @@ use std::{
 use hames_kernel::seams::ops::{SessionRef, SessionStore, StoreError};
 use tokio::time::Instant;
 
-use crate::faux::lock;
+use crate::guard::lock;
 
 const TERM: Duration = Duration::from_secs(15);
 

@@ -3,16 +3,18 @@
 mod cases;
 mod memory;
 
-use std::{panic::AssertUnwindSafe, time::Duration};
+use std::time::Duration;
 
-use futures_util::FutureExt;
 use hames_kernel::{
     BoxError,
     seams::ops::{SessionRef, SessionStore},
 };
 pub use memory::MemoryStore;
 
-use crate::matrix::{Cell, Outcome, Report};
+use crate::{
+    guard::within,
+    matrix::{Cell, Outcome, Report},
+};
 
 const CASE_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -48,31 +50,3 @@ pub async fn conformance<S: SessionStore>(open: impl AsyncFn() -> Result<S, BoxE
 pub(crate) fn fresh_key(prefix: &str) -> SessionRef {
     SessionRef::new(format!("{prefix}/{}", uuid::Uuid::new_v4().simple()))
 }
-
-/// Turns an error, a panic or a hang into a reason.
-pub(crate) async fn within<T>(
-    limit: Duration,
-    work: impl Future<Output = Result<T, BoxError>>,
-) -> Result<T, String> {
-    match tokio::time::timeout(limit, AssertUnwindSafe(work).catch_unwind()).await {
-        Ok(Ok(ended)) => ended.map_err(|error| error.to_string()),
-        Ok(Err(panic)) => {
-            let text = panic.downcast_ref::<String>().map(String::as_str);
-            let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
-            Err(format!("panicked: {}", text.unwrap_or("no message")))
-        }
-        Err(_) => Err(format!("no end within {limit:?}")),
-    }
-}
-
-/// Fails the function with a message, unless a condition holds.
-macro_rules! require {
-    ($holds:expr, $($message:tt)+) => {
-        match $holds {
-            true => {}
-            false => return Err(format!($($message)+).into()),
-        }
-    };
-}
-
-pub(crate) use require;

@@ -12,7 +12,7 @@ use hames_kernel::{
 use hames_protocol::{ErrorKind, Event};
 use serde_json::Value;
 
-use crate::store::require;
+use crate::guard::require;
 
 #[derive(Debug, Default)]
 pub(super) struct Audit {

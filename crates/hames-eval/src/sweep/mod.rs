@@ -1,6 +1,6 @@
 //! Interrupts your agent at every event and every journal write, resumes it, and checks what came of it.
 //!
-//! A [`Scenario`] is played once with no fault, and then once for each [`Point`] that this run offers. Each
+//! A [`Workload`] is played once with no fault, and then once for each [`Point`] that this run offers. Each
 //! "process" is a runtime of its own, with its own agent and handle on the store; a crash drops it whole. A new one
 //! also takes over after each pause. In every trial:
 //!
@@ -9,15 +9,15 @@
 //! - no call runs twice unless its tool is idempotent or its child paused, and none with other input than was approved;
 //! - each call ends with one result, and none that ran is said not to have;
 //! - the model refuses no request as invalid;
-//! - the session comes to an end, and [`Scenario::check`] passes.
+//! - the session comes to an end, and [`Workload::check`] passes.
 //!
 //! ```
-//! use hames_eval::{FauxAdapter, Script, sweep::{Scenario, Sweep}};
+//! use hames_eval::{FauxAdapter, Script, sweep::{Sweep, Workload}};
 //! use hames_kernel::{Agent, BoxError, Input};
 //!
 //! struct Greeting;
 //!
-//! impl Scenario for Greeting {
+//! impl Workload for Greeting {
 //!     type World = FauxAdapter;
 //!
 //!     async fn world(&self) -> Result<FauxAdapter, BoxError> {
@@ -42,22 +42,22 @@
 mod audit;
 mod probe;
 mod report;
-mod scenario;
 mod trial;
+mod workload;
 
 use std::{fmt, sync::Arc};
 
 use futures_util::future::BoxFuture;
 use hames_kernel::{BoxError, seams::ops::SessionStore};
 pub use report::{Failure, Interruption, Point, Report};
-pub use scenario::{Ending, Scenario};
 use trial::Trial;
+pub use workload::{Ending, Workload};
 
 use crate::store::MemoryStore;
 
 type Open<S> = Arc<dyn Fn() -> BoxFuture<'static, Result<S, BoxError>> + Send + Sync>;
 
-/// Plays [`Scenario`]s under every fault.
+/// Plays [`Workload`]s under every fault.
 #[must_use]
 pub struct Sweep<S = MemoryStore> {
     open: Open<S>,
@@ -100,10 +100,10 @@ impl<S: SessionStore> Sweep<S> {
         self
     }
 
-    /// Tries each point in turn. If the scenario fails with no fault at all, that is the one failure.
-    pub async fn run(&self, scenario: impl Scenario) -> Report {
-        let (scenario, mut report) = (Arc::new(scenario), Report::default());
-        let plain = match Trial::play(&scenario, &self.open, None).await {
+    /// Tries each point in turn. If the workload fails with no fault at all, that is the one failure.
+    pub async fn run(&self, workload: impl Workload) -> Report {
+        let (workload, mut report) = (Arc::new(workload), Report::default());
+        let plain = match Trial::play(&workload, &self.open, None).await {
             Ok(plain) => plain,
             Err(reason) => {
                 report.failures.push(Failure { point: None, reason });
@@ -111,7 +111,7 @@ impl<S: SessionStore> Sweep<S> {
             }
         };
         for point in Point::all(plain.events, plain.writes).filter(|point| (self.filter)(*point)) {
-            match Trial::play(&scenario, &self.open, Some(point)).await {
+            match Trial::play(&workload, &self.open, Some(point)).await {
                 Ok(played) if played.struck => report.passed += 1,
                 Ok(_) => report.unreached += 1,
                 Err(reason) => report.failures.push(Failure { point: Some(point), reason }),

@@ -13,7 +13,7 @@ use hames_kernel::{
 use hames_protocol::CancellationToken;
 
 use super::{Interruption, Point, audit::Audit};
-use crate::faux::lock;
+use crate::guard::lock;
 
 /// What is kept through all the processes of a trial.
 #[derive(Debug, Default)]

@@ -1,4 +1,4 @@
-//! One play of a scenario, through as many processes as it takes.
+//! One play of a workload, through as many processes as it takes.
 
 use std::{
     sync::{Arc, Mutex},
@@ -12,20 +12,20 @@ use hames_kernel::{
 };
 
 use super::{
-    Ending, Open, Point, Scenario,
+    Ending, Open, Point, Workload,
     probe::{Log, Probed, Process, Watcher},
 };
 use crate::{
-    faux::lock,
-    store::{fresh_key, require, within},
+    guard::{lock, require, within},
+    store::fresh_key,
 };
 
 const PROCESS_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_PROCESSES: usize = 100;
 
-pub(super) struct Trial<C: Scenario, S> {
-    scenario: Arc<C>,
-    world: C::World,
+pub(super) struct Trial<W: Workload, S> {
+    workload: Arc<W>,
+    world: W::World,
     open: Open<S>,
     at: SessionRef,
     log: Arc<Mutex<Log>>,
@@ -37,20 +37,20 @@ pub(super) struct Played {
     pub(super) writes: usize,
 }
 
-impl<C: Scenario, S: SessionStore> Trial<C, S> {
+impl<W: Workload, S: SessionStore> Trial<W, S> {
     pub(super) async fn play(
-        scenario: &Arc<C>,
+        workload: &Arc<W>,
         open: &Open<S>,
         point: Option<Point>,
     ) -> Result<Played, String> {
-        let world = within(PROCESS_TIMEOUT, scenario.world()).await?;
+        let world = within(PROCESS_TIMEOUT, workload.world()).await?;
         let log = Arc::new(Mutex::new(Log { point, ..Log::default() }));
-        let (scenario, open, at) = (scenario.clone(), open.clone(), fresh_key("sweep"));
-        let trial = Arc::new(Self { scenario, world, open, at, log });
+        let (workload, open, at) = (workload.clone(), open.clone(), fresh_key("sweep"));
+        let trial = Arc::new(Self { workload, world, open, at, log });
         let processes = trial.clone();
         let ending = tokio::task::spawn_blocking(move || processes.until_ended()).await;
         let ending = ending.map_err(|fault| fault.to_string())??;
-        within(PROCESS_TIMEOUT, trial.scenario.check(&trial.world, &ending)).await?;
+        within(PROCESS_TIMEOUT, trial.workload.check(&trial.world, &ending)).await?;
         let Log { struck, events, writes, .. } = *lock(&trial.log);
         Ok(Played { struck, events, writes })
     }
@@ -89,10 +89,10 @@ impl<C: Scenario, S: SessionStore> Trial<C, S> {
             let (records, stop) = (session.records().await?, session.last_stop());
             let log = lock(&self.log);
             log.audit.ended(&records)?;
-            let stop = stop.ok_or("the scenario has no prompt")?;
+            let stop = stop.ok_or("the workload has no prompt")?;
             return Ok(Some(Ending { point: log.point, session, stop }));
         };
-        let agent = self.scenario.agent(&self.world).await?;
+        let agent = self.workload.agent(&self.world).await?;
         if self.attend(&agent, &session, input, process).await? && !process.outage.is_cancelled() {
             // This waits for a dropped run to settle, and saves what a failed write left over.
             session.edit(|_| ()).await?;
@@ -111,11 +111,11 @@ impl<C: Scenario, S: SessionStore> Trial<C, S> {
             .filter(|record| matches!(record.entry, Entry::Added { source: Source::Prompt, .. }))
             .count();
         Ok(match session.last_stop() {
-            Some(RunStop::Paused) => Some(self.scenario.answer(&self.world, &session.pending())),
+            Some(RunStop::Paused) => Some(self.workload.answer(&self.world, &session.pending())),
             None | Some(RunStop::Aborted | RunStop::StoreFailed { .. }) if sent > 0 => {
                 Some(Input::resume())
             }
-            _ => self.scenario.prompts().into_iter().nth(sent),
+            _ => self.workload.prompts().into_iter().nth(sent),
         })
     }
 

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
 mod any_history;
+mod faults;
 mod matrix;
 mod raw;
 mod record;

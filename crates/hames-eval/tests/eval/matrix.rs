@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use hames_eval::{
-    Script,
+    FauxAdapter, Script,
     matrix::{Halt, Matrix, Outcome, Subject, Trial},
 };
 use hames_protocol::{
@@ -188,4 +188,26 @@ async fn the_report_gives_the_reason_for_each_skip_and_failure() {
     let json = serde_json::to_value(&report).unwrap();
     let first = serde_json::json!({"case": "tokens", "adapter": "gemini", "outcome": "skipped", "reason": "counts nothing"});
     assert_eq!(json["cells"][0], first);
+}
+
+#[tokio::test]
+async fn a_live_subject_answers_for_itself_and_skips_what_needs_a_script() {
+    let model = FauxAdapter::new(["Hello."]);
+    let matrix = Matrix::new([Subject::live("real", model.clone())]);
+    let report = matrix.only(["total_tokens", "cut_call"]).run().await;
+    let skipped = Outcome::Skipped { reason: "needs a scripted model".into() };
+    assert!(
+        report.cells.iter().map(|cell| &cell.outcome).eq([&Outcome::Passed, &skipped]),
+        "{report}"
+    );
+    assert_eq!(model.request_count(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_case_that_hangs_fails_and_a_matrix_that_ran_nothing_is_not_green() {
+    let plain = Subject::scripted("plain", |model| model);
+    let matrix = Matrix::new([plain]).case("hangs", |_| std::future::pending()).only(["hangs"]);
+    let report = tokio::spawn(async move { matrix.run().await }).await.unwrap();
+    assert_eq!(report.cells[0].outcome, Outcome::Failed { reason: "no end within 120s".into() });
+    assert!(!Matrix::new([]).run().await.is_green());
 }

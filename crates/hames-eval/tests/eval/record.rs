@@ -6,7 +6,7 @@ use futures_util::StreamExt;
 use hames_eval::{Fault, FauxServer, Gate, Recorder, RecordingError, Replay, Script, Turn};
 use hames_protocol::{
     Adapter, Dialect, ErrorKind, Event, Model, ModelBuilder, ReplyBuilder, Request, RetryPolicy,
-    ToolResult,
+    ToolResult, reqwest::Proxy,
 };
 use serde_json::json;
 
@@ -77,7 +77,10 @@ async fn a_replay_gives_the_recorded_events_with_no_server_and_no_key() {
 async fn no_credential_reaches_the_file_even_if_it_is_echoed() {
     let folder = tempfile::tempdir().unwrap();
     let server = FauxServer::start(Script::new()).await.unwrap();
-    let echo = format!("{KEY} {} signed-secret-1 query-secret-2", KEY.replace('/', "\\/"));
+    let echo = format!(
+        "{KEY} {} signed-secret-1 query-secret-2 sk-secret****6789",
+        KEY.replace('/', "\\/")
+    );
     server.inject([Fault::respond(401, &[("x-request-id", KEY), ("set-cookie", "secret")], echo)]);
     let url = format!("{}?key=query-secret-2", server.base_url(Dialect::OpenAiChat));
     let signed = model(Dialect::OpenAiChat, &url).api_key(KEY).before_send(|mut request| async {
@@ -156,4 +159,65 @@ async fn a_file_loads_however_it_was_saved_or_says_what_is_wrong() {
     assert!(matches!(Replay::open(&path).await, Err(RecordingError::Version { found: 2, .. })));
     fs::write(&path, "{").unwrap();
     assert!(matches!(Replay::open(&path).await, Err(RecordingError::Format { .. })));
+}
+
+#[tokio::test]
+async fn a_recorder_reaches_the_provider_with_the_users_own_settings() {
+    let proxy = FauxServer::start(Script::new()).await.unwrap();
+    let provider = FauxServer::start(Script::new()).await.unwrap();
+    let through = Proxy::all(proxy.url()).unwrap();
+    let recorder = Recorder::start_with(move |client| client.proxy(through.clone())).await.unwrap();
+    let url = provider.base_url(Dialect::OpenAiChat);
+
+    converse(recorder.attach(model(Dialect::OpenAiChat, &url)), "Hi").await;
+
+    assert_eq!(proxy.received()[0].path, format!("{url}/chat/completions"));
+    assert_eq!(provider.request_count(), 0);
+}
+
+#[tokio::test]
+async fn settings_that_make_no_client_fail_the_request_with_their_cause() {
+    let server = FauxServer::start(Script::new()).await.unwrap();
+    let recorder = Recorder::start_with(|client| client.user_agent("two\nlines")).await.unwrap();
+    let model = recorder.attach(server.model_builder(Dialect::Gemini)).build().unwrap();
+    let error = model.stream(Request::new(["Hi"])).await.stop.error.unwrap();
+    assert!(error.message.contains("cannot set up the HTTP client") && !error.retryable, "{error}");
+}
+
+#[tokio::test]
+async fn a_recorded_model_follows_the_redirects_and_reads_the_request_ids_that_it_would_alone() {
+    let server = FauxServer::start(Script::new()).await.unwrap();
+    let recorder = Recorder::start().await.unwrap();
+    let alone = || server.model_builder(Dialect::OpenAiChat);
+    for name in ["request-id", "apim-request-id", "mistral-correlation-id", "x-amzn-requestid"] {
+        for model in [alone(), recorder.attach(alone())] {
+            server.inject([Fault::respond(307, &[("location", "/moved/chat/completions")], "")]);
+            server.inject([Fault::respond(400, &[(name, "req_1")], "No.")]);
+            let reply = model.build().unwrap().stream(Request::new(["Hi"])).await;
+            assert_eq!(
+                reply.stop.error.unwrap().to_string(),
+                "invalid_request: No. (HTTP 400) (request req_1)"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_reply_that_was_abandoned_stays_open_in_its_replay() {
+    let abandon = async |model: ModelBuilder| {
+        let mut reply = model.build().unwrap().stream(Request::new(["Hi"]));
+        while !matches!(reply.next().await.unwrap(), Event::TextDelta { .. }) {}
+        let more = tokio::time::timeout(std::time::Duration::from_millis(200), reply.next()).await;
+        assert!(more.is_err(), "{more:?}");
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("file.json");
+    let server = FauxServer::start([Turn::from("So").stall()]).await.unwrap();
+    let (url, recorder) = (server.base_url(Dialect::OpenAiChat), Recorder::start().await.unwrap());
+    abandon(recorder.attach(model(Dialect::OpenAiChat, &url))).await;
+    recorder.save(&path).await.unwrap();
+
+    let replay = Replay::open(&path).await.unwrap();
+    abandon(replay.attach(model(Dialect::OpenAiChat, &url))).await;
+    assert_eq!(replay.finish(), Ok(()));
 }

@@ -6,7 +6,7 @@ use hames_protocol::{
 };
 use serde_json::json;
 
-use crate::raw::{ANTHROPIC, CHAT, agreeable, post};
+use crate::raw::{ANTHROPIC, CHAT, GEMINI, agreeable, post};
 
 fn direct(server: &FauxServer, dialect: Dialect) -> Model {
     server.model_builder(dialect).retry(RetryPolicy::none()).build().unwrap()
@@ -197,4 +197,22 @@ async fn a_panic_in_the_script_fails_the_test() {
     let server =
         FauxServer::start(Script::from_fn(|_| panic!("not what was expected"))).await.unwrap();
     server.model(Dialect::Gemini).unwrap().stream(Request::new(["Hi"])).await;
+}
+
+#[tokio::test]
+async fn the_server_counts_connections_and_logs_each_path_with_its_query() {
+    let server = agreeable().await;
+    let paths = [CHAT, "/any/chat/completions?a=1"];
+    for path in paths {
+        post(&server, path, json!({"model": "m", "messages": [{"role": "user", "content": "Hi"}]}))
+            .await;
+    }
+    assert_eq!(server.connections(), 2);
+    assert!(server.received().iter().map(|received| &received.path).eq(paths));
+}
+
+#[tokio::test]
+async fn a_body_over_the_providers_limit_is_refused() {
+    let (status, response) = post(&agreeable().await, GEMINI, " ".repeat((20 << 20) + 1)).await;
+    assert!(status == 413 && response.contains("20971520 bytes"), "{response}");
 }

@@ -105,10 +105,13 @@ async fn chat_refuses_each_history_fault_and_vendors_add_their_own() {
             (body(json!([hi, twice, result("a"), result("a")])), "Duplicate"),
             (round(&"a".repeat(65)), "length of 1 to 64"),
             (body(json!([hi, {"role": "assistant", "content": null}, hi])), "must have content"),
-            (body(json!([hi, call("a"), with(result("a"), "content", image)])), "only allowed for"),
+            (
+                body(json!([hi, call("a"), with(result("a"), "content", image.clone())])),
+                "only allowed for",
+            ),
             (with(round("a"), "tool_choice", json!("auto")), "only allowed when 'tools'"),
             (with(round("a"), "stream_options", json!({})), "only allowed when 'stream'"),
-            (with(round("a"), "response_format", format), "Missing 'a'"),
+            (with(round("a"), "response_format", format.clone()), "Missing 'a'"),
         ],
     )
     .await;
@@ -124,8 +127,17 @@ async fn chat_refuses_each_history_fault_and_vendors_add_their_own() {
         ("mistral", abrupt, "'user' after role 'tool'"),
         ("mistral", with(round("abcdefghi"), "store", json!(false)), "Extra inputs"),
         ("deepseek", with(round("a"), "tools", tools.clone()), "must be passed back"),
-        ("deepseek", with(thought.clone(), "tools", tools), ""),
-        ("groq", thought, "is unsupported"),
+        ("deepseek", with(thought.clone(), "tools", tools.clone()), ""),
+        ("moonshot", with(round("a"), "tools", tools.clone()), ""),
+        (
+            "moonshot",
+            with(with(round("a"), "tools", tools), "model", json!("kimi-k3")),
+            "must be passed back",
+        ),
+        ("groq", thought.clone(), "is unsupported"),
+        ("cerebras", thought, "is unsupported"),
+        ("openrouter", with(round("a"), "response_format", format), ""),
+        ("llamacpp", body(json!([hi, call("a"), with(result("a"), "content", image)])), ""),
     ] {
         check(&format!("/{vendor}{CHAT}"), [(body, words)]).await;
     }
@@ -146,7 +158,6 @@ async fn responses_refuses_each_history_fault() {
         RESPONSES,
         [
             (step(&thought), ""),
-            (body(json!("Hi")), ""),
             (body(json!("Hi")), ""),
             (body(json!([hi, call])), "No tool output found"),
             (body(json!([hi, result])), "No tool call found"),

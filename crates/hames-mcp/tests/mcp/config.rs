@@ -1,7 +1,7 @@
 //! The `mcpServers` file.
 
 use hames_kernel::Permission;
-use hames_mcp::{McpConfig, McpServer};
+use hames_mcp::{McpConfig, McpError, McpServer};
 use serde_json::{Value, json};
 
 use crate::{server::*, support::*};
@@ -64,7 +64,9 @@ async fn a_faulty_entry_is_named_and_never_quoted() {
         (json!({"command": "x", "env": {"A": [SECRET]}}), "each value in `env` must be a string"),
         (json!({"command": "x", "disabled": "true"}), "`disabled` must be true or false"),
         (json!({"command": "x", "args": ["${NO}"]}), "the variable `NO` is not set"),
+        (json!({"command": "x", "args": [1.10]}), "each value in `args` must be a string"),
         (json!({"type": "sse", "url": SECRET}), "`sse` transport is not supported"),
+        (json!({"transport": "sse", "url": SECRET}), "`sse` transport is not supported"),
     ] {
         let server = parse(json!({"mock": entry})).into_iter().next().unwrap();
         assert_eq!(server.name(), "mock");
@@ -72,6 +74,29 @@ async fn a_faulty_entry_is_named_and_never_quoted() {
     }
     let error = parse(json!({"git": {}})).without("gti").unwrap_err().to_string();
     assert_eq!(error, r#"there is no MCP server `gti`; the configured servers are ["git"]"#);
+}
+
+#[tokio::test]
+async fn other_clients_names_for_the_url_are_read() {
+    let site = Site::start(Mock::with([tool("look")])).await;
+    let url = format!("{}/mcp", site.origin);
+    let config = parse(json!({"a": {"serverUrl": url}, "b": {"httpUrl": url}}));
+    let offered = names(&config.connect().await.unwrap()).await;
+    assert_eq!(offered, ["a__look", "a__read_resource", "b__look", "b__read_resource"]);
+}
+
+#[tokio::test]
+async fn one_server_that_fails_fails_them_all_and_is_named() {
+    let site = Site::start(Mock::new()).await;
+    let config = parse(json!({"good": {"url": format!("{}/mcp", site.origin)}, "bad": {}}));
+    let error = config.connect().await.unwrap_err();
+    assert!(matches!(&error, McpError::Connect { server, .. } if server == "bad"), "{error}");
+}
+
+#[test]
+fn variables_come_from_the_environment_by_default() {
+    let config = McpConfig::parse(r#"{"mcpServers": {"a": {"command": "${CARGO_PKG_NAME}"}}}"#);
+    assert!(format!("{:?}", config.unwrap()).contains(r#"command: "hames-mcp""#));
 }
 
 fn load(bytes: impl AsRef<[u8]>) -> Result<String, String> {

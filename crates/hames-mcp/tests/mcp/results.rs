@@ -82,3 +82,10 @@ async fn progress_reaches_its_own_call_in_order() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_servers_long_refusal_is_cut_short() {
+    let refused = call("reject", json!({"why": "é".repeat(5000)}));
+    let played = play(&connect(stdio("old")).await, [refused]).await;
+    assert_eq!(played.texts()[0].matches('é').count(), 999);
+}

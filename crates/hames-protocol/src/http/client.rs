@@ -14,9 +14,12 @@ const MAX_REDIRECTS: usize = 5;
 pub(super) type Configure = Box<dyn Fn(ClientBuilder) -> ClientBuilder + Send + Sync>;
 
 /// A client for `url`, set up as a model's is: it follows no redirect to another origin, and reaches this machine
-/// without a proxy.
-pub fn http_client(url: &Url) -> Result<Client, Error> {
-    LazyClient::new(url, None).build()
+/// without a proxy. `configure` adds settings, as in [`ModelBuilder::http`](crate::ModelBuilder::http).
+pub fn http_client(
+    url: &Url,
+    configure: impl Fn(ClientBuilder) -> ClientBuilder + Send + Sync + 'static,
+) -> Result<Client, Error> {
+    LazyClient::new(url, Some(Box::new(configure))).build()
 }
 
 /// A connection pool, made on first use because loading root certificates takes milliseconds.

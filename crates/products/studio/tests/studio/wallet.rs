@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use hames::{Budget, journal::Entry, prelude::*};
 use hames_eval::{
     FauxAdapter, Script, Turn,
-    sweep::{Ending, Scenario, Sweep},
+    sweep::{Ending, Sweep, Workload},
 };
 use hames_studio::{Statement, Studio};
 use serde_json::json;
@@ -47,7 +47,7 @@ async fn audit(studio: &Studio, credits: i64) -> Vec<i64> {
 
 struct Painting;
 
-impl Scenario for Painting {
+impl Workload for Painting {
     type World = TempDir;
 
     async fn world(&self) -> Result<TempDir, BoxError> {

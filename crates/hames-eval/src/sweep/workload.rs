@@ -8,7 +8,7 @@ use super::Point;
 /// the model's replies from the request, with [`Script::from_fn`](crate::Script::from_fn) or
 /// [`Script::positional`](crate::Script::positional).
 #[allow(unused_variables)]
-pub trait Scenario: Send + Sync + 'static {
+pub trait Workload: Send + Sync + 'static {
     /// All that survives a crash, other than the session: the model's server, a wallet, a log of effects.
     type World: Send + Sync + 'static;
 

@@ -1,7 +1,6 @@
-use std::{
-    collections::VecDeque,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::VecDeque, sync::Mutex};
+
+use crate::guard::lock;
 
 /// The latest requests, and a count of them all.
 #[derive(Debug)]
@@ -39,9 +38,4 @@ impl<T: Clone> Log<T> {
     pub(crate) fn count(&self) -> usize {
         lock(&self.0).count
     }
-}
-
-/// A test that panicked elsewhere must not hide its cause behind a poisoned lock.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

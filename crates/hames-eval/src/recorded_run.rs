@@ -7,7 +7,7 @@ use hames_kernel::{
 };
 use hames_protocol::{Adapter, EventStream, ModelInfo, Request};
 
-use crate::{Checker, faux::Log, transcript};
+use crate::{Checker, log::Log, transcript};
 
 /// All that can be seen of one finished run, for [`Checker`]s to read. Any agent on any model can be recorded.
 #[derive(Clone, Debug)]
