@@ -90,3 +90,8 @@ pub use shelf::ToolShelf;
 pub use skills::Skills;
 pub use sub_agent::{SubAgentTool, sub_agent_tool};
 pub use typed::{FINAL_ANSWER, RunTyped, Typed, TypedResult, TypedRun};
+
+/// Nothing here leaves its data half changed, so a poisoned lock is still good.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,6 +1,6 @@
 //! Tools that are registered while an agent lives.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use hames_kernel::{AnyTool, BoxError, IntoTool, RunContext, ToolSource};
 
@@ -28,7 +28,7 @@ impl ToolShelf {
     /// Adds a tool, in place of any on the shelf that has its name.
     pub fn add<M>(&self, tool: impl IntoTool<M>) {
         let tool = tool.into_tool();
-        let mut tools = self.lock();
+        let mut tools = crate::lock(&self.tools);
         match tools.iter_mut().find(|old| old.name() == tool.name()) {
             Some(old) => *old = tool,
             None => tools.push(tool),
@@ -37,22 +37,19 @@ impl ToolShelf {
 
     /// Takes a tool away. Calls to it that the model has already made still run.
     pub fn remove(&self, name: &str) -> Option<AnyTool> {
-        let mut tools = self.lock();
+        let mut tools = crate::lock(&self.tools);
         let index = tools.iter().position(|tool| tool.name() == name)?;
         Some(tools.remove(index))
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<AnyTool>> {
-        self.tools.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl ToolSource for ToolShelf {
     async fn tools(&self, _: &RunContext) -> Result<Vec<AnyTool>, BoxError> {
-        Ok(self.lock().clone())
+        Ok(crate::lock(&self.tools).clone())
     }
 
     fn may_provide(&self, name: &str) -> bool {
-        self.expected.iter().any(|it| it == name) || self.lock().iter().any(|it| it.name() == name)
+        self.expected.iter().any(|it| it == name)
+            || crate::lock(&self.tools).iter().any(|it| it.name() == name)
     }
 }

@@ -1,7 +1,7 @@
 //! The tool that takes a typed answer, and the hook that ends the run on it or sends the model back.
 
 use std::sync::{
-    Arc, Mutex, PoisonError,
+    Arc, Mutex,
     atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
 };
 
@@ -92,7 +92,7 @@ pub(super) struct Sheet<T> {
 impl<T> Sheet<T> {
     /// The answer that the run accepted.
     pub(super) fn take(&self) -> Option<T> {
-        self.value.lock().unwrap_or_else(PoisonError::into_inner).take()
+        crate::lock(&self.value).take()
     }
 
     /// The answer to the user's last words that an earlier run accepted, as one that then crashed did.
@@ -159,7 +159,7 @@ impl<T: Send + 'static> Hook for Examiner<T> {
             return Ok(AfterTool::default());
         }
         let value = (self.sheet.read)(&done.call.input)?;
-        *self.sheet.value.lock().unwrap_or_else(PoisonError::into_inner) = Some(value);
+        *crate::lock(&self.sheet.value) = Some(value);
         Ok(AfterTool::default().end_with(RunStop::Completed))
     }
 
