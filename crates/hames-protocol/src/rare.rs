@@ -2,21 +2,28 @@ use std::{
     pin::Pin,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
     },
     task::{Context, Poll, Wake, Waker},
 };
 
 use futures_util::task::AtomicWaker;
 
+/// How often any [`Rare`] future has woken. With thousands of sessions this is in the cache, and a signal is not.
+static WAKES: AtomicU64 = AtomicU64::new(0);
+
 /// A future that seldom wakes, watched at the cost of one atomic load. Polling a token or a timer takes several
 /// locked instructions, for every delta.
 pub(crate) struct Rare<F> {
     future: Pin<Box<F>>,
     signal: Arc<Signal>,
-    task: Waker,
+    /// Who polled it last, unless it was ready.
+    task: Option<Waker>,
+    /// [`WAKES`], as it was before `signal` was last read.
+    wakes: u64,
 }
 
+#[derive(Default)]
 struct Signal {
     woken: AtomicBool,
     task: AtomicWaker,
@@ -24,28 +31,28 @@ struct Signal {
 
 impl Wake for Signal {
     fn wake(self: Arc<Self>) {
-        self.woken.store(true, Ordering::SeqCst);
+        self.woken.store(true, SeqCst);
+        WAKES.fetch_add(1, SeqCst);
         self.task.wake();
     }
 }
 
 impl<F: Future> Rare<F> {
     pub(crate) fn new(future: F) -> Self {
-        Self {
-            future: Box::pin(future),
-            signal: Arc::new(Signal { woken: AtomicBool::new(true), task: AtomicWaker::new() }),
-            task: Waker::noop().clone(),
-        }
+        Self { future: Box::pin(future), signal: Arc::default(), task: None, wakes: 0 }
     }
 
     pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<F::Output> {
-        if self.task.will_wake(cx.waker()) && !self.signal.woken.load(Ordering::SeqCst) {
+        let before = std::mem::replace(&mut self.wakes, WAKES.load(SeqCst));
+        let is_watched = self.task.as_ref().is_some_and(|task| task.will_wake(cx.waker()));
+        if is_watched && (before == self.wakes || !self.signal.woken.load(SeqCst)) {
             return Poll::Pending;
         }
-        self.task.clone_from(cx.waker());
         self.signal.task.register(cx.waker());
-        self.signal.woken.store(false, Ordering::SeqCst);
+        self.signal.woken.store(false, SeqCst);
         let waker = Waker::from(self.signal.clone());
-        self.future.as_mut().poll(&mut Context::from_waker(&waker))
+        let polled = self.future.as_mut().poll(&mut Context::from_waker(&waker));
+        self.task = polled.is_pending().then(|| cx.waker().clone());
+        polled
     }
 }

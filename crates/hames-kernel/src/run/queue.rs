@@ -41,19 +41,16 @@ impl Reader {
     /// While events pour in, going to the back of the runtime's queue is far cheaper than being woken for each.
     /// That waits for no timer and no count: with nothing else to run, the reader is polled again at once.
     pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<RunEvent>> {
-        if self.taken.is_empty() {
-            if self.waits.is_multiple_of(PROBE) {
-                ready!(
-                    self.yielding.get_or_insert_with(|| Box::pin(yield_now())).as_mut().poll(cx)
-                );
-            }
-            let yielded = self.yielding.take().is_some();
-            let took = self.queue.poll_take(cx, &mut self.taken);
-            self.waits =
-                if yielded && self.taken.len() > 1 { 0 } else { self.waits.wrapping_add(1) };
-            ready!(took);
+        if let Some(event) = self.taken.pop_front() {
+            return Poll::Ready(Some(event));
         }
-        Poll::Ready(self.taken.pop_front())
+        if self.waits.is_multiple_of(PROBE) {
+            ready!(self.yielding.get_or_insert_with(|| Box::pin(yield_now())).as_mut().poll(cx));
+        }
+        let yielded = self.yielding.take().is_some();
+        let first = self.queue.poll_take(cx, &mut self.taken);
+        self.waits = if yielded && !self.taken.is_empty() { 0 } else { self.waits.wrapping_add(1) };
+        first
     }
 }
 
@@ -99,19 +96,24 @@ impl Queue {
         }
     }
 
-    /// Swaps all that is queued into the empty `taken`, which stays empty only at the end.
-    fn poll_take(&self, cx: &Context<'_>, taken: &mut VecDeque<RunEvent>) -> Poll<()> {
+    /// Takes the first event, and swaps any others into the empty `rest`.
+    fn poll_take(&self, cx: &Context<'_>, rest: &mut VecDeque<RunEvent>) -> Poll<Option<RunEvent>> {
         let mut state = lock(&self.state);
-        if state.events.is_empty() && !state.closed {
+        let was_full = state.events.len() >= CAPACITY;
+        let first = state.events.pop_front();
+        if first.is_none() && !state.closed {
             state.reader = Some(cx.waker().clone());
             return Poll::Pending;
         }
-        std::mem::swap(&mut state.events, taken);
+        // A lone event, the usual case, then touches one buffer and not two in turn.
+        if !state.events.is_empty() {
+            std::mem::swap(&mut state.events, rest);
+        }
         drop(state);
-        if taken.len() >= CAPACITY {
+        if was_full {
             self.drained.notify_waiters();
         }
-        Poll::Ready(())
+        Poll::Ready(first)
     }
 
     /// Nothing more is written.

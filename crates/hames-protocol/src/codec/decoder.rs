@@ -37,13 +37,34 @@ pub(crate) trait Decoder: Send {
     fn finish(&mut self, out: &mut Emitter) -> Result<StopReason, Error>;
 }
 
-/// `limit` is the output limit that the request set.
-pub(crate) fn decoder(dialect: Dialect, origin: Origin, limit: Option<u64>) -> Box<dyn Decoder> {
-    match dialect {
-        Dialect::Anthropic => Box::new(anthropic::Reader::new(origin)),
-        Dialect::OpenAiChat => Box::new(chat::Reader::new(origin)),
-        Dialect::OpenAiResponses => Box::new(responses::Reader::new(origin, limit)),
-        Dialect::Gemini => Box::new(gemini::Reader::new(origin)),
+/// Any dialect's decoder. A box would be one more cache miss for each delta.
+pub(crate) struct AnyDecoder(Reader);
+
+enum Reader {
+    Anthropic(anthropic::Reader),
+    Chat(chat::Reader),
+    Responses(responses::Reader),
+    Gemini(gemini::Reader),
+}
+
+impl AnyDecoder {
+    /// `limit` is the output limit that the request set.
+    pub(crate) fn new(dialect: Dialect, origin: Origin, limit: Option<u64>) -> Self {
+        Self(match dialect {
+            Dialect::Anthropic => Reader::Anthropic(anthropic::Reader::new(origin)),
+            Dialect::OpenAiChat => Reader::Chat(chat::Reader::new(origin)),
+            Dialect::OpenAiResponses => Reader::Responses(responses::Reader::new(origin, limit)),
+            Dialect::Gemini => Reader::Gemini(gemini::Reader::new(origin)),
+        })
+    }
+
+    pub(crate) fn get(&mut self) -> &mut dyn Decoder {
+        match &mut self.0 {
+            Reader::Anthropic(reader) => reader,
+            Reader::Chat(reader) => reader,
+            Reader::Responses(reader) => reader,
+            Reader::Gemini(reader) => reader,
+        }
     }
 }
 

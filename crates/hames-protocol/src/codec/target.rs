@@ -2,7 +2,7 @@ use std::fmt;
 
 use bytes::Bytes;
 
-use super::{Decoder, body, json::Json};
+use super::{AnyDecoder, body, json::Json};
 use crate::{
     Dialect, Effort, Error, ErrorKind, ModelInfo, Origin, Quirks, Request, Settings, ToolChoice,
     ToolChoiceSupport, ToolSpec, Vendor,
@@ -41,8 +41,8 @@ impl Target {
         }
     }
 
-    pub(crate) fn decoder(&self, output_limit: Option<u64>) -> Box<dyn Decoder> {
-        super::decoder(self.dialect, self.origin.clone(), output_limit)
+    pub(crate) fn decoder(&self, output_limit: Option<u64>) -> AnyDecoder {
+        AnyDecoder::new(self.dialect, self.origin.clone(), output_limit)
     }
 
     pub(crate) fn encode(&self, request: &Request) -> Result<Bytes, Error> {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Emitter, Error, ErrorKind,
-    codec::{Decoder, Fault, Flow, classify, is_error, is_foreign},
+    codec::{AnyDecoder, Fault, Flow, classify, is_error, is_foreign},
     limits,
 };
 
@@ -35,7 +35,7 @@ pub(super) struct Response {
     head: Head,
     secrets: Secrets,
     on_failure: Option<OnFailure>,
-    decoder: Box<dyn Decoder>,
+    decoder: AnyDecoder,
     framer: Framer,
     input: Bytes,
     received: usize,
@@ -56,7 +56,7 @@ struct Head {
 
 impl Response {
     pub(super) fn new(
-        decoder: Box<dyn Decoder>,
+        decoder: AnyDecoder,
         status: StatusCode,
         headers: &HeaderMap,
         secrets: Secrets,
@@ -94,10 +94,10 @@ impl Response {
     }
 
     /// How long a silence is worth waiting out, given what may still come.
-    pub(super) fn patience(&self) -> Duration {
+    pub(super) fn patience(&mut self) -> Duration {
         match self.trailing {
             Some(_) => DRAIN,
-            None if self.decoder.is_over() => USAGE_WAIT,
+            None if self.decoder.get().is_over() => USAGE_WAIT,
             None => Duration::MAX,
         }
     }
@@ -152,7 +152,7 @@ impl Response {
             _ if !self.head.status.is_success() => Err(self.refusal()),
             _ if self.is_done() => Ok(()),
             Some(error) => match self.flush(out) {
-                Ok(()) if self.is_done() || self.decoder.is_over() => Ok(()),
+                Ok(()) if self.is_done() || self.decoder.get().is_over() => Ok(()),
                 // The provider's last words say more than the break does.
                 Err(said) if !matches!(said.kind, ErrorKind::Transport | ErrorKind::Protocol) => {
                     Err(said)
@@ -161,7 +161,7 @@ impl Response {
             },
             None => self.flush(out),
         };
-        match ended.and_then(|()| self.decoder.finish(out)) {
+        match ended.and_then(|()| self.decoder.get().finish(out)) {
             Ok(reason) => out.stop(reason),
             Err(error) => self.fail(error, out),
         }
@@ -175,9 +175,9 @@ impl Response {
         let flow = match (name, data.trim_ascii()) {
             ("error", data) => return Err(classify(None, data, ErrorKind::Server).into()),
             (_, "") => Flow::More,
-            (_, "[DONE]") => self.decoder.done_marker(),
-            (_, data) => match self.decoder.frame(data, out) {
-                Err(Fault::Json(_)) if is_foreign(&*self.decoder, name, data) => Flow::Aside,
+            (_, "[DONE]") => self.decoder.get().done_marker(),
+            (_, data) => match self.decoder.get().frame(data, out) {
+                Err(Fault::Json(_)) if is_foreign(self.decoder.get(), name, data) => Flow::Aside,
                 flow => flow?,
             },
         };
@@ -213,7 +213,7 @@ impl Response {
             return frames.iter().try_for_each(|frame| self.frame("message", frame.get(), out));
         }
         self.frame("message", body, out)?;
-        if self.is_done() || self.decoder.is_whole() {
+        if self.is_done() || self.decoder.get().is_whole() {
             Ok(())
         } else {
             Err(not_a_reply(body).into())

@@ -9,7 +9,7 @@ use reqwest::{
 use super::{response::Response, secrets::Secrets};
 use crate::{
     CancellationToken, Dialect, Error, ErrorKind, EventStream, Origin,
-    codec::{self, Decoder},
+    codec::AnyDecoder,
 };
 
 /// Decodes a response as `curl -i` saves it, through the code that live traffic takes.
@@ -17,10 +17,10 @@ use crate::{
 /// A body saved without its headers counts as a 200. The stream never waits, so it needs no runtime.
 pub fn decode_response(dialect: Dialect, saved: impl Into<Vec<u8>>) -> EventStream {
     let origin = Origin::new(format!("{dialect} saved response"));
-    decode(codec::decoder(dialect, origin, None), saved.into())
+    decode(AnyDecoder::new(dialect, origin, None), saved.into())
 }
 
-pub(super) fn decode(decoder: Box<dyn Decoder>, saved: Vec<u8>) -> EventStream {
+pub(super) fn decode(decoder: AnyDecoder, saved: Vec<u8>) -> EventStream {
     let mut body = Bytes::from(saved);
     if body.starts_with("\u{feff}HTTP/".as_bytes()) {
         body.advance('\u{feff}'.len_utf8());
