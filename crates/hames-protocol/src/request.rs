@@ -81,7 +81,7 @@ pub enum Effort {
     High,
     /// More than `High`.
     XHigh,
-    /// The most that the model offers.
+    /// More than `XHigh`. A provider may refuse a level that its model lacks.
     Max,
 }
 

@@ -87,7 +87,7 @@ impl History {
     }
 
     fn body(&self, item: &Item, kind: BodyKind, newer: Newer) -> Option<Candidate> {
-        let frees = item.size - item.cleared(kind)?.size;
+        let frees = item.size - item.may_hold(kind).then(|| item.cleared(kind))??.size;
         let (tool, age) = match &item.kind {
             Kind::Result { tool, .. } => (Some(tool.clone()), newer.results),
             // Context that was replaced is stale at once.

@@ -10,6 +10,8 @@ use crate::{BodyKind, READ_BACK, ToolOutput, journal::Source};
 
 /// Smaller inputs stay: they say what was done.
 const LARGE_INPUT: usize = 512;
+/// Every marker is longer.
+const SHORT_TEXT: usize = 32;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Item {
@@ -88,6 +90,18 @@ impl Item {
             self.message = self.message.unbound();
             self.size = Size::of(&self.message);
         }
+    }
+
+    /// Rules out, without copying it, a reply or prompt in which clearing `kind` would free nothing.
+    pub(crate) fn may_hold(&self, kind: BodyKind) -> bool {
+        self.message.parts().iter().any(|part| match kind {
+            BodyKind::Input => {
+                matches!(part, Part::ToolCall(it) if it.arguments.len() > LARGE_INPUT)
+            }
+            BodyKind::Text => matches!(part, Part::Text { text, .. } if text.len() > SHORT_TEXT),
+            BodyKind::Media => matches!(part, Part::Media(_) | Part::ToolResult(_)),
+            _ => true,
+        })
     }
 
     /// Itself with a marker in place of one body; `None` if that would only replace a marker with another.

@@ -7,10 +7,7 @@ use reqwest::{
 };
 
 use super::{response::Response, secrets::Secrets};
-use crate::{
-    CancellationToken, Dialect, Error, ErrorKind, EventStream, Origin,
-    codec::AnyDecoder,
-};
+use crate::{CancellationToken, Dialect, Error, ErrorKind, EventStream, Origin, codec::AnyDecoder};
 
 /// Decodes a response as `curl -i` saves it, through the code that live traffic takes.
 ///

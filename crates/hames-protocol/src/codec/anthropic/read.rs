@@ -40,7 +40,7 @@ pub(in crate::codec) struct Reader {
     origin: Origin,
     blocks: PartMap<u64, Block>,
     counts: Counts,
-    stop_reason: Option<String>,
+    stop_reason: Option<Box<str>>,
     done: bool,
 }
 
@@ -209,7 +209,7 @@ impl Reader {
 
 impl Block {
     fn push(&mut self, delta: Delta, out: &mut Emitter) {
-        let mut keep = |kept: &mut Text, more: &Option<Text>| {
+        let mut keep = |kept: &mut Text, more: Option<&Text>| {
             if let Some(more) = more {
                 out.charge(more.as_bytes().len());
                 kept.append(more);
@@ -218,7 +218,7 @@ impl Block {
         match self {
             Self::Text(slot) => slot.push(delta.text.unwrap_or_default(), out),
             Self::Thinking { slot, text, signature } => {
-                keep(signature, &delta.signature);
+                keep(signature, delta.signature.as_deref());
                 if let Some(more) = delta.thinking {
                     text.append(&more);
                     slot.push(more, out);
@@ -231,11 +231,9 @@ impl Block {
                 }
             }
             Self::Other { input, content, .. } => {
-                keep(input, &delta.partial_json);
-                keep(
-                    content,
-                    &delta.content.and_then(|more| serde_json::from_str(more.get()).ok()),
-                );
+                keep(input, delta.partial_json.as_ref());
+                let more = delta.content.and_then(|more| serde_json::from_str(more.get()).ok());
+                keep(content, more.as_ref());
             }
         }
     }

@@ -19,22 +19,23 @@ pub(super) struct Frame<'a> {
     pub(super) error: Option<&'a RawValue>,
 }
 
+/// Its rare members are boxed, because it is moved several times for each delta.
 #[derive(Deserialize)]
 pub(super) struct Delta {
     pub(super) text: Option<Text>,
     pub(super) thinking: Option<Text>,
-    pub(super) signature: Option<Text>,
+    pub(super) signature: Option<Box<Text>>,
     pub(super) partial_json: Option<Text>,
     /// A compaction's summary. Deltas that are not known yet may hold anything here.
     pub(super) content: Option<Box<RawValue>>,
-    pub(super) stop_reason: Option<String>,
+    pub(super) stop_reason: Option<Box<str>>,
 }
 
 #[derive(Deserialize)]
 pub(super) struct Message<'a> {
     #[serde(borrow)]
     pub(super) content: Option<Vec<&'a RawValue>>,
-    pub(super) stop_reason: Option<String>,
+    pub(super) stop_reason: Option<Box<str>>,
     pub(super) usage: Option<Counts>,
 }
 
@@ -42,7 +43,7 @@ pub(super) struct Message<'a> {
 pub(super) struct Start<'a> {
     pub(super) text: Option<Text>,
     pub(super) thinking: Option<Text>,
-    pub(super) signature: Option<Text>,
+    pub(super) signature: Option<Box<Text>>,
     #[serde(default, deserialize_with = "tolerant::id")]
     pub(super) id: Option<String>,
     pub(super) name: Option<String>,
