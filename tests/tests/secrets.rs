@@ -5,7 +5,7 @@ use std::{fs, sync::Arc};
 use hames::{
     Model,
     prelude::*,
-    protocol::{Adapter, Dialect, ModelBuilder, Request, RetryPolicy},
+    protocol::{Adapter, Dialect, ModelBuilder, Request, RetryPolicy, Secrets},
 };
 use hames_eval::{Fault, FauxServer, RecordedRun, Recorder, Replay, Script, Turn, transcript};
 use serde_json::json;
@@ -147,10 +147,10 @@ async fn reasoning_that_was_stamped_with_a_key_in_its_path_is_still_sent() {
         String::from_utf8_lossy(&model(key).encode(&request).unwrap().body).contains("Hm.")
     };
 
-    assert!(journal.contains("/[redacted]/v1/messages m"), "{journal}");
-    assert!(is_sent(&journal.replace("[redacted]", "sk-0123456789"), "sk-0123456789"));
-    assert!(is_sent(&journal, "sk-0123456789") && is_sent(&journal, "sk-rotated-key"));
-    assert!(!is_sent(&journal, "other"));
+    let stamp = &journal[journal.find("[redacted]/v1/messages#").unwrap()..][..27];
+    assert!(is_sent(&journal.replace(stamp, "sk-0123456789/v1/messages"), "sk-0123456789"));
+    assert!(is_sent(&journal, "sk-0123456789"));
+    assert!(!is_sent(&journal, "another-route") && !is_sent(&journal, "other"));
 }
 
 #[tokio::test]
@@ -180,7 +180,7 @@ fn the_words_and_names_in_a_path_are_not_taken_for_keys() {
         "/v1beta1/projects/shop-123456/locations/us-central1/publishers/google/models/g-3:streamGenerateContent",
     ] {
         let url = format!("https://host{path}").parse().unwrap();
-        assert_eq!(hames::protocol::Secrets::in_url(&url), [""; 0]);
+        assert_eq!(Secrets::in_url(&url), [""; 0]);
     }
 }
 
@@ -200,4 +200,21 @@ async fn no_key_reaches_debug_errors_events_spans_logs_recordings_or_journals() 
     let log = fs::read_to_string(log).unwrap();
     assert!(log.contains("invoke_agent") && log.contains("refused [redacted]"));
     assert_clean(&log, "spans and logs");
+}
+
+#[test]
+fn a_route_with_a_name_is_hidden_in_its_path_and_nowhere_else() {
+    for name in ["customer-support", "llama-3.1-70b"] {
+        let url = format!("https://host/{name}/v1/messages").parse().unwrap();
+        let secrets = Secrets::from_iter(Secrets::in_url(&url));
+        let said = secrets.redact(format!("no model {name} at /{name}/v1/messages"));
+        assert_eq!(said, format!("no model {name} at /[redacted]"));
+    }
+}
+
+#[test]
+fn a_short_secret_is_redacted_where_it_stands_alone() {
+    let secrets = Secrets::from_iter(["p@ss!1", "x"].map(String::from));
+    let said = secrets.redact("p@ss!1 and 'x' exit; up@ss!12".into());
+    assert_eq!(said, "[redacted] and '[redacted]' exit; up@ss!12");
 }

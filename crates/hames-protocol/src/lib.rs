@@ -71,3 +71,8 @@ pub use tokio_util::sync::CancellationToken;
 pub use usage::Usage;
 #[cfg(feature = "http")]
 pub use vendor::{CacheHint, Quirks, ReasoningControl, ToolChoiceSupport, Vendor};
+
+/// Locks, ignoring poison: no lock here is held across a half-made change.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,13 +1,13 @@
 use std::{
     pin::Pin,
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
     },
     task::{Context, Poll, Wake, Waker},
 };
 
-use futures_util::task::AtomicWaker;
+use crate::lock;
 
 /// How often any [`Rare`] future has woken. With thousands of sessions this is in the cache, and a signal is not.
 static WAKES: AtomicU64 = AtomicU64::new(0);
@@ -23,23 +23,26 @@ pub(crate) struct Rare<F> {
     wakes: u64,
 }
 
-#[derive(Default)]
 struct Signal {
     woken: AtomicBool,
-    task: AtomicWaker,
+    /// Never taken, so that a late wake-up cannot use up a newer registration.
+    task: Mutex<Waker>,
 }
 
 impl Wake for Signal {
     fn wake(self: Arc<Self>) {
         self.woken.store(true, SeqCst);
         WAKES.fetch_add(1, SeqCst);
-        self.task.wake();
+        let task = lock(&self.task).clone();
+        task.wake();
     }
 }
 
 impl<F: Future> Rare<F> {
     pub(crate) fn new(future: F) -> Self {
-        Self { future: Box::pin(future), signal: Arc::default(), task: None, wakes: 0 }
+        let signal =
+            Signal { woken: AtomicBool::new(false), task: Mutex::new(Waker::noop().clone()) };
+        Self { future: Box::pin(future), signal: Arc::new(signal), task: None, wakes: 0 }
     }
 
     pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<F::Output> {
@@ -48,7 +51,7 @@ impl<F: Future> Rare<F> {
         if is_watched && (before == self.wakes || !self.signal.woken.load(SeqCst)) {
             return Poll::Pending;
         }
-        self.signal.task.register(cx.waker());
+        lock(&self.signal.task).clone_from(cx.waker());
         self.signal.woken.store(false, SeqCst);
         let waker = Waker::from(self.signal.clone());
         let polled = self.future.as_mut().poll(&mut Context::from_waker(&waker));

@@ -26,7 +26,7 @@ impl Origin {
 
     #[cfg(feature = "http")]
     pub(crate) fn alias(self, other: Self) -> Self {
-        Self { alias: (other != self).then_some(other.name), ..self }
+        Self { alias: Some(other.name), ..self }
     }
 }
 

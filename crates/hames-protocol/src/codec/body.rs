@@ -1,6 +1,6 @@
 //! A request's body. It is kept with its messages, so that the next request only adds to it.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use bytes::Bytes;
 
@@ -11,7 +11,7 @@ use super::{
     responses,
     target::Draft,
 };
-use crate::{Dialect, Error, sealed};
+use crate::{Dialect, Error, lock, sealed};
 
 /// A shorter history costs less to encode again than to keep.
 const WORTH_KEEPING: usize = 4096;
@@ -141,19 +141,15 @@ impl Kept {
 }
 
 impl Bodies {
-    fn lock(&self) -> MutexGuard<'_, Vec<Kept>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn take(&self, draft: &Draft<'_>) -> Option<Kept> {
-        let mut all = self.lock();
+        let mut all = lock(&self.0);
         let kept = all.extract_if(.., |kept| kept.outline.target == *draft.target).last()?;
         let Outline { marked, refused_seals, .. } = kept.outline;
         (marked == draft.is_marked() && refused_seals == sealed::refusals()).then_some(kept)
     }
 
     fn keep(&self, kept: Kept) {
-        let mut all = self.lock();
+        let mut all = lock(&self.0);
         if all.len() == MODELS {
             all.remove(0);
         }
@@ -163,6 +159,6 @@ impl Bodies {
 
 impl Clone for Bodies {
     fn clone(&self) -> Self {
-        Self(Mutex::new(self.lock().clone()))
+        Self(Mutex::new(lock(&self.0).clone()))
     }
 }

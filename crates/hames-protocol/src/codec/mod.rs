@@ -20,6 +20,6 @@ mod tolerant;
 pub(crate) use body::Bodies;
 pub(crate) use classify::{NO_REASON, classify, is_error, refuses_seal};
 pub(crate) use decoder::{AnyDecoder, Decoder, Fault, Flow, is_foreign};
-pub(crate) use ids::cache_key;
+pub(crate) use ids::{cache_key, digest};
 pub(crate) use memo::Memo;
 pub(crate) use target::{Target, invalid};

@@ -27,7 +27,7 @@ pub(super) struct Draft<'a> {
 }
 
 impl Target {
-    pub(crate) fn new(vendor: &Vendor, dialect: Dialect, model: &str, endpoint: &str) -> Self {
+    pub(crate) fn new(vendor: &Vendor, dialect: Dialect, model: &str, origin: Origin) -> Self {
         let capabilities = vendor.capabilities(model);
         Self {
             dialect,
@@ -37,7 +37,7 @@ impl Target {
                 capabilities,
             },
             quirks: vendor.quirks.clone(),
-            origin: Origin::new(format!("{dialect} {endpoint} {model}")),
+            origin,
         }
     }
 

@@ -176,10 +176,8 @@ impl ModelBuilder {
             .map_err(|reason| ConfigError::BaseUrl { vendor: vendor.name.clone(), reason })?;
         let private_headers = self.private_headers(vendor, dialect)?;
 
-        let mut target = Target::new(vendor, dialect, model, &endpoint::public(&url));
-        // Stored journals may have stamps with the whole path, key and all.
-        let whole = url.origin().ascii_serialization() + url.path();
-        target.origin = target.origin.alias(Target::new(vendor, dialect, model, &whole).origin);
+        let mut target =
+            Target::new(vendor, dialect, model, endpoint::origin(&url, dialect, model));
         for adjust in self.capabilities {
             adjust(&mut target.info.capabilities);
         }

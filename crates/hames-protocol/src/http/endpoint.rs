@@ -3,7 +3,7 @@
 use reqwest::Url;
 
 use super::secrets::{self, REDACTED};
-use crate::{Dialect, Vendor};
+use crate::{Dialect, Origin, Vendor, codec::digest};
 
 /// The error says what is wrong without quoting `base`, which may hold a password.
 pub(super) fn url(
@@ -44,4 +44,16 @@ pub(super) fn public(url: &Url) -> String {
     let path =
         secrets::segments(url).map(|(segment, is_key)| if is_key { REDACTED } else { segment });
     url.origin().ascii_serialization() + &path.collect::<Vec<_>>().join("/")
+}
+
+/// The stamp for a model's sealed data. Paths that differ only in what is hidden may be different providers.
+pub(super) fn origin(url: &Url, dialect: Dialect, model: &str) -> Origin {
+    let named = |endpoint: &str| Origin::new(format!("{dialect} {endpoint} {model}"));
+    let (public, whole) = (public(url), url.origin().ascii_serialization() + url.path());
+    if public == whole {
+        return named(&whole);
+    }
+    // Enough to tell a few routes apart, and too little to confirm a guess at a key. Stored journals may have
+    // stamps with the whole path.
+    named(&format!("{public}#{}", &digest(&whole, 0)[..4])).alias(named(&whole))
 }

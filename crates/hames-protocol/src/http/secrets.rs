@@ -45,7 +45,8 @@ impl Secrets {
 
     /// The credentials in `url`, in each form in which a server may echo them: as written, decoded, and as the
     /// `Basic` token that a user and password are sent as. Each value in the query counts, but for the standard ones;
-    /// and so does each segment of the path that has 8 bytes or more, unless it is a word or names a model or project.
+    /// and so does each segment of the path that may be a key. One that reads as a name, such as `support-bot`, counts
+    /// only with the rest of the path after it, since alone it may be ordinary text.
     pub fn in_url(url: &Url) -> Vec<String> {
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let pairs = url.query().unwrap_or_default().split('&').filter_map(|it| it.split_once('='));
@@ -57,7 +58,10 @@ impl Secrets {
             BASE64_STANDARD.encode(decoded(&format!("{user}:{password}")))
         });
         let written = query.map(|(_, value)| value).chain(login);
-        let written = written.chain(segments(url).filter_map(|(it, is_key)| is_key.then_some(it)));
+        let keys = || segments(url).filter_map(|(it, is_key)| is_key.then_some(it));
+        let named = keys().find(|it| reads_as_name(it)).and_then(|it| url.path().find(it));
+        let written = named.map(|at| &url.path()[at..]).into_iter().chain(written);
+        let written = written.chain(keys().filter(|it| !reads_as_name(it)));
         let forms = written.flat_map(|it| [it.into(), decoded(it), decoded(&it.replace('+', " "))]);
         forms.chain(basic).collect()
     }
@@ -74,13 +78,25 @@ impl Secrets {
 
     /// `text`, with `[redacted]` in place of each secret.
     pub fn redact(&self, mut text: String) -> String {
-        for secret in self.0.iter().filter(|secret| secret.len() >= DISTINCTIVE_BYTES) {
-            text = text.replace(secret, REDACTED);
-        }
         let ends_word = |c: char| !(c.is_alphanumeric() || matches!(c, '-' | '_' | '*'));
+        for secret in &self.0 {
+            let stands_alone = |at: usize| {
+                let around =
+                    [text[..at].chars().next_back(), text[at + secret.len()..].chars().next()];
+                around.into_iter().flatten().all(ends_word)
+            };
+            let (mut redacted, mut from) = (String::new(), 0);
+            for (at, _) in text.match_indices(secret) {
+                if secret.len() >= DISTINCTIVE_BYTES || stands_alone(at) {
+                    redacted.extend([&text[from..at], REDACTED]);
+                    from = at + secret.len();
+                }
+            }
+            text = redacted + &text[from..];
+        }
         let pieces = text.split_inclusive(ends_word).flat_map(|piece| {
             let (word, end) = piece.split_at(piece.trim_end_matches(ends_word).len());
-            [if self.0.iter().any(|secret| echoes(word, secret)) { REDACTED } else { word }, end]
+            [if self.0.iter().any(|secret| is_masked(word, secret)) { REDACTED } else { word }, end]
         });
         pieces.collect()
     }
@@ -90,19 +106,27 @@ impl Secrets {
 pub(super) fn segments(url: &Url) -> impl Iterator<Item = (&str, bool)> {
     let befores = [""].into_iter().chain(url.path().split('/'));
     url.path().split('/').zip(befores).map(|(segment, before)| {
-        let is_word = segment == "compatible-mode"
-            || (segment.len() <= LONGEST_WORD && segment.bytes().all(|it| it.is_ascii_lowercase()));
+        let is_word = segment == "compatible-mode" || is_word(segment);
         let is_name = matches!(before, "models" | "deployments" | "projects" | "locations");
         (segment, segment.len() >= DISTINCTIVE_BYTES && !is_word && !is_name)
     })
 }
 
-/// Whether `word` is the secret, whole or with its middle starred out.
-fn echoes(word: &str, secret: &str) -> bool {
-    match (word.split_once('*'), word.rsplit_once('*')) {
-        (Some((start, _)), Some((_, end))) => {
-            start.len() + end.len() >= 4 && secret.starts_with(start) && secret.ends_with(end)
-        }
-        _ => word == secret,
-    }
+fn is_word(text: &str) -> bool {
+    text.len() <= LONGEST_WORD && text.bytes().all(|it| it.is_ascii_lowercase())
+}
+
+/// Whether it is words and short numbers, joined as in `llama-3.1-70b`.
+fn reads_as_name(segment: &str) -> bool {
+    segment.split(['-', '_', '.']).all(|piece| {
+        let is_plain = |it: u8| it.is_ascii_lowercase() || it.is_ascii_digit();
+        is_word(piece) || (piece.len() <= 4 && piece.bytes().all(is_plain))
+    })
+}
+
+/// Whether `word` is the secret with its middle starred out.
+fn is_masked(word: &str, secret: &str) -> bool {
+    word.split_once('*').zip(word.rsplit_once('*')).is_some_and(|((start, _), (_, end))| {
+        start.len() + end.len() >= 4 && secret.starts_with(start) && secret.ends_with(end)
+    })
 }
