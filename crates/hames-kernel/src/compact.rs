@@ -46,7 +46,7 @@ pub struct Clearing {
     pub kind: BodyKind,
 }
 
-/// What can be cleared, in the order that [`MicroCompactPolicy`] takes it, `Unsent` aside.
+/// What can be cleared, in the order that [`MicroCompactPolicy`] takes it, up to `Shell`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BodyKind {
@@ -64,6 +64,10 @@ pub enum BodyKind {
     Shell,
     /// A user's message that overflowed the window or was refused as invalid, once the user has sent another.
     Unsent,
+    /// A user's message that [`Session::clear_where`](crate::Session::clear_where) chose. It is never a candidate.
+    Words,
+    /// The inputs of all a reply's calls, which `clear_where` chose. It is never a candidate.
+    Arguments,
 }
 
 /// Something that may be cleared.

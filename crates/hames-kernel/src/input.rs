@@ -30,6 +30,8 @@ impl Input {
     }
 
     /// No prompt: go on from wherever the session paused, crashed or was stopped.
+    ///
+    /// If the last run completed and nothing has been said since, this one ends the same way and asks no model.
     pub fn resume() -> Self {
         Self::default()
     }
@@ -61,8 +63,8 @@ impl Input {
         self
     }
 
-    /// Holds the run within this mode's tools and permission, whatever mode is in force, in place of the
-    /// agent's ceiling.
+    /// Holds the run within this mode's tools and permission, whatever mode is in force. The agent's ceiling
+    /// applies as well. A run that resumes this one with no prompt keeps it, unless it is given another.
     pub fn ceiling(mut self, name: impl Into<String>) -> Self {
         self.ceiling = Some(name.into());
         self

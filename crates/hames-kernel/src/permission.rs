@@ -56,8 +56,8 @@ pub(crate) struct Rules<'a>(pub(crate) Vec<Layer<'a>>);
 
 pub(crate) struct Layer<'a> {
     pub(crate) tools: Arc<Toolset>,
-    /// The mode in force and the ceiling.
-    pub(crate) modes: [Option<&'a ModeProfile>; 2],
+    /// The mode in force and the ceilings.
+    pub(crate) modes: [Option<&'a ModeProfile>; 3],
     pub(crate) terms: Option<&'a Child>,
 }
 

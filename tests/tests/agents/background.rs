@@ -176,3 +176,19 @@ async fn a_child_that_may_not_nest_has_none_of_the_background_tools() {
 
     assert!(offered(&middle).is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_background_childs_pending_call_outlasts_a_new_prompt() {
+    let desk = Desk::default();
+    let child = worker(on(&plays([call("write", "a")])).tool(desk.guarded_write()));
+    let workers = BackgroundAgents::new().child(child.forward_approvals(true), "Works.");
+    let agent = on(&plays([delegate("worker", ["a"])])).with(workers).build().unwrap();
+    let session = Session::new();
+    let pending = agent.run(&session, "Go").await.pending;
+
+    let second = agent.run(&session, "Meanwhile").await;
+
+    assert_eq!((second.stop, &second.pending), (RunStop::Paused, &pending));
+    agent.run(&session, Input::resume().approve(pending[0].call.id)).await.answer().unwrap();
+    assert_eq!(desk.ran(), ["write a"]);
+}

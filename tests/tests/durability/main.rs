@@ -12,6 +12,7 @@ mod leases;
 mod pauses;
 mod processes;
 mod recovery;
+mod retraction;
 mod shop;
 mod stores;
 mod sweep;

@@ -189,3 +189,22 @@ async fn a_tool_source_changes_the_list_between_turns_and_may_not_take_a_name() 
         "a tool source failed: two tools are named `a`; rename one"
     );
 }
+
+#[tokio::test]
+async fn context_that_is_in_view_can_be_pinned() {
+    let recall = Recall(|turn| {
+        let piece = Injection::new("a", "a".repeat(200));
+        Ok(match turn {
+            1 | 4 => vec![piece],
+            2 | 3 => vec![piece.pinned()],
+            _ => vec![],
+        })
+    });
+    let agent = scripted(rounds("a", 5)).1.tool(filler("a", 1)).context(recall);
+
+    let (session, _) = go(agent.compaction(clear_all(&[BodyKind::Context]))).await;
+
+    let mut said = said(&session.messages());
+    said.retain(|text| !is_cleared(text));
+    assert_eq!(said, ["Go", &context("a", &"a".repeat(200))]);
+}

@@ -242,3 +242,29 @@ async fn an_aborted_tool_that_watches_for_it_has_a_second_to_finish() {
         assert_eq!(results(&session.messages()), [expected]);
     }
 }
+
+#[tokio::test]
+async fn resuming_a_completed_session_asks_the_model_only_if_something_new_is_said() {
+    let enough = || on_post_tool(|_| Ok(AfterTool::default().end_with(RunStop::Completed)));
+    for first in [calls(&["a"]).text("First."), "First.".into()] {
+        let (model, agent) = scripted([first, "Second.".into()]);
+        let (agent, session) = (agent.tool(filler("a", 1)).build().unwrap(), Session::new());
+        agent.run(&session, Input::new("Go").hook(enough())).await.answer().unwrap();
+
+        let more = on_pre_stop(|_| Ok(BeforeStop::Continue("More".into())));
+        let again = agent.run(&session, Input::resume().hook(more)).await;
+        assert_eq!((again.answer(), model.request_count()), (Ok("First.".into()), 1));
+
+        let run = agent.run(&session, Input::resume());
+        run.handle().follow_up("And then?").unwrap();
+        assert_eq!(run.await.answer(), Ok("Second.".into()));
+    }
+}
+
+#[tokio::test]
+async fn the_last_stop_is_the_one_that_the_closing_hooks_were_shown() {
+    let (session, result) = go(scripted(["Done."]).1.hook(on_stop(|_| Err("down".into())))).await;
+
+    assert!(matches!(result.stop, RunStop::HookFailed { .. }));
+    assert_eq!(session.last_stop(), Some(RunStop::Completed));
+}

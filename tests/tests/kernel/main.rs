@@ -19,3 +19,4 @@ mod read_back;
 mod steering;
 mod streaming;
 mod support;
+mod suspicion;

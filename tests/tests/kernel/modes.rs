@@ -253,3 +253,52 @@ async fn a_change_reaches_a_safe_call_that_is_still_waiting_for_its_place() {
     assert_eq!(log.take(), NOTHING);
     assert!(results(&session.messages())[1].ends_with("`a` is not available in this mode"));
 }
+
+#[tokio::test]
+async fn a_runs_ceiling_cannot_lift_the_agents() {
+    let (log, refusals): (Log, Log) = (Log::new(), Log::new());
+    let told = refusals.clone();
+    let escape = on_pre_llm(move |it| {
+        told.push(it.run.change_mode(ModeChange::Set("free".into())).unwrap_err().to_string());
+        Ok(TurnPlan::default())
+    });
+    let guest = ModeProfile::new("guest").permission(Permission::Deny);
+    let agent = scripted(rounds("a", 1)).1.tool(logged("a", &log)).hook(escape);
+    let agent = agent.mode(guest).mode(ModeProfile::new("free")).ceiling("guest").build().unwrap();
+
+    agent.run(&Session::new(), Input::new("Go").ceiling("free")).await.answer().unwrap();
+
+    assert_eq!(log.take(), NOTHING);
+    assert_eq!(refusals.take(), ["mode `free` allows more than the ceiling, `guest`"; 2]);
+}
+
+#[tokio::test]
+async fn a_runs_ceiling_outlasts_a_pause_or_a_crash_until_another_or_a_prompt_replaces_it() {
+    let log: Log = Log::new();
+    let agent = || {
+        let script = Script::positional([calls(&["ask"]), calls(&["a"]), "Done.".into()]);
+        let ask = needing(Permission::Ask, read_only(filler("ask", 1)));
+        scripted(script).1.tool(ask).tool(logged("a", &log)).mode(ModeProfile::new("free"))
+    };
+    let guest = ModeProfile::new("guest").permission(Permission::Deny);
+    let (without, agent) = (agent().build().unwrap(), agent().mode(guest).build().unwrap());
+    let session = Session::new();
+    let call = agent.run(&session, Input::new("Go").ceiling("guest")).await.pending[0].call.id;
+    let journal = session.export().await.unwrap();
+    let steps = hames_eval::timeline(&session.records().await.unwrap());
+    assert!(steps.iter().any(|it| it.label == "ceiling" && it.text == "guest"));
+    let restarted = || Session::import(&journal).unwrap();
+    let crashed = Session::import(journal.trim_end().rsplit_once('\n').unwrap().0).unwrap();
+
+    for (session, input, runs) in [
+        (restarted(), Input::resume(), 0),
+        (crashed, Input::resume(), 0),
+        (restarted(), Input::resume().ceiling("free"), 1),
+        (restarted(), Input::new("Go on"), 1),
+    ] {
+        agent.run(&session, input.approve(call)).await.answer().unwrap();
+        assert_eq!(log.take().len(), runs);
+    }
+    let stop = without.run(&restarted(), Input::resume().approve(call)).await.stop;
+    assert!(matches!(stop, RunStop::Misconfigured { message } if message.contains("`guest`")));
+}

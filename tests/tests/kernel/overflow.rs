@@ -350,3 +350,22 @@ async fn nothing_is_cleared_by_hand_while_a_call_is_open() {
     assert!(matches!(refused, Err(hames::SessionError::OpenCalls)));
     assert_eq!(said(&session.messages()), ["Go"]);
 }
+
+#[tokio::test]
+async fn a_calls_arguments_and_a_prompt_can_be_cleared_by_hand() {
+    let call = |text: &str| Turn::new().call("a", json!({ "text": text }));
+    let agent = scripted([call("poison").text("Hm."), call("tea"), "Done.".into()]).1;
+    let (agent, session) = (agent.tool(filler("a", 1)).build().unwrap(), Session::new());
+    agent.run(&session, "Any poison?").await.answer().unwrap();
+
+    assert_eq!(session.clear_where(|text| text.contains("poison")).await.unwrap(), 2);
+    assert_eq!(session.clear_where(|text| text.contains("cleared")).await.unwrap(), 0);
+
+    let sent = assert_goes_on(&session).await;
+    let inputs: Vec<_> =
+        sent.iter().flat_map(Message::tool_calls).map(|it| &*it.arguments).collect();
+    let marker = r#"{"cleared":"[cleared: input, 17 bytes; read_back id 5 has it]"}"#;
+    assert_eq!(inputs, [marker, r#"{"text":"tea"}"#]);
+    assert_eq!(sent[0].text(), "[cleared: user's message, 27 bytes; read_back id 2 has it]");
+    assert_eq!(sent[1].text(), "Hm.");
+}

@@ -224,7 +224,7 @@ async fn an_accepted_answer_outlasts_a_crash() {
     let lines: Vec<_> = journal.lines().collect();
     let accepted = lines.iter().rposition(|line| line.contains(r#""halted""#)).unwrap();
 
-    for len in accepted + 1..lines.len() {
+    for len in accepted + 1..=lines.len() {
         let crashed = Session::import(&lines[..len].join("\n")).unwrap();
         assert_eq!(agent.run_typed(&crashed, Input::resume()).await.answer(), Ok(COLD));
     }

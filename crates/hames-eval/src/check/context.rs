@@ -1,6 +1,6 @@
 //! What became of the context from one request to the next.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use hames_kernel::{
     BodyKind, ChildId,
@@ -20,13 +20,17 @@ impl Checker for IdentityKept {
     fn check(&self, run: &RecordedRun) -> Vec<Finding> {
         let mut records = run.journal.iter().filter(|record| record.child.is_none()).peekable();
         let (mut owed, mut found, mut in_run) = (BTreeMap::new(), Vec::new(), false);
+        let mut before_trial = BTreeMap::new();
         for (index, (sent, request)) in run.sent().enumerate() {
             while let Some(record) = records.next_if(|record| record.seq < sent) {
                 in_run |= matches!(record.entry, Entry::RunStarted);
                 in_run &= !matches!(record.entry, Entry::RunEnded { .. });
                 owed.extend(Kept::of(record).map(|kept| (record.seq, kept)));
-                if let Entry::Retracted { added } = &record.entry {
-                    owed.remove(added);
+                match &record.entry {
+                    Entry::Retracted { added } => _ = owed.remove(added),
+                    Entry::Suspected => before_trial.clone_from(&owed),
+                    Entry::Restored => owed.append(&mut before_trial),
+                    _ => {}
                 }
                 let Entry::Compacted { clearings } = &record.entry else { continue };
                 for clearing in clearings.iter() {
@@ -34,7 +38,9 @@ impl Checker for IdentityKept {
                         // Between runs, only `Session::clear_where` clears.
                         (BodyKind::Context, _) if !in_run => _ = owed.remove(&clearing.id),
                         (BodyKind::Shell, Some(Kept::Calls(_)))
-                        | (BodyKind::Unsent, Some(Kept::Words(_))) => _ = owed.remove(&clearing.id),
+                        | (BodyKind::Unsent | BodyKind::Words, Some(Kept::Words(_))) => {
+                            _ = owed.remove(&clearing.id)
+                        }
                         // Media that a provider refused would block the session for good.
                         (BodyKind::Media, Some(&Kept::Whole(_, message))) => {
                             owed.insert(clearing.id, Kept::Words(message));
@@ -62,6 +68,7 @@ impl Checker for IdentityKept {
     }
 }
 
+#[derive(Clone, Copy)]
 enum Kept<'a> {
     Words(&'a Message),
     /// Its media stay too.
@@ -115,15 +122,22 @@ fn shells(message: &Message) -> impl Iterator<Item = (&str, &str)> {
     message.tool_calls().map(|call| (call.id.as_str(), call.name.as_str()))
 }
 
-/// Compaction clears each body at most once, and the journal has its original.
+/// Compaction clears each body at most once, unless it was put back, and the journal has its original.
 #[derive(Clone, Copy, Debug)]
 pub struct ClearedOnce;
 
 impl Checker for ClearedOnce {
     fn check(&self, run: &RecordedRun) -> Vec<Finding> {
-        let (mut originals, mut cleared, mut found) = (HashSet::new(), HashSet::new(), Vec::new());
+        let (mut originals, mut cleared, mut found) = (HashSet::new(), HashMap::new(), Vec::new());
+        let mut trials = HashMap::new();
         for record in &run.journal {
             match &record.entry {
+                Entry::Suspected => _ = trials.insert(record.child, record.seq),
+                Entry::Restored => {
+                    let began = trials.remove(&record.child).unwrap_or(record.seq);
+                    cleared
+                        .retain(|_, at: &mut &Record| at.child != record.child || at.seq < began);
+                }
                 Entry::Added { .. } | Entry::Replied { .. } | Entry::Finished { .. } => {
                     originals.insert((record.child, record.seq));
                 }
@@ -131,7 +145,7 @@ impl Checker for ClearedOnce {
                 Entry::Compacted { clearings } => found.extend(clearings.iter().filter_map(|it| {
                     let fault = match originals.contains(&(record.child, it.id)) {
                         false => "has no original in the journal",
-                        true if !cleared.insert(*it) => "was cleared again",
+                        true if cleared.insert(*it, record).is_some() => "was cleared again",
                         true => return None,
                     };
                     let message = format!("the {:?} body of record {} {fault}", it.kind, it.id);

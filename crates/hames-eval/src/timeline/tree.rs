@@ -123,6 +123,12 @@ impl Tree {
                 let text = counts.collect::<Vec<_>>().join(", ").to_lowercase();
                 self.add(record, None, Compaction, "compacted", text);
             }
+            Entry::Restored => {
+                self.add(record, None, Compaction, "restored", "what was cleared to no avail");
+            }
+            Entry::CeilingSet { mode } => {
+                self.add(record, None, Decision, "ceiling", mode.as_deref().unwrap_or("none"));
+            }
             Entry::ModeChanged { change } => {
                 let text = match change {
                     ModeChange::Push(name) => format!("enter {name}"),

@@ -102,7 +102,7 @@ impl History {
     }
 
     fn is_latest(&self, key: &str, item: &Item) -> bool {
-        self.injected.get(key).is_some_and(|(id, _)| *id == item.id)
+        self.injected.get(key).is_some_and(|it| it.id == item.id)
     }
 }
 

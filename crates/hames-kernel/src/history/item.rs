@@ -22,6 +22,8 @@ pub(crate) struct Item {
     pub(crate) size: Size,
     /// Its text, or its result.
     body: Body,
+    /// The arguments of all its calls.
+    arguments: Body,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +48,7 @@ pub(crate) enum Kind {
 impl Item {
     pub(crate) fn new(id: u64, kind: Kind, message: Message) -> Self {
         let size = Size::of(&message);
-        Self { id, kind, message, size, body: Body::Whole }
+        Self { id, kind, message, size, body: Body::Whole, arguments: Body::Whole }
     }
 
     pub(crate) fn added(id: u64, source: &Source, message: &Message) -> Self {
@@ -106,13 +108,19 @@ impl Item {
 
     /// Itself with a marker in place of one body; `None` if that would only replace a marker with another.
     pub(crate) fn cleared(&self, kind: BodyKind) -> Option<Self> {
-        // Clearing inputs or media again changes nothing, so it needs no record.
-        let is_main = !matches!(kind, BodyKind::Input | BodyKind::Media);
-        if is_main && self.body == Body::Cleared {
+        let (mut body, mut arguments) = (self.body, self.arguments);
+        let was = match kind {
+            // Clearing large inputs or media again changes nothing, so it needs no record.
+            BodyKind::Input | BodyKind::Media => Body::Whole,
+            BodyKind::Arguments => std::mem::replace(&mut arguments, Body::Cleared),
+            _ => std::mem::replace(&mut body, Body::Cleared),
+        };
+        if was == Body::Cleared {
             return None;
         }
         let parts: Vec<Part> = match kind {
             BodyKind::Context => vec![Part::text(self.marker("context", self.size))],
+            BodyKind::Words => vec![Part::text(self.marker("user's message", self.size))],
             BodyKind::Unsent if self.is_users() => {
                 vec![Part::text(self.marker("refused message", self.size))]
             }
@@ -120,8 +128,7 @@ impl Item {
             _ => self.message.parts().iter().map(|part| self.cleared_part(part, kind)).collect(),
         };
         let message = Message::new(self.message.role(), parts);
-        let body = if is_main { Body::Cleared } else { self.body };
-        Some(Self { body, ..Self::new(self.id, self.kind.clone(), message) })
+        Some(Self { body, arguments, ..Self::new(self.id, self.kind.clone(), message) })
     }
 
     fn cleared_part(&self, part: &Part, kind: BodyKind) -> Part {
@@ -131,7 +138,9 @@ impl Item {
                 let cleared = ToolResult::new(&result.call_id, marker);
                 Part::ToolResult(ToolResult { is_error: result.is_error, ..cleared })
             }
-            (BodyKind::Input, Part::ToolCall(call), _) if call.arguments.len() > LARGE_INPUT => {
+            (BodyKind::Input | BodyKind::Arguments, Part::ToolCall(call), _)
+                if kind == BodyKind::Arguments || call.arguments.len() > LARGE_INPUT =>
+            {
                 let marker = self.marker("input", Size::text(call.arguments.len()));
                 let arguments = json!({ "cleared": marker }).to_string().into();
                 Part::ToolCall(ToolCall { arguments, ..call.clone() })

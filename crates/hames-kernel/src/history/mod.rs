@@ -17,7 +17,7 @@ pub use size::Size;
 
 use crate::{BodyKind, Clearing, journal::Source};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct History {
     pub(crate) system: Arc<str>,
     pub(crate) tools: Arc<[ToolSpec]>,
@@ -26,7 +26,7 @@ pub(crate) struct History {
     pub(crate) messages: Messages,
     pub(crate) ledger: Ledger,
     /// The last context under each key, while the model can still see it.
-    pub(crate) injected: HashMap<String, (u64, Message)>,
+    pub(crate) injected: HashMap<String, Injected>,
     /// Whether anything was cleared or cut, so that there is something to read back.
     pub(crate) abridged: bool,
     frame_size: Size,
@@ -35,10 +35,25 @@ pub(crate) struct History {
     surplus: u64,
     /// The entry at which a run last ended on a request that was refused as invalid.
     pub(crate) refused_at: u64,
+    /// Itself without what was cleared on suspicion, until a reply shows that the clearing helped.
+    uncleared: Option<Box<Self>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Injected {
+    pub(crate) id: u64,
+    pub(crate) message: Message,
+    pub(crate) pinned: bool,
 }
 
 impl History {
     pub(crate) fn push(&mut self, item: Item) {
+        // Until a reply, an instruction can only be about the attempt to get one.
+        if let Some(uncleared) = &mut self.uncleared
+            && !matches!(item.kind, Kind::Added(Source::Instruction))
+        {
+            uncleared.push(item.clone());
+        }
         self.items_size = self.items_size + item.size;
         self.messages.push(item.message.clone());
         self.items.push(item);
@@ -124,6 +139,26 @@ impl History {
         suspects.collect()
     }
 
+    /// Makes the edits that follow a trial, to be [confirmed](Self::confirm) or [undone](Self::restore).
+    pub(crate) fn begin_trial(&mut self) {
+        self.uncleared = self.uncleared.take().or_else(|| Some(Box::new(self.clone())));
+    }
+
+    pub(crate) fn is_on_trial(&self) -> bool {
+        self.uncleared.is_some()
+    }
+
+    pub(crate) fn confirm(&mut self) {
+        self.uncleared = None;
+    }
+
+    /// `None` if there is no trial.
+    pub(crate) fn restore(&mut self) -> Option<()> {
+        let tried = self.uncleared.take().map(|it| std::mem::replace(self, *it))?;
+        self.injected.extend(tried.injected);
+        Some(())
+    }
+
     /// Applies a plan. `None`, with nothing changed, if it names an entry that is not here.
     pub(crate) fn compact(&mut self, clearings: &[Clearing]) -> Option<()> {
         let places =
@@ -143,7 +178,7 @@ impl History {
         }
         self.fold(&folded);
         let touched: HashSet<u64> = clearings.iter().map(|clearing| clearing.id).collect();
-        self.injected.retain(|_, (id, _)| !touched.contains(id));
+        self.injected.retain(|_, it| !touched.contains(&it.id));
         self.abridged = true;
         self.edited();
         let share = self.estimate().tokens as f64 / before as f64;

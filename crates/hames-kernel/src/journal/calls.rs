@@ -173,6 +173,16 @@ impl Calls {
         }
     }
 
+    /// What [`move_on`](Self::move_on) would forget.
+    pub(crate) fn finished_batch(&self) -> Vec<(CallId, Slot)> {
+        let finished = self.batch().filter(|_| !self.has_batch());
+        finished.map(|(id, slot)| (id, slot.clone())).collect()
+    }
+
+    pub(crate) fn put_back(&mut self, finished: Vec<(CallId, Slot)>) {
+        self.slots.extend(finished);
+    }
+
     /// Gives a call its result. Once that completes the batch, returns the results in call order.
     pub(crate) fn finish(&mut self, id: CallId, done: CallState) -> Option<Vec<Item>> {
         let slot = self.unfinished_mut(id)?;

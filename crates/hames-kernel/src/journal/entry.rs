@@ -16,6 +16,8 @@ pub enum Entry {
     Created { id: String },
     /// A run began.
     RunStarted,
+    /// The run's own ceiling, which the runs that resume it keep, is now this mode.
+    CeilingSet { mode: Option<String> },
     /// A message for the model. It waits for any open model call or batch to end.
     Added { source: Source, message: Message },
     /// The user's message in record `added` could not be saved in time. It was handed back, and never sent.
@@ -58,6 +60,10 @@ pub enum Entry {
     },
     /// Bodies were cleared: an edit.
     Compacted { clearings: Arc<[Clearing]> },
+    /// A request was refused. What is cleared from here on stands only if the model replies.
+    Suspected,
+    /// No reply came, so the context is as it was at `Suspected`, with the messages since but no instruction: an edit.
+    Restored,
     /// The stack of modes changed.
     ModeChanged { change: ModeChange },
     /// The session state with this tag was replaced.

@@ -7,7 +7,7 @@ use hames_protocol::{ErrorKind, Message, StopReason};
 use super::{CallState, Entry, Slot, Source, Spawn, calls::Calls};
 use crate::{
     Artifact, CallId, ChildId, RunStop,
-    history::{History, Item, Kind},
+    history::{History, Injected, Item, Kind},
 };
 
 #[derive(Debug, Default)]
@@ -17,6 +17,8 @@ pub(crate) struct Thread {
     /// Messages that arrived during a model call or a batch, which nothing may come between.
     pub(crate) held: Vec<(u64, Source, Message)>,
     pub(crate) modes: Vec<String>,
+    /// The ceiling that the caller gave to the last run, or to the one that it resumed.
+    pub(crate) ceiling: Option<String>,
     pub(crate) user_words: Vec<String>,
     pub(crate) decisions: Vec<String>,
     pub(crate) artifacts: Vec<Artifact>,
@@ -33,6 +35,22 @@ pub(crate) struct Thread {
     pub(crate) halted: Option<RunStop>,
     /// Whether a request has been recorded, and its end has not.
     pub(crate) in_flight: bool,
+    /// The entry at which a run completed, until the model replies again.
+    pub(crate) completed_at: Option<u64>,
+    /// The entries of the messages that were handed back.
+    pub(crate) retracted: Vec<u64>,
+    displaced: Option<Box<Displaced>>,
+}
+
+/// What the latest prompt put an end to, kept until a reply shows that the prompt will not be retracted.
+#[derive(Debug)]
+struct Displaced {
+    by: u64,
+    halted: Option<RunStop>,
+    reply: Option<(Message, StopReason)>,
+    called_since_prompt: bool,
+    /// Finished calls that the stop predicate has yet to see.
+    batch: Vec<(CallId, Slot)>,
 }
 
 impl Thread {
@@ -40,6 +58,7 @@ impl Thread {
     pub(crate) fn apply(&mut self, seq: u64, entry: &Entry) -> Option<()> {
         match entry {
             Entry::RunStarted => (self.ended, self.in_flight) = (None, false),
+            Entry::CeilingSet { mode } => self.ceiling.clone_from(mode),
             Entry::Added { source, message } => self.add(seq, source, message),
             Entry::Retracted { added } => self.retract(*added)?,
             Entry::Framed { system, tools } => self.history.reframe(system, tools),
@@ -77,6 +96,8 @@ impl Thread {
                 self.history.abridged |= shown.is_some();
             }
             Entry::Compacted { clearings } => self.history.compact(clearings)?,
+            Entry::Suspected => self.history.begin_trial(),
+            Entry::Restored => self.history.restore()?,
             Entry::ModeChanged { change } => change.apply(&mut self.modes),
             Entry::Spawned(spawn) => {
                 self.slot(&spawn.call)
@@ -90,6 +111,9 @@ impl Thread {
                     self.calls.move_on();
                 }
                 match stop {
+                    RunStop::Completed => {
+                        (self.completed_at, self.awaits_model) = (Some(seq), false)
+                    }
                     RunStop::Overflow { .. } => self.history.mark_unsent(),
                     RunStop::ModelError { error } if error.kind == ErrorKind::InvalidRequest => {
                         self.history.refused_at = seq;
@@ -111,15 +135,24 @@ impl Thread {
     }
 
     fn add(&mut self, seq: u64, source: &Source, message: &Message) {
-        self.halted.take_if(|_| *source == Source::Prompt);
+        if *source == Source::Prompt {
+            self.displaced = Some(Box::new(Displaced {
+                by: seq,
+                halted: self.halted.take(),
+                reply: self.reply.clone(),
+                called_since_prompt: self.called_since_prompt,
+                batch: self.calls.finished_batch(),
+            }));
+        }
         match source {
             Source::Prompt | Source::Steering => self.user_words.push(message.text()),
             Source::Decision => self.decisions.push(message.text()),
             Source::Artifact { name } => {
                 self.artifacts.push(Artifact { name: name.clone(), content: message.clone() });
             }
-            Source::Context { key, .. } => {
-                self.history.injected.insert(key.clone(), (seq, message.clone()));
+            Source::Context { key, pinned } => {
+                let injected = Injected { id: seq, message: message.clone(), pinned: *pinned };
+                self.history.injected.insert(key.clone(), injected);
             }
             _ => {}
         }
@@ -133,10 +166,23 @@ impl Thread {
         self.held.retain(|(held, ..)| *held != id);
         self.history.remove(id);
         self.user_words.pop();
-        let latest = self.history.items.iter().rev().map(|item| &item.kind);
-        let mut unseen = latest.take_while(|kind| !matches!(kind, Kind::Reply));
-        self.awaits_model &= unseen.any(|kind| !matches!(kind, Kind::Added(it) if !it.is_news()));
+        self.retracted.push(id);
+        if let Some(before) = self.displaced.take_if(|it| it.by == id) {
+            self.halted = before.halted.or(self.halted.take());
+            (self.reply, self.called_since_prompt) = (before.reply, before.called_since_prompt);
+            self.calls.put_back(before.batch);
+        }
+        self.awaits_model &= self.has_news();
         Some(())
+    }
+
+    /// Whether anything since the last reply, or since a run completed, gives the model a turn.
+    fn has_news(&self) -> bool {
+        let latest = self.history.items.iter().rev();
+        let unseen = latest.take_while(|item| !matches!(item.kind, Kind::Reply));
+        let mut new = unseen.filter(|item| Some(item.id) > self.completed_at);
+        new.any(|item| !matches!(&item.kind, Kind::Added(it) if !it.is_news()))
+            || matches!((&self.reply, self.completed_at), (Some((_, StopReason::Pause)), None))
     }
 
     fn release_held(&mut self) {
@@ -151,6 +197,8 @@ impl Thread {
     }
 
     fn reply(&mut self, seq: u64, message: &Message, reason: StopReason, barred: &[usize]) {
+        self.history.confirm();
+        (self.completed_at, self.displaced) = (None, None);
         self.calls.move_on();
         for (index, call) in message.tool_calls().enumerate() {
             let mut slot = Slot::new(&call.id, &call.name, &call.arguments);

@@ -1,16 +1,13 @@
 //! Putting a turn's request together. What is new is appended; anything else is a journalled edit.
 
-use std::{
-    collections::HashSet,
-    sync::{Arc, atomic::Ordering::Relaxed},
-};
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use hames_protocol::{Adapter, ModelInfo, Request, Settings, ToolChoice, ToolSpec};
 
 use super::RunContext;
 use crate::{
-    AnyTool, BeforeCompact, Clearing, ContextView, MissingDep, PostCompact, PreCompact, PreLlm,
-    Requirement, RunEvent, RunStop, Size,
+    AnyTool, ContextView, PreLlm, RunStop, Size,
+    deps::check_requirements,
     guard::lock,
     journal::{Entry, Source},
     seams::knowledge::Injection,
@@ -174,7 +171,8 @@ fn inject(run: &RunContext, context: Vec<Injection>) -> Vec<String> {
     let keys = merged.iter().map(|injection| injection.key.clone()).collect();
     for Injection { key, message, pinned } in merged {
         let in_view = run.thread(|thread| {
-            thread.history.injected.get(&key).is_some_and(|(_, seen)| *seen == message)
+            let seen = thread.history.injected.get(&key);
+            seen.is_some_and(|seen| seen.message == message && (seen.pinned || !pinned))
         });
         if !in_view {
             run.add_message(Source::Context { key, pinned }, message);
@@ -202,65 +200,4 @@ pub(crate) async fn refresh_tools(run: &RunContext) -> Result<(), RunStop> {
         *lock(&run.0.tools) = Arc::new(tools);
     }
     Ok(())
-}
-
-pub(crate) fn check_requirements<'a>(
-    run: &RunContext,
-    tools: impl IntoIterator<Item = &'a AnyTool>,
-) -> Result<(), RunStop> {
-    let is_met = |need: &Requirement| run.deps().any(|deps| deps.meets(need));
-    tools.into_iter().try_for_each(|tool| check_tool(tool, &is_met))
-}
-
-/// Checks its children's tools too, so that nothing is spent before a lack is found.
-fn check_tool(tool: &AnyTool, is_met: &dyn Fn(&Requirement) -> bool) -> Result<(), RunStop> {
-    let attributes = tool.attributes();
-    if let Some(need) = attributes.requires.iter().find(|need| !is_met(need)) {
-        let (tool, missing) = (tool.name(), MissingDep(need.name));
-        return Err(RunStop::misconfigured(format!("tool `{tool}`: {missing}")));
-    }
-    attributes.children.iter().try_for_each(|child| {
-        let config = &child.agent.0;
-        let is_met = |need: &Requirement| config.deps.meets(need) || is_met(need);
-        config.tools.iter().try_for_each(|tool| check_tool(tool, &is_met))
-    })
-}
-
-/// Clears what `plan` names and the view allows. False if that was nothing.
-pub(crate) async fn compact(
-    view: &ContextView<'_>,
-    mut plan: Vec<Clearing>,
-) -> Result<bool, RunStop> {
-    let mut allowed: HashSet<_> = view.candidates().iter().map(|it| it.clearing).collect();
-    plan.retain(|clearing| allowed.remove(clearing));
-    clear(view.run, plan).await
-}
-
-/// Clears bodies, unless a hook objects. False if that was nothing.
-pub(crate) async fn clear(run: &RunContext, plan: Vec<Clearing>) -> Result<bool, RunStop> {
-    if plan.is_empty() {
-        return Ok(false);
-    }
-    let before = run.thread(|thread| thread.history.size());
-    let clearings: Arc<[Clearing]> = plan.into();
-    for hook in run.hooks() {
-        let asked = hook.on_pre_compact(PreCompact { run, size: before, clearings: &clearings });
-        if run.consult(RunStop::hook_failed("on_pre_compact"), asked).await? == BeforeCompact::Skip
-        {
-            return Ok(false);
-        }
-    }
-    run.record(Entry::Compacted { clearings: clearings.clone() });
-    let after = run.thread(|thread| thread.history.size());
-    let event = RunEvent::Compacted {
-        clearings: clearings.clone(),
-        before: before.tokens,
-        after: after.tokens,
-    };
-    run.send(event).await;
-    for hook in run.hooks() {
-        let told = hook.on_post_compact(PostCompact { run, before, after, clearings: &clearings });
-        run.consult(RunStop::hook_failed("on_post_compact"), told).await?;
-    }
-    Ok(true)
 }

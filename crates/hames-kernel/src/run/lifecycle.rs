@@ -10,6 +10,7 @@ use super::{RunContext, RunHandle, assemble, children, dispatch, queue::Queue, r
 use crate::{
     Budget, CallId, Input, ModeChange, Paused, RunEvent, RunResult, RunStop, Session, SessionError,
     Stopped,
+    deps::check_requirements,
     guard::{caught, guarded, lock},
     journal::{Answer, Entry, Source},
     seams::ops::StoreError,
@@ -104,7 +105,10 @@ fn end(run: &RunContext, span: RunSpan, mut result: RunResult) -> RunResult {
 }
 
 async fn conduct(run: &RunContext, opening: Opening) -> RunResult {
-    if let Err(stop) = Box::pin(preflight(run)).await {
+    let (words, earlier) = run.thread(|thread| (thread.user_words.len(), thread.ceiling.clone()));
+    let has_prompt = opening.prompt.is_some();
+    let ceiling = run.0.input.ceiling.clone().or(earlier.clone().filter(|_| !has_prompt));
+    if let Err(stop) = Box::pin(preflight(run, ceiling.as_ref())).await {
         return RunResult {
             pending: run.journal.book().fold.pending(run.thread),
             ..opening.refused(stop)
@@ -120,11 +124,15 @@ async fn conduct(run: &RunContext, opening: Opening) -> RunResult {
             return RunResult { unused_answers, ..result };
         }
     }
-    begin(run, prompt);
+    begin(run, prompt, ceiling);
     let stop = caught(rounds::drive(run)).await.unwrap_or_else(RunStop::panicked);
     let mut result = RunResult { unused_answers, ..Box::pin(settle(run, stop)).await };
     if run.0.parent.is_none() {
         hand_back(run, &mut result);
+    }
+    // A prompt that was handed back has replaced no ceiling.
+    if has_prompt && run.thread(|thread| thread.user_words.len() == words) {
+        run.set_ceiling(earlier);
     }
     Box::pin(last_hooks(run, result)).await
 }
@@ -139,16 +147,16 @@ fn hand_back(run: &RunContext, result: &mut RunResult) {
 }
 
 /// Finds what is wrong with the set-up before anything is written or spent.
-async fn preflight(run: &RunContext) -> Result<(), RunStop> {
+async fn preflight(run: &RunContext, ceiling: Option<&String>) -> Result<(), RunStop> {
     let input = &run.0.input;
     let mut modes = run.thread(|thread| thread.modes.clone());
     if input.mode.is_some() {
         modes.pop();
     }
-    for name in modes.iter().chain(&input.mode).chain(&input.ceiling) {
+    for name in modes.iter().chain(&input.mode).chain(ceiling) {
         run.config().mode(name).map_err(RunStop::misconfigured)?;
     }
-    assemble::check_requirements(run, run.toolset().iter())?;
+    check_requirements(run, run.toolset().iter())?;
     assemble::refresh_tools(run).await
 }
 
@@ -159,8 +167,10 @@ fn answer(run: &RunContext, answers: Vec<(CallId, Answer)>) -> Vec<CallId> {
     answers.into_iter().filter_map(unused).collect()
 }
 
-fn begin(run: &RunContext, prompt: Option<Message>) {
+fn begin(run: &RunContext, prompt: Option<Message>, ceiling: Option<String>) {
     run.record(Entry::RunStarted);
+    run.restore_suspects();
+    run.set_ceiling(ceiling);
     if let Some(name) = &run.0.input.mode
         && run.thread(|thread| thread.modes.last() != Some(name))
     {
@@ -200,7 +210,8 @@ async fn settle(run: &RunContext, mut stop: RunStop) -> RunResult {
     run.0.tasks.wait().await;
 
     let undelivered = run.control().close();
-    run.mode();
+    run.take_mode_changes();
+    run.restore_suspects();
     if !stop.suspends() {
         dispatch::close_calls(run, &stop.as_cause(), |_, _, _| true);
         run.journal.book().dismiss_children(run.thread);

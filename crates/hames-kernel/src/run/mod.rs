@@ -7,6 +7,7 @@ pub(crate) mod children;
 mod context;
 mod control;
 mod dispatch;
+mod fit;
 mod gate;
 mod lifecycle;
 mod model;

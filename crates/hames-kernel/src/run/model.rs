@@ -12,18 +12,18 @@ use tracing::Instrument;
 
 use super::{
     RunContext,
-    assemble::{self, Assembly},
+    assemble::Assembly,
     dispatch,
+    fit::{fit, recover},
 };
 use crate::{
     Budget, CallId, RunEvent, RunStop, Size, ToolOutput,
     guard::guarded,
-    journal::{Entry, Source},
+    journal::Entry,
     seams::ops::{Admission, ModelCall},
     telemetry::ModelSpan,
 };
 
-const MAX_OVERFLOWS: u8 = 3;
 const CUT_OFF: &str = "Not run: the reply reached its output limit in the middle of this call. \
     Call again with a shorter input, in several steps if need be.";
 
@@ -42,74 +42,6 @@ pub(crate) async fn ask(run: &RunContext, assembly: &mut Assembly) -> Result<boo
                 _ => RunStop::ModelError { error },
             });
         }
-    }
-}
-
-async fn fit(run: &RunContext, assembly: &mut Assembly) -> Result<(), RunStop> {
-    assembly.reframe(run);
-    let (view, most) = (assembly.view(run, 0), Size::most(&assembly.info.capabilities));
-    let estimate = || run.thread(|thread| thread.history.estimate());
-    let mut size = estimate();
-    if size.exceeds(most) {
-        // If clearing everything would not do, clearing anything only costs the session its context.
-        size = size - view.candidates().iter().map(|it| it.frees).sum();
-    }
-    if !size.exceeds(most) {
-        let plan = run.config().policy.plan(&view);
-        if !plan.is_empty() && Box::pin(assemble::compact(&view, plan)).await? {
-            assembly.reframe(run);
-        }
-        size = estimate();
-    }
-    // Some servers truncate in silence, so what plainly cannot fit is not sent.
-    let measures = [
-        (size.tokens, most.tokens, "tokens", "context_window"),
-        (size.bytes, most.bytes, "bytes", "max_request_bytes"),
-        (size.images, most.images, "images", "max_images"),
-    ];
-    match measures.into_iter().find(|(count, most, ..)| count > most) {
-        None => Ok(()),
-        Some((count, most, unit, field)) => Err(RunStop::Overflow {
-            message: format!(
-                "about {count} {unit} cannot be cleared, and it takes {most}; if it takes more, \
-                 set `{field}` in its capabilities"
-            ),
-        }),
-    }
-}
-
-/// Clears whatever the provider may have refused the request for. False if there is nothing to try.
-async fn recover(
-    run: &RunContext,
-    assembly: &Assembly,
-    error: &Error,
-    overflows: &mut u8,
-) -> Result<bool, RunStop> {
-    match error.kind {
-        ErrorKind::ContextOverflow if *overflows < MAX_OVERFLOWS => {
-            *overflows += 1;
-            let view = assembly.view(run, *overflows);
-            assemble::compact(&view, run.config().policy.plan(&view)).await
-        }
-        // One file or text that the provider will not take must not block the session for good.
-        ErrorKind::InvalidRequest => {
-            let suspects = run.thread(|thread| thread.history.untried_media());
-            if suspects.is_empty() {
-                // With no note, since the error may quote the text.
-                let suspects = run.thread(|thread| thread.history.refused_text());
-                return assemble::clear(run, suspects).await;
-            }
-            let cleared = assemble::clear(run, suspects).await?;
-            if cleared {
-                let note = format!(
-                    "The latest images or files were cleared after this error: {}",
-                    error.message
-                );
-                run.add_message(Source::Instruction, note.into());
-            }
-            Ok(cleared)
-        }
-        _ => Ok(false),
     }
 }
 

@@ -118,6 +118,9 @@ async fn linger(run: &RunContext) -> Result<(), RunStop> {
         (false, true) => return Err(RunStop::Paused),
         (false, false) => {}
     }
+    if run.thread(|thread| thread.completed_at.is_some()) {
+        return Err(RunStop::Completed);
+    }
     let (reply, reason) = reply.ok_or(RunStop::ResultUnavailable)?;
     let stop = &verdict(&reply, reason);
     for hook in run.hooks() {

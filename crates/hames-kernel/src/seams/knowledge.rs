@@ -34,7 +34,7 @@ impl Injection {
         Self { key: key.into(), message: content.into(), pinned: false }
     }
 
-    /// Spares it from compaction for good.
+    /// Spares it from compaction for good. If it is in view unpinned, it is added again.
     #[must_use]
     pub fn pinned(mut self) -> Self {
         self.pinned = true;

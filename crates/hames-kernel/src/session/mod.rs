@@ -157,7 +157,8 @@ impl Session {
         saved.map(|()| value)
     }
 
-    /// Replaces with markers the messages and results whose text `picks` chooses, and returns how many.
+    /// Replaces with markers the messages, results and calls' arguments whose text `picks` chooses, and returns how
+    /// many. Arguments are shown as JSON, and those of one reply's calls go together and count as one.
     ///
     /// Unlike compaction, this takes pins, decisions, artifacts and the user's words too. It is the way out when a
     /// provider refuses one of those, or they fill the window. The journal and the [`identity`](Self::identity) keep
@@ -190,6 +191,9 @@ impl Session {
     }
 
     /// How its last run ended. `None` before the first, during one, or after a crash.
+    ///
+    /// This is the stop in the journal, which `on_pause` and `on_stop` are shown. If one of those hooks or the last
+    /// save then fails, only the run's result says so.
     pub fn last_stop(&self) -> Option<RunStop> {
         self.journal().book().fold.root.ended.clone()
     }

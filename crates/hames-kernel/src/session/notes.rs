@@ -87,25 +87,38 @@ impl Notes {
 
     /// How many were cleared; `None` if open calls allow no edit.
     pub(crate) fn clear_where(&self, picks: &mut dyn FnMut(&str) -> bool) -> Option<usize> {
-        let items = self.thread(|thread| thread.history.items.to_vec());
-        let clearings = items.iter().filter_map(|item| {
+        self.restore_suspects();
+        let mut clearings = Vec::new();
+        for item in self.thread(|thread| thread.history.items.to_vec()) {
+            let mut offer = |kind, texts: &[&str]| {
+                if item.cleared(kind).is_some() && texts.iter().any(|text| picks(text)) {
+                    clearings.push(Clearing { id: item.id, kind });
+                }
+            };
             let kind = match item.kind {
-                Kind::Added(Source::Prompt | Source::Steering) | Kind::Unsent => BodyKind::Unsent,
+                Kind::Added(Source::Prompt | Source::Steering) | Kind::Unsent => BodyKind::Words,
                 Kind::Added(_) => BodyKind::Context,
                 Kind::Result { .. } => BodyKind::Result,
                 Kind::Reply => BodyKind::Text,
-                Kind::Ledger => return None,
+                Kind::Ledger => continue,
             };
             let result = item.message.tool_results().next();
-            let text = result.map_or_else(|| item.message.text(), |result| result.text());
-            (item.cleared(kind).is_some() && picks(&text)).then_some(Clearing { id: item.id, kind })
-        });
-        let clearings: Arc<[Clearing]> = clearings.collect();
+            offer(kind, &[&result.map_or_else(|| item.message.text(), |result| result.text())]);
+            let arguments: Vec<_> = item.message.tool_calls().map(|it| &*it.arguments).collect();
+            offer(BodyKind::Arguments, &arguments);
+        }
         let count = clearings.len();
         if count > 0 {
-            self.record(Entry::Compacted { clearings })?;
+            self.record(Entry::Compacted { clearings: clearings.into() })?;
         }
         Some(count)
+    }
+
+    /// Puts back what was cleared on suspicion, if no reply followed.
+    pub(crate) fn restore_suspects(&self) {
+        if self.thread(|thread| thread.history.is_on_trial()) {
+            self.record(Entry::Restored);
+        }
     }
 
     pub(crate) fn record(&self, entry: Entry) -> Option<u64> {

@@ -53,7 +53,7 @@ impl Tool for ReadBack {
     async fn call(&self, input: &Value, context: &ToolContext) -> Result<Outcome, BoxError> {
         let Page { id, offset } = Page::deserialize(input)?;
         let size = context.result_limit().saturating_sub(FOOTER).clamp(FOOTER, MAX_PAGE);
-        let mut from = id;
+        let (mut from, retracted) = (id, context.thread(|thread| thread.retracted.clone()));
         loop {
             let records = context.journal.read(from, 32).await?;
             let Some(last) = records.last() else {
@@ -63,7 +63,7 @@ impl Tool for ReadBack {
             // An agent reads only its own conversation.
             let mut own = records.iter().filter(|record| match record.entry {
                 Entry::Spawned(_) => Some(ChildId(record.seq)) == context.thread,
-                _ => record.child == context.thread,
+                _ => record.child == context.thread && !retracted.contains(&record.seq),
             });
             if let Some((id, content)) = own.find_map(|it| Some((it.seq, body(&it.entry)?))) {
                 return Ok(page(id, content, offset.unwrap_or(0), size)?.into());

@@ -1,10 +1,21 @@
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+};
 
 use hames_protocol::ToolSpec;
 use serde_json::Value;
 
 use super::{Attributes, DynTool, READ_BACK, Tool};
-use crate::{BoxError, BuildError, RunContext, erase::erase, schema::is_too_deep};
+use crate::{
+    BoxError, BuildError, RunContext,
+    erase::erase,
+    schema::{MAX_DEPTH, is_too_deep},
+};
+
+static BAD_SCHEMA: LazyLock<String> = LazyLock::new(|| {
+    format!("needs a schema that is a JSON object, at most {MAX_DEPTH} levels deep")
+});
 
 /// Any [`Tool`], with its type erased. Clones share it.
 #[derive(Clone, Debug)]
@@ -27,7 +38,7 @@ impl AnyTool {
         } else if spec.name() == READ_BACK {
             Some("has the name of the built-in tool that reads cleared bodies; rename it")
         } else if !spec.schema().is_object() || is_too_deep(spec.schema()) {
-            Some("needs a schema that is a JSON object, at most 100 levels deep")
+            Some(BAD_SCHEMA.as_str())
         } else if spec.schema()["type"].as_str().is_some_and(|kind| kind != "object") {
             Some("needs named parameters: a struct, or a schema of `\"type\": \"object\"`")
         } else {

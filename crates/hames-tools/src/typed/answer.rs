@@ -95,9 +95,9 @@ impl<T> Sheet<T> {
         crate::lock(&self.value).take()
     }
 
-    /// The answer to the user's last words that an earlier run accepted, as one that then crashed did.
+    /// The answer to the user's last words that an earlier run accepted.
     pub(super) async fn recall(&self) -> Result<Option<T>, SessionError> {
-        let (mut offered, mut accepted) = (None, None);
+        let (mut offered, mut accepted, mut said_since) = (None, None, Vec::new());
         let records = self.session.records().await?.into_iter();
         for record in records.filter(|it| it.child.is_none() && it.seq < self.records.load(Relaxed))
         {
@@ -105,13 +105,18 @@ impl<T> Sheet<T> {
                 Entry::Started { prepared, .. } if prepared.tool == FINAL_ANSWER => {
                     offered = Some(prepared.input);
                 }
-                Entry::Halted { stop: RunStop::Completed } => accepted = offered.take(),
+                Entry::Halted { stop: RunStop::Completed } => {
+                    (accepted, said_since) = (offered.take(), Vec::new());
+                }
                 Entry::Finished { .. } => offered = None,
-                Entry::Added { source: Source::Prompt | Source::Steering, .. } => accepted = None,
+                Entry::Added { source: Source::Prompt | Source::Steering, .. } => {
+                    said_since.push(record.seq)
+                }
+                Entry::Retracted { added } => said_since.retain(|seq| *seq != added),
                 _ => {}
             }
         }
-        Ok(accepted.and_then(|input| (self.read)(&input).ok()))
+        Ok(accepted.filter(|_| said_since.is_empty()).and_then(|input| (self.read)(&input).ok()))
     }
 }
 
