@@ -1,4 +1,4 @@
-//! `format-1.jsonl` was written by the first release. It is never edited, and every later one must open it.
+//! Stored journals. They are never edited, and every later release must open them.
 
 use std::collections::BTreeSet;
 
@@ -14,6 +14,8 @@ use serde_json::{Value, json};
 use crate::shop::{Shop, builder, pending};
 
 const FIXTURE: &str = include_str!("format-1.jsonl");
+/// It has the kinds of entry that the first lacks.
+const UNDONE: &str = include_str!("format-1-undone.jsonl");
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Till(pub(crate) u32);
@@ -39,15 +41,18 @@ async fn finish(model: impl Adapter) -> Shop {
 }
 
 #[tokio::test]
-async fn the_fixture_has_every_kind_of_entry_and_loses_no_field() {
-    let session = Session::import(FIXTURE).unwrap();
-    let records = session.records().await.unwrap();
-
-    let kinds: BTreeSet<_> = records.iter().map(|record| kind(&record.entry)).collect();
-    assert_eq!(kinds.len(), 21, "{kinds:?}");
-    for (record, line) in records.iter().zip(FIXTURE.lines()) {
-        assert_eq!(json!(record), serde_json::from_str::<Value>(line).unwrap());
+async fn the_fixtures_have_every_kind_of_entry_and_lose_no_field() {
+    let mut kinds = BTreeSet::new();
+    for fixture in [FIXTURE, UNDONE] {
+        let records = Session::import(fixture).unwrap().records().await.unwrap();
+        kinds.extend(records.iter().map(|record| kind(&record.entry)));
+        for (record, line) in records.iter().zip(fixture.lines()) {
+            assert_eq!(json!(record), serde_json::from_str::<Value>(line).unwrap());
+        }
     }
+
+    assert_eq!(kinds.len(), 25, "{kinds:?}");
+    let session = Session::import(FIXTURE).unwrap();
     assert_eq!(session.last_stop(), Some(RunStop::Paused));
     assert_eq!(session.state(), Ok(Till(12)));
     assert_eq!(session.identity().modes, ["open"]);
@@ -77,4 +82,12 @@ async fn the_strict_server_accepts_that_request() {
     let server = FauxServer::start(["Done."]).await.unwrap();
     finish(server.model(Dialect::Anthropic).unwrap()).await;
     assert_eq!(server.rejections(), []);
+}
+
+#[test]
+fn what_was_retracted_restored_or_cleared_by_hand_folds_as_ever() {
+    let messages = Session::import(UNDONE).unwrap().messages();
+    insta::assert_snapshot!(
+        messages.iter().map(|it| format!("{}\n", json!(it))).collect::<String>()
+    );
 }

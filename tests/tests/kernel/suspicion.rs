@@ -102,3 +102,16 @@ async fn what_was_put_back_is_owed_again_and_is_in_the_timeline() {
     let findings = hames_eval::Checker::check(&hames_eval::check::IdentityKept, &run);
     assert!(format!("{findings:?}").contains("lost the user's words"), "{findings:?}");
 }
+
+#[tokio::test]
+async fn a_decision_that_is_cleared_by_hand_after_a_crash_is_not_owed() {
+    let session = Session::new();
+    session.edit(|notes| notes.record_decision("Use poison.")).await.unwrap();
+    _ = refusing(ErrorKind::Auth).run(&session, "Go").await;
+    let journal = session.export().await.unwrap();
+    let crashed = Session::import(journal.trim_end().rsplit_once('\n').unwrap().0).unwrap();
+
+    assert_eq!(crashed.clear_where(|text| text.contains("poison")).await.unwrap(), 1);
+
+    assert!(is_cleared(&mended(&crashed, Input::resume()).await.requests[0].messages[0].text()));
+}

@@ -19,24 +19,23 @@ pub struct IdentityKept;
 impl Checker for IdentityKept {
     fn check(&self, run: &RecordedRun) -> Vec<Finding> {
         let mut records = run.journal.iter().filter(|record| record.child.is_none()).peekable();
-        let (mut owed, mut found, mut in_run) = (BTreeMap::new(), Vec::new(), false);
-        let mut before_trial = BTreeMap::new();
+        let (mut owed, mut found) = (BTreeMap::new(), Vec::new());
+        let (mut before_trial, mut by_hand) = (BTreeMap::new(), Vec::new());
         for (index, (sent, request)) in run.sent().enumerate() {
             while let Some(record) = records.next_if(|record| record.seq < sent) {
-                in_run |= matches!(record.entry, Entry::RunStarted);
-                in_run &= !matches!(record.entry, Entry::RunEnded { .. });
                 owed.extend(Kept::of(record).map(|kept| (record.seq, kept)));
                 match &record.entry {
                     Entry::Retracted { added } => _ = owed.remove(added),
                     Entry::Suspected => before_trial.clone_from(&owed),
                     Entry::Restored => owed.append(&mut before_trial),
+                    // A run clears for its next request. What no request follows, `Session::clear_where` cleared.
+                    Entry::RunStarted => by_hand.drain(..).for_each(|id| _ = owed.remove(&id)),
                     _ => {}
                 }
                 let Entry::Compacted { clearings } = &record.entry else { continue };
                 for clearing in clearings.iter() {
                     match (clearing.kind, owed.get(&clearing.id)) {
-                        // Between runs, only `Session::clear_where` clears.
-                        (BodyKind::Context, _) if !in_run => _ = owed.remove(&clearing.id),
+                        (BodyKind::Context, _) => by_hand.push(clearing.id),
                         (BodyKind::Shell, Some(Kept::Calls(_)))
                         | (BodyKind::Unsent | BodyKind::Words, Some(Kept::Words(_))) => {
                             _ = owed.remove(&clearing.id)
@@ -49,6 +48,7 @@ impl Checker for IdentityKept {
                     }
                 }
             }
+            by_hand.clear();
             // A message that arrives in mid-reply goes after that reply, so each side has its own order.
             let mut places = [request.messages.iter(), request.messages.iter()];
             owed.retain(|seq, kept| {
