@@ -86,6 +86,26 @@ async fn no_reply_or_compaction_comes_between_a_call_and_its_result() {
 }
 
 #[tokio::test]
+async fn only_a_users_message_can_be_retracted_and_the_others_that_wait_stay() {
+    let [mut journal, _] = paused_and_completed("pay").await;
+    let first = journal.lines().count();
+    let mut append = |entry: Value| {
+        let record = json!({"v": 1, "seq": journal.lines().count(), "at_ms": 0, "entry": entry});
+        journal += &format!("{record}\n");
+        journal.clone()
+    };
+    let said = |source: &str| json!({"added": {"source": {"type": source}, "message": hames::Message::user(source)}});
+    let retracted = |added: usize| json!({"retracted": {"added": added}});
+    append(said("decision"));
+    let waiting = append(said("steering"));
+    assert!(!may_follow(&waiting, None, &retracted(first)));
+
+    let messages = Session::import(&append(retracted(first + 1))).unwrap().messages();
+
+    assert_eq!(messages.last().unwrap().text(), "<decision>\ndecision\n</decision>");
+}
+
+#[tokio::test]
 async fn a_child_that_has_reported_can_write_no_more() {
     for tool in ["delegate", "spawn"] {
         let journals = paused_and_completed(tool).await;

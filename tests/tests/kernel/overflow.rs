@@ -359,7 +359,9 @@ async fn a_calls_arguments_and_a_prompt_can_be_cleared_by_hand() {
     agent.run(&session, "Any poison?").await.answer().unwrap();
 
     assert_eq!(session.clear_where(|text| text.contains("poison")).await.unwrap(), 2);
+    let records = session.record_count();
     assert_eq!(session.clear_where(|text| text.contains("cleared")).await.unwrap(), 0);
+    assert_eq!(session.record_count(), records);
 
     let sent = assert_goes_on(&session).await;
     let inputs: Vec<_> =
@@ -368,4 +370,5 @@ async fn a_calls_arguments_and_a_prompt_can_be_cleared_by_hand() {
     assert_eq!(inputs, [marker, r#"{"text":"tea"}"#]);
     assert_eq!(sent[0].text(), "[cleared: user's message, 27 bytes; read_back id 2 has it]");
     assert_eq!(sent[1].text(), "Hm.");
+    assert_eq!(session.clear_where(|text| text == "Hm.").await.unwrap(), 1);
 }

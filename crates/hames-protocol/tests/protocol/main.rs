@@ -7,6 +7,7 @@
 )]
 
 mod config;
+mod conversation;
 mod decoding;
 mod deviations;
 mod emitter;
