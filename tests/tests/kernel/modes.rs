@@ -302,3 +302,19 @@ async fn a_runs_ceiling_outlasts_a_pause_or_a_crash_until_another_or_a_prompt_re
     let stop = without.run(&restarted(), Input::resume().approve(call)).await.stop;
     assert!(matches!(stop, RunStop::Misconfigured { message } if message.contains("`guest`")));
 }
+
+#[tokio::test]
+async fn a_change_through_the_handle_is_announced_once() {
+    let agent = scripted(["Done."]).1.mode(ModeProfile::new("a")).build().unwrap();
+    let mut run = agent.run(&Session::new(), "Go");
+    run.handle().change_mode(ModeChange::Push("a".into())).unwrap();
+
+    let mut announced = Vec::new();
+    while let Some(event) = run.next().await {
+        if let RunEvent::ModeChanged { mode } = event {
+            announced.extend(mode);
+        }
+    }
+
+    assert_eq!(announced, ["a"]);
+}

@@ -43,6 +43,18 @@ fn the_next_request_takes_over_a_long_body_unless_the_history_was_edited() {
 }
 
 #[test]
+fn a_clone_that_grows_starts_from_the_same_body() {
+    let original = long_request();
+    let body = native(Dialect::Anthropic).encode(&original).unwrap().body;
+    let mut branch = original.clone();
+
+    add_round(&mut branch);
+    drop(original);
+
+    assert!(!body.is_unique());
+}
+
+#[test]
 fn a_short_history_keeps_no_body_however_long_its_system_prompt() {
     let request = Request { system: "Be brief. ".repeat(1_000).into(), ..hello() };
     assert!(native(Dialect::Anthropic).encode(&request).unwrap().body.is_unique());
