@@ -136,14 +136,15 @@ pub(crate) fn denied(reason: &str) -> String {
 /// The last reply's calls until the run has moved on from their results, and nested calls until each has.
 #[derive(Debug, Default)]
 pub(crate) struct Calls {
-    slots: BTreeMap<CallId, Slot>,
+    /// Boxed, because a map makes room for eleven at once, and most replies have one call.
+    slots: BTreeMap<CallId, Box<Slot>>,
     unfinished_in_batch: usize,
 }
 
 impl Calls {
     pub(crate) fn open(&mut self, id: CallId, slot: Slot) {
         self.unfinished_in_batch += usize::from(slot.parent.is_none());
-        self.slots.insert(id, slot);
+        self.slots.insert(id, Box::new(slot));
     }
 
     pub(crate) fn has_batch(&self) -> bool {
@@ -155,15 +156,15 @@ impl Calls {
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = (CallId, &Slot)> {
-        self.slots.iter().map(|(id, slot)| (*id, slot))
+        self.slots.iter().map(|(id, slot)| (*id, &**slot))
     }
 
     pub(crate) fn unfinished(&self, id: CallId) -> Option<&Slot> {
-        self.slots.get(&id).filter(|slot| !slot.is_done())
+        self.slots.get(&id).map(Box::as_ref).filter(|slot| !slot.is_done())
     }
 
     pub(crate) fn unfinished_mut(&mut self, id: CallId) -> Option<&mut Slot> {
-        self.slots.get_mut(&id).filter(|slot| !slot.is_done())
+        self.slots.get_mut(&id).map(Box::as_mut).filter(|slot| !slot.is_done())
     }
 
     /// Forgets the batch, if it is complete.
@@ -180,7 +181,7 @@ impl Calls {
     }
 
     pub(crate) fn put_back(&mut self, finished: Vec<(CallId, Slot)>) {
-        self.slots.extend(finished);
+        self.slots.extend(finished.into_iter().map(|(id, slot)| (id, Box::new(slot))));
     }
 
     /// Gives a call its result. Once that completes the batch, returns the results in call order.

@@ -51,7 +51,7 @@ struct Outline {
 
 pub(super) fn write(draft: &Draft<'_>) -> Result<Bytes, Error> {
     let Draft { target, request, .. } = *draft;
-    let mut json = Json::from(Vec::with_capacity(WORTH_KEEPING));
+    let mut json = Json::from(Vec::with_capacity(1024));
     json.open_object();
     match target.dialect {
         Dialect::Anthropic => anthropic::head(&mut json, draft),
