@@ -22,7 +22,7 @@ fn messages_act_as_a_vec_whose_clones_go_their_own_ways() {
     edited.insert(0, c.clone());
 
     assert_ne!(first, longer);
-    assert_eq!(first, [a.clone()]);
+    assert_eq!(first, [Message::user("a")]);
     assert_eq!(Vec::from_iter(&edited), [&c, &a]);
     assert_eq!(Vec::from_iter(longer), [a, b]);
 }
