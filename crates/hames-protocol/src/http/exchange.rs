@@ -77,10 +77,10 @@ async fn send(http: Arc<Http>, request: Request) -> Result<Box<Reading>, Error> 
     let HttpRequest { url, headers, body } = run_hook(&http, outgoing).await?;
 
     let secrets = Secrets::of(&url, &headers);
-    let failed = format!("no reply from {}", endpoint::public(&url));
     // Built through the client, which turns a user and password in the URL into a header.
-    let sent = http.client.get()?.post(url).headers(headers).body(body).send().await;
-    let mut body = sent.map_err(|error| secrets.scrub(transport(&failed, error)))?;
+    let sent = http.client.get()?.post(url.clone()).headers(headers).body(body).send().await;
+    let failed = |error| transport(&format!("no reply from {}", endpoint::public(&url)), error);
+    let mut body = sent.map_err(|error| secrets.scrub(failed(error)))?;
 
     let decoder = http.target.decoder(request.settings.max_output_tokens);
     // The headers are views of the connection's read buffer, which could not be reused while they live.
