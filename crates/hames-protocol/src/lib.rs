@@ -53,8 +53,8 @@ pub use error::{Error, ErrorKind};
 pub use event::{Event, Stop, StopReason};
 #[cfg(feature = "http")]
 pub use http::{
-    ConfigError, HookError, HttpRequest, Model, ModelBuilder, Secrets, decode_response,
-    http_client, model,
+    ConfigError, HookError, HttpRequest, Model, ModelBuilder, REQUEST_ID_HEADERS, Secrets,
+    decode_response, http_client, model,
 };
 pub use media::Media;
 pub use message::{Content, Message, Part, Role, ToolCall, ToolResult};

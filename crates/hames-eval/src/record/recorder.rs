@@ -6,7 +6,7 @@ use std::{
 };
 
 use hames_protocol::{
-    Error, ModelBuilder, http_client,
+    Error, ModelBuilder, REQUEST_ID_HEADERS, http_client,
     reqwest::{Client, ClientBuilder, RequestBuilder, Url},
 };
 use tokio::sync::RwLock;
@@ -22,18 +22,8 @@ use crate::{
     http::{Connection, Handler, HttpRequest, Listener},
 };
 
-/// The response headers that an adapter reads. No others are kept, and no request header is.
-const KEPT: [&str; 9] = [
-    "content-type",
-    "retry-after",
-    "retry-after-ms",
-    "x-should-retry",
-    "request-id",
-    "x-request-id",
-    "apim-request-id",
-    "mistral-correlation-id",
-    "x-amzn-requestid",
-];
+/// The response headers that an adapter reads, besides the request id. No others are kept, and no request header is.
+const KEPT: [&str; 4] = ["content-type", "retry-after", "retry-after-ms", "x-should-retry"];
 const OF_THIS_HOP: [&str; 4] = ["host", "content-length", "transfer-encoding", "accept-encoding"];
 
 /// Records the HTTP exchanges of real models, for a [`Replay`](crate::Replay). Replies still stream.
@@ -141,7 +131,8 @@ async fn relay(
 ) -> io::Result<()> {
     if let Ok(mut response) = connection.wait(outgoing.send()).await? {
         let value = |name| response.headers().get(name)?.to_str().ok().map(str::to_owned);
-        let headers = KEPT.into_iter().filter_map(|name| Some((name.to_owned(), value(name)?)));
+        let names = KEPT.into_iter().chain(REQUEST_ID_HEADERS);
+        let headers = names.filter_map(|name| Some((name.to_owned(), value(name)?)));
         let (status, headers) = (response.status().as_u16(), headers.collect::<Vec<_>>());
         connection.head(status, &headers);
         (answer.status, answer.headers) = (Some(status), headers.into_iter().collect());

@@ -13,5 +13,6 @@ mod secrets;
 pub use builder::{ConfigError, ModelBuilder};
 pub use client::http_client;
 pub use model::{HookError, HttpRequest, Model, model};
+pub use response::REQUEST_ID_HEADERS;
 pub use saved::decode_response;
 pub use secrets::Secrets;

@@ -16,7 +16,8 @@ use crate::{
     limits,
 };
 
-const REQUEST_ID_HEADERS: [&str; 5] =
+/// The response headers that [`Error::request_id`] is read from, in the order that they are tried.
+pub const REQUEST_ID_HEADERS: [&str; 5] =
     ["request-id", "x-request-id", "apim-request-id", "mistral-correlation-id", "x-amzn-requestid"];
 
 /// How many chunks may follow the last event before the body is given up on.
