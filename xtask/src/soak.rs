@@ -44,7 +44,7 @@ pub(crate) struct Args {
 struct Report {
     /// Results in the journal.
     rounds: usize,
-    /// Bodies that the journal says were cleared. A shell that folds is not a body.
+    /// Content that the journal says was cleared. Stubs that move into the ledger do not count.
     cleared: usize,
     cleared_twice: usize,
     compactions: usize,
@@ -128,7 +128,7 @@ async fn soak(args: &Args) -> anyhow::Result<(Report, RunStop)> {
             _ => {}
         }
     }
-    // The adapter gets past a refused signature by itself, which would hide the kernel's fault.
+    // The adapter recovers from a refused signature by itself, which would hide a bug in the kernel.
     if let Some(refusal) =
         server.rejections().iter().find(|it| it.kind == ErrorKind::InvalidRequest)
     {

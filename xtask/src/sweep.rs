@@ -1,9 +1,6 @@
 //! `cargo xtask sweep`: our workloads under every fault, against the strict server.
 
-use std::{
-    process::ExitCode,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{process::ExitCode, sync::Arc};
 
 use hames::{
     Agent, AgentBuilder, BackgroundAgents, BoxError, Child, Dep, Input, MicroCompactPolicy,
@@ -13,6 +10,7 @@ use hames_eval::{
     FauxServer, Script, Turn,
     sweep::{Ending, Interruption, Report, Sweep, Workload},
 };
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
 
 /// Aborts, drops and crashes each workload at every event and journal write, and resumes it.
@@ -75,7 +73,7 @@ struct Effects(Arc<Mutex<Vec<String>>>);
 
 impl Effects {
     fn keys(&self) -> MutexGuard<'_, Vec<String>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     fn add(&self, context: &ToolContext) {

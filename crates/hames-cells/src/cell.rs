@@ -1,18 +1,20 @@
 //! A cell's life: it runs beside the loop until it ends, and is forgotten once its end has been reported.
 
-use std::{
-    collections::BTreeMap,
-    panic::AssertUnwindSafe,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use hames_kernel::{ToolContext, ToolOutput};
 use hames_protocol::{CancellationToken, Content};
+use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::{CellError, CellId, CellLimits, CellState, CellStatus, Host, Sandbox, lock};
+use crate::{
+    error::CellError,
+    host::Host,
+    limits::CellLimits,
+    sandbox::Sandbox,
+    status::{CellId, CellState, CellStatus},
+};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Cell {
@@ -33,7 +35,7 @@ impl Registry {
         limits: CellLimits,
         context: &ToolContext,
     ) -> Result<Cell, String> {
-        let mut cells = lock(&self.0);
+        let mut cells = self.0.lock();
         let running = || cells.values().filter(|cell| !cell.ended.is_cancelled());
         if running().count() >= limits.running {
             return Err(format!(
@@ -67,7 +69,7 @@ impl Registry {
     }
 
     pub(crate) fn find(&self, id: CellId) -> Result<Cell, String> {
-        let cells = lock(&self.0);
+        let cells = self.0.lock();
         cells.get(&id).cloned().ok_or_else(|| {
             format!(
                 "There is no `{id}`. A cell is gone once its end has been reported or its run has ended. \
@@ -77,10 +79,10 @@ impl Registry {
         })
     }
 
-    /// Waits up to `patience` for the cell to end, then tells the model what is new.
-    pub(crate) async fn report(&self, cell: &Cell, patience: Duration) -> ToolOutput {
+    /// Waits up to `timeout` for the cell to end, then tells the model what is new.
+    pub(crate) async fn report(&self, cell: &Cell, timeout: Duration) -> ToolOutput {
         let Cell { id, host, ended } = cell;
-        let has_ended = tokio::time::timeout(patience, ended.cancelled()).await.is_ok();
+        let has_ended = tokio::time::timeout(timeout, ended.cancelled()).await.is_ok();
         let mut content = host.take_output();
         content.retain(|piece| !matches!(piece, Content::Text { text } if text.is_empty()));
         let (state, headline) = match host.check() {
@@ -101,7 +103,7 @@ impl Registry {
             content.insert(0, Content::text(headline + lead));
         }
         if has_ended {
-            lock(&self.0).remove(id);
+            self.0.lock().remove(id);
         }
         let details = json!(CellStatus { cell: *id, state });
         ToolOutput { content, is_error: state == CellState::Failed, details, ..Default::default() }

@@ -6,8 +6,11 @@ use hames_kernel::{
 };
 
 use crate::{
-    CellLimits, QuickJs, Sandbox,
-    tools::{EXECUTE, Execute, Terminate, Wait, callable},
+    limits::CellLimits,
+    names::{EXECUTE, callable},
+    quickjs::QuickJs,
+    sandbox::Sandbox,
+    tools::{Execute, Terminate, Wait},
 };
 
 /// Adds `execute`, `wait` and `terminate` to an agent, and tells its model the signatures of its visible tools.

@@ -1,10 +1,11 @@
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use hames_kernel::{AnyTool, ToolContext, ToolOutput};
 use hames_protocol::{CancellationToken, Content};
+use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::{CellError, CellLimits, lock, tools::callable};
+use crate::{error::CellError, limits::CellLimits, names::callable};
 
 /// All that a script can reach: the agent's tools and the cell's output. Clones share it, on any thread.
 ///
@@ -16,13 +17,13 @@ pub struct Host(Arc<Shared>);
 struct Shared {
     context: ToolContext,
     limits: CellLimits,
-    tally: Mutex<Tally>,
+    spent: Mutex<Spent>,
     fault: OnceLock<CellError>,
     stopped: CancellationToken,
 }
 
 #[derive(Debug, Default)]
-struct Tally {
+struct Spent {
     unread: Vec<Content>,
     /// Whether the last piece is printed text, which the next line joins.
     printing: bool,
@@ -34,8 +35,8 @@ struct Tally {
 
 impl Host {
     pub(crate) fn new(context: ToolContext, limits: CellLimits) -> Self {
-        let (tally, fault, stopped) = Default::default();
-        Self(Arc::new(Shared { context, limits, tally, fault, stopped }))
+        let (spent, fault, stopped) = Default::default();
+        Self(Arc::new(Shared { context, limits, spent, fault, stopped }))
     }
 
     /// The cell's limits.
@@ -55,10 +56,10 @@ impl Host {
         input: &str,
     ) -> Result<impl Future<Output = Arc<ToolOutput>> + Send + use<>, CellError> {
         self.check()?;
-        let (limits, mut tally) = (self.limits(), lock(&self.0.tally));
-        self.spend(&mut tally.calls, 1, limits.calls, CellError::Calls)?;
-        self.spend(&mut tally.input, name.len() + input.len(), limits.input, CellError::Input)?;
-        drop(tally);
+        let (limits, mut spent) = (self.limits(), self.0.spent.lock());
+        self.spend(&mut spent.calls, 1, limits.calls, CellError::Calls)?;
+        self.spend(&mut spent.input, name.len() + input.len(), limits.input, CellError::Input)?;
+        drop(spent);
         let input: Value = serde_json::from_str(input)
             .map_err(|fault| CellError::Script(format!("invalid input for `{name}`: {fault}")))?;
         let (context, name) = (self.0.context.clone(), name.to_owned());
@@ -77,10 +78,10 @@ impl Host {
             Content::Media(media) => media.base64().len() + media.media_type().len(),
         };
         self.check()?;
-        let mut tally = lock(&self.0.tally);
-        self.spend(&mut tally.media, size, self.limits().media, CellError::Media)?;
-        tally.unread.push(content);
-        tally.printing = false;
+        let mut spent = self.0.spent.lock();
+        self.spend(&mut spent.media, size, self.limits().media, CellError::Media)?;
+        spent.unread.push(content);
+        spent.printing = false;
         Ok(())
     }
 
@@ -101,21 +102,21 @@ impl Host {
     }
 
     pub(crate) fn take_output(&self) -> Vec<Content> {
-        std::mem::take(&mut lock(&self.0.tally).unread)
+        std::mem::take(&mut self.0.spent.lock().unread)
     }
 
     /// Keeps as much of `text` as fits.
     fn write(&self, text: &str, printing: bool) -> Result<(), CellError> {
         self.check()?;
-        let (limit, mut tally) = (self.limits().output, lock(&self.0.tally));
-        let kept = &text[..text.floor_char_boundary(limit.saturating_sub(tally.output))];
-        let joins = std::mem::replace(&mut tally.printing, printing) && printing;
-        match tally.unread.last_mut() {
+        let (limit, mut spent) = (self.limits().output, self.0.spent.lock());
+        let kept = &text[..text.floor_char_boundary(limit.saturating_sub(spent.output))];
+        let joins = std::mem::replace(&mut spent.printing, printing) && printing;
+        match spent.unread.last_mut() {
             Some(Content::Text { text }) if joins => text.extend(["\n", kept]),
-            _ => tally.unread.push(Content::text(kept)),
+            _ => spent.unread.push(Content::text(kept)),
         }
         // The line break counts, or empty lines would be free.
-        self.spend(&mut tally.output, text.len() + 1, limit, CellError::Output)
+        self.spend(&mut spent.output, text.len() + 1, limit, CellError::Output)
     }
 
     fn spend(

@@ -23,22 +23,20 @@
 //! ```
 
 mod cell;
+mod error;
 mod extension;
 mod host;
 mod limits;
+mod names;
 mod quickjs;
 mod sandbox;
 mod status;
 mod tools;
 
+pub use error::CellError;
 pub use extension::Cells;
 pub use host::Host;
 pub use limits::CellLimits;
 pub use quickjs::QuickJs;
-pub use sandbox::{CellError, Sandbox};
+pub use sandbox::Sandbox;
 pub use status::{CellId, CellState, CellStatus};
-
-/// Nothing here leaves its data half changed, so a poisoned lock is still good.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

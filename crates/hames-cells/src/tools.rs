@@ -2,27 +2,23 @@
 
 use std::{sync::Arc, time::Duration};
 
-use hames_kernel::{AnyTool, Attributes, BoxError, Outcome, Tool, ToolContext};
+use hames_kernel::{Attributes, BoxError, Outcome, Tool, ToolContext};
 use hames_protocol::ToolSpec;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{CellId, CellLimits, Sandbox, cell::Registry};
-
-pub(crate) const EXECUTE: &str = "execute";
-const WAIT: &str = "wait";
-const TERMINATE: &str = "terminate";
+use crate::{
+    cell::Registry,
+    limits::CellLimits,
+    names::{EXECUTE, TERMINATE, WAIT},
+    sandbox::Sandbox,
+    status::CellId,
+};
 
 /// The longest that a model may ask to wait.
 const MAX_YIELD_MS: u64 = 600_000;
 
-/// Those of `tools` that a script may call.
-pub(crate) fn callable(mut tools: Vec<AnyTool>) -> Vec<AnyTool> {
-    tools.retain(|tool| ![EXECUTE, WAIT, TERMINATE].contains(&tool.name()));
-    tools
-}
-
-/// These tools change nothing themselves: each call that a script makes is judged, and takes a lane, on its own.
+/// These tools change nothing themselves: each call that a script makes is gated and scheduled on its own.
 fn attributes() -> Attributes {
     Attributes { read_only: true, only_waits: true, ..Attributes::default() }
 }
@@ -47,7 +43,7 @@ fn cell_schema() -> Value {
     json!({"type": "string", "description": "The id that `execute` gave, such as `cell-12.0`."})
 }
 
-fn patience(asked_ms: Option<u64>, default: Duration) -> Duration {
+fn timeout(asked_ms: Option<u64>, default: Duration) -> Duration {
     asked_ms.map_or(default, |ms| Duration::from_millis(ms.min(MAX_YIELD_MS)))
 }
 
@@ -91,7 +87,7 @@ impl<S: Sandbox> Tool for Execute<S> {
     async fn call(&self, input: &Value, context: &ToolContext) -> Result<Outcome, BoxError> {
         let (cells, Script { code, yield_ms }) = (registry(context)?, Script::deserialize(input)?);
         let cell = cells.start(self.sandbox.clone(), code, self.limits, context)?;
-        Ok(cells.report(&cell, patience(yield_ms, self.yield_after)).await.into())
+        Ok(cells.report(&cell, timeout(yield_ms, self.yield_after)).await.into())
     }
 }
 
@@ -118,7 +114,7 @@ impl Tool for Wait {
 
     async fn call(&self, input: &Value, context: &ToolContext) -> Result<Outcome, BoxError> {
         let (cells, Target { cell, yield_ms }) = (registry(context)?, Target::deserialize(input)?);
-        Ok(cells.report(&cells.find(cell)?, patience(yield_ms, self.yield_after)).await.into())
+        Ok(cells.report(&cells.find(cell)?, timeout(yield_ms, self.yield_after)).await.into())
     }
 }
 

@@ -1,9 +1,8 @@
-//! The code under test may fail, panic or hang. These turn each into a reason.
+//! Turns an error, a panic or a hang in the code under test into a failure message.
 
 use std::{
     any::Any,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -29,11 +28,6 @@ fn panicked(panic: Box<dyn Any + Send>) -> String {
     let text = panic.downcast_ref::<String>().map(String::as_str);
     let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
     format!("panicked: {}", text.unwrap_or("no message"))
-}
-
-/// A test that panicked elsewhere must not hide its cause behind a poisoned lock.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Fails the function with a message, unless a condition holds.

@@ -1,6 +1,6 @@
-use std::{collections::VecDeque, sync::Mutex};
+use std::collections::VecDeque;
 
-use crate::guard::lock;
+use parking_lot::Mutex;
 
 /// The latest requests, and a count of them all.
 #[derive(Debug)]
@@ -19,7 +19,7 @@ impl<T: Clone> Log<T> {
     }
 
     pub(crate) fn push(&self, entry: T) {
-        let mut log = lock(&self.0);
+        let mut log = self.0.lock();
         log.count += 1;
         log.entries.push_back(entry);
         if log.entries.len() > log.limit {
@@ -28,14 +28,14 @@ impl<T: Clone> Log<T> {
     }
 
     pub(crate) fn entries(&self) -> Vec<T> {
-        lock(&self.0).entries.iter().cloned().collect()
+        self.0.lock().entries.iter().cloned().collect()
     }
 
     pub(crate) fn last(&self) -> Option<T> {
-        lock(&self.0).entries.back().cloned()
+        self.0.lock().entries.back().cloned()
     }
 
     pub(crate) fn count(&self) -> usize {
-        lock(&self.0).count
+        self.0.lock().count
     }
 }

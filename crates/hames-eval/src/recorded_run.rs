@@ -7,9 +7,9 @@ use hames_kernel::{
 };
 use hames_protocol::{Adapter, EventStream, ModelInfo, Request};
 
-use crate::{Checker, log::Log, transcript};
+use crate::{log::Log, timeline::transcript};
 
-/// All that can be seen of one finished run, for [`Checker`]s to read. Any agent on any model can be recorded.
+/// All that can be seen of one finished run, for [`Checker`](crate::Checker)s to read. Any agent on any model can be recorded.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RecordedRun {
@@ -43,7 +43,7 @@ impl RecordedRun {
         limit: Duration,
     ) -> Result<Self, SessionError> {
         let (known, log) = (session.record_count(), Arc::new(Log::new(usize::MAX)));
-        let mut run = agent.run(session, input.hook(Tapper(log.clone())));
+        let mut run = agent.run(session, input.hook(LogRequests(log.clone())));
         let (handle, mut events) = (run.handle(), Vec::new());
         let result = {
             let mut watch = std::pin::pin!(async {
@@ -96,17 +96,6 @@ impl RecordedRun {
         transcript(&self.journal)
     }
 
-    /// For tests.
-    ///
-    /// # Panics
-    ///
-    /// If `checker` finds anything, with the findings and the transcript.
-    #[track_caller]
-    pub fn assert(&self, checker: &impl Checker) {
-        let findings: Vec<_> = checker.check(self).iter().map(ToString::to_string).collect();
-        assert!(findings.is_empty(), "{}\n\n{}", findings.join("\n"), self.transcript());
-    }
-
     /// Each request with the number of the record that says it was sent.
     pub(crate) fn sent(&self) -> impl Iterator<Item = (u64, &Request)> {
         let is_request = |record: &&Record| {
@@ -116,21 +105,22 @@ impl RecordedRun {
     }
 }
 
-/// Comes after every other hook, so it taps whichever model they chose.
-struct Tapper(Arc<Log<Request>>);
+/// Logs the requests. This hook runs last, so it wraps whichever model the other hooks chose.
+struct LogRequests(Arc<Log<Request>>);
 
-impl Hook for Tapper {
+impl Hook for LogRequests {
     async fn on_pre_llm(&self, turn: PreLlm<'_>) -> HookResult<TurnPlan> {
-        Ok(TurnPlan::default().model(Tap { model: turn.model.clone(), log: self.0.clone() }))
+        Ok(TurnPlan::default()
+            .model(LoggedModel { model: turn.model.clone(), log: self.0.clone() }))
     }
 }
 
-struct Tap {
+struct LoggedModel {
     model: Arc<dyn Adapter>,
     log: Arc<Log<Request>>,
 }
 
-impl Adapter for Tap {
+impl Adapter for LoggedModel {
     fn stream(&self, request: Request) -> EventStream {
         self.log.push(request.clone());
         self.model.stream(request)

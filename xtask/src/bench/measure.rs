@@ -29,7 +29,7 @@ impl Mock {
         Ok(Self { process, url })
     }
 
-    /// The bytes of requests since the last time that this was asked.
+    /// The request bytes that the mock has received since the last call.
     fn received(&self) -> Result<usize> {
         let mut connection = TcpStream::connect(self.url.trim_start_matches("http://"))?;
         connection.write_all(b"GET /received HTTP/1.0\r\n\r\n")?;
@@ -40,7 +40,7 @@ impl Mock {
 
 impl Drop for Mock {
     fn drop(&mut self) {
-        // Waiting closes its input, which ends it.
+        // `wait` closes the mock's stdin, which makes it exit.
         _ = self.process.wait();
     }
 }

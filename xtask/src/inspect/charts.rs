@@ -65,13 +65,13 @@ fn agent_class(is_child: bool) -> &'static str {
     if is_child { "child" } else { "turn" }
 }
 
-/// The least of 1, 2, 5, 10, 20... that covers `most` in `count` steps.
+/// The smallest of 1, 2, 5, 10, 20... that covers `most` in `count` steps.
 fn round_step(most: u64, count: u64) -> u64 {
     let mut steps = (0..19).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_u64.pow(power)));
     steps.find(|step| *step >= most.div_ceil(count)).unwrap_or(u64::MAX)
 }
 
-/// A lane for the models, and one for each tool and kind of child, on one axis of time.
+/// A row for the models, and one for each tool and kind of child, on one axis of time.
 pub(super) fn lanes(steps: &[Step]) -> String {
     let axis = Axis::over(steps);
     let mut lanes = BTreeMap::<_, Vec<_>>::new();

@@ -22,13 +22,13 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::{
     KIB, Reply, Request,
     fault::{self, FILE},
-    guard::{Brake, Guard},
+    guard::{Guard, Interrupter},
 };
-use crate::CellError;
+use crate::error::CellError;
 
 const PRELUDE: &str = include_str!("prelude.js");
 const MIN_MEMORY: usize = 2 * KIB * KIB;
-const BALLAST: usize = 256 * KIB;
+const RESERVE: usize = 256 * KIB;
 
 const STUCK: &str = "The script waits for a promise that nothing can settle.";
 
@@ -56,26 +56,26 @@ impl Engine {
 
     fn boot(&self) -> rquickjs::Result<Result<(), CellError>> {
         let runtime = Runtime::new()?;
-        runtime.set_memory_limit(self.memory().saturating_add(BALLAST));
+        runtime.set_memory_limit(self.memory().saturating_add(RESERVE));
         runtime.set_max_stack_size(self.stack);
         let context = Context::full(&runtime)?;
 
-        let brake = Rc::new(Brake::new(self.guard.clone()));
+        let interrupter = Rc::new(Interrupter::new(self.guard.clone()));
         let unhandled = Rc::new(RefCell::new(Unhandled::new()));
         // The runtime's callbacks hold these weakly, because their values must be freed before it is.
-        let weak = Rc::downgrade(&brake);
+        let weak = Rc::downgrade(&interrupter);
         runtime.set_interrupt_handler(Some(Box::new(move || {
-            weak.upgrade().is_none_or(|brake| brake.should_interrupt())
+            weak.upgrade().is_none_or(|interrupter| interrupter.should_interrupt())
         })));
-        let weak = (Rc::downgrade(&brake), Rc::downgrade(&unhandled));
+        let weak = (Rc::downgrade(&interrupter), Rc::downgrade(&unhandled));
         runtime.set_host_promise_rejection_tracker(Some(Box::new(
             move |ctx, promise, reason, is_handled| {
-                let Some((brake, unhandled)) = weak.0.upgrade().zip(weak.1.upgrade()) else {
+                let Some((interrupter, unhandled)) = weak.0.upgrade().zip(weak.1.upgrade()) else {
                     return;
                 };
                 let promise = Persistent::save(&ctx, promise);
-                if brake.is_applied() {
-                    brake.interrupt_next(&ctx);
+                if interrupter.has_interrupted() {
+                    interrupter.interrupt_next(&ctx);
                 } else if is_handled {
                     unhandled.borrow_mut().remove(&promise);
                 } else {
@@ -85,8 +85,8 @@ impl Engine {
         )));
 
         context.with(|ctx| {
-            let ballast = rquickjs::String::from_str(ctx.clone(), &" ".repeat(BALLAST))?;
-            brake.ballast.replace(Some(Persistent::save(&ctx, ballast.into_value())));
+            let reserve = rquickjs::String::from_str(ctx.clone(), &" ".repeat(RESERVE))?;
+            interrupter.reserve.replace(Some(Persistent::save(&ctx, reserve.into_value())));
             let ended = match self.drive(&ctx, &unhandled) {
                 Err(rquickjs::Error::Exception) => {
                     let thrown = ctx.catch();

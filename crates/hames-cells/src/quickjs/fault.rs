@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use rquickjs::{Coerced, Value};
 
-use crate::CellError;
+use crate::error::CellError;
 
 /// The script's name in stack traces.
 pub(super) const FILE: &str = "cell.js";

@@ -2,15 +2,16 @@
 
 use std::{
     cell::{Cell, RefCell},
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use cpu_time::ThreadTime;
 use hames_protocol::CancellationToken;
+use parking_lot::Mutex;
 use rquickjs::{Ctx, Function, Persistent, Value};
 
-use crate::{CellError, Host, lock};
+use crate::{error::CellError, host::Host};
 
 /// How far past the CPU limit a silent engine is waited for, since on a busy machine it may just not be running.
 const STALL_GRACE: Duration = Duration::from_secs(2);
@@ -19,11 +20,11 @@ const POLL_PERIOD: usize = 10_000;
 /// A script that has swallowed this many interrupts will swallow them all.
 const MAX_INTERRUPTS: usize = 1000;
 
-/// What the engine's thread and its task both know of a script.
+/// A script's state, shared by the engine's thread and the task that watches it.
 pub(super) struct Guard {
     pub(super) host: Host,
     abandoned: CancellationToken,
-    /// When the engine last showed a sign of life, unless it is waiting.
+    /// When the engine last checked its limits. `None` while it waits for a call or a timer.
     busy_since: Mutex<Option<Instant>>,
 }
 
@@ -37,13 +38,13 @@ impl Guard {
     }
 
     pub(super) fn set_busy(&self, busy: bool) {
-        *lock(&self.busy_since) = busy.then(Instant::now);
+        *self.busy_since.lock() = busy.then(Instant::now);
     }
 
     /// Whether built-in functions, which cannot be interrupted, have used up the CPU time.
     pub(super) fn is_stalled(&self) -> bool {
         let allowed = self.host.limits().cpu_time.saturating_add(STALL_GRACE);
-        lock(&self.busy_since).is_some_and(|since| since.elapsed() > allowed)
+        self.busy_since.lock().is_some_and(|since| since.elapsed() > allowed)
     }
 
     /// Fails once the script must stop. Only the engine's thread may ask, because it reads that thread's clock.
@@ -65,23 +66,23 @@ impl Guard {
 }
 
 /// The interrupt handler's state, on the engine's thread.
-pub(super) struct Brake {
+pub(super) struct Interrupter {
     guard: Arc<Guard>,
     interrupts: Cell<usize>,
     /// Freed to make room for the interrupt's error. Without room QuickJS throws `null`, which a script can catch.
-    pub(super) ballast: RefCell<Option<Persistent<Value<'static>>>>,
+    pub(super) reserve: RefCell<Option<Persistent<Value<'static>>>>,
 }
 
-impl Brake {
+impl Interrupter {
     pub(super) fn new(guard: Arc<Guard>) -> Self {
-        Self { guard, interrupts: Cell::new(0), ballast: RefCell::new(None) }
+        Self { guard, interrupts: Cell::new(0), reserve: RefCell::new(None) }
     }
 
     pub(super) fn should_interrupt(&self) -> bool {
         if self.guard.check().is_ok() {
             return false;
         }
-        self.ballast.take();
+        self.reserve.take();
         self.interrupts.set(self.interrupts.get() + 1);
         // A thread cannot be killed. The cell has its result; all that is left is to stop using the CPU.
         while self.interrupts.get() > MAX_INTERRUPTS {
@@ -90,7 +91,7 @@ impl Brake {
         true
     }
 
-    pub(super) fn is_applied(&self) -> bool {
+    pub(super) fn has_interrupted(&self) -> bool {
         self.interrupts.get() > 0
     }
 

@@ -16,7 +16,7 @@ use hames_protocol::ToolSpec;
 use tokio::sync::mpsc::unbounded_channel;
 
 use self::{engine::Engine, guard::Guard};
-use crate::{CellError, Host, Sandbox};
+use crate::{error::CellError, host::Host, sandbox::Sandbox};
 
 const KIB: usize = 1 << 10;
 /// QuickJS takes 0, and rquickjs anything over 16 MiB, to mean no limit at all.

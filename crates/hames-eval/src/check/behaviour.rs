@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use hames_kernel::RunEvent;
 
 use super::{Checker, Finding, Place};
-use crate::RecordedRun;
+use crate::recorded_run::RecordedRun;
 
 /// None of these tools started, in the agent or any child. A call that was refused did not start.
 #[derive(Clone, Debug)]

@@ -1,4 +1,4 @@
-//! What became of the context from one request to the next.
+//! Checks of how the context changes from one request to the next.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -9,7 +9,7 @@ use hames_kernel::{
 use hames_protocol::{Message, Part, Request, Role};
 
 use super::{Checker, Finding, Place};
-use crate::RecordedRun;
+use crate::recorded_run::RecordedRun;
 
 /// Each request holds, in order, all the user's words, decisions, accepted artifacts and pinned context so far, and
 /// every call that was not folded into the ledger.
@@ -28,7 +28,7 @@ impl Checker for IdentityKept {
                     Entry::Retracted { added } => _ = owed.remove(added),
                     Entry::Suspected => before_trial.clone_from(&owed),
                     Entry::Restored => owed.append(&mut before_trial),
-                    // A run clears for its next request. What no request follows, `Session::clear_where` cleared.
+                    // A run compacts just before a request, so a compaction with no request after it is from `Session::clear_where`.
                     Entry::RunStarted => by_hand.drain(..).for_each(|id| _ = owed.remove(&id)),
                     _ => {}
                 }
@@ -49,7 +49,7 @@ impl Checker for IdentityKept {
                 }
             }
             by_hand.clear();
-            // A message that arrives in mid-reply goes after that reply, so each side has its own order.
+            // A message that arrives in mid-reply goes after that reply, so order is checked for each role separately.
             let mut places = [request.messages.iter(), request.messages.iter()];
             owed.retain(|seq, kept| {
                 let place = &mut places[usize::from(matches!(kept, Kept::Calls(_)))];

@@ -4,7 +4,7 @@ use hames_kernel::{RunEvent, RunStop};
 use hames_protocol::{Event, StopReason};
 
 use super::{Checker, Finding, Place};
-use crate::RecordedRun;
+use crate::recorded_run::RecordedRun;
 
 /// The events of the agent, and of each child, are well formed: turns open and close in order, a reply's parts
 /// start, grow and end, it closes with `Usage` and `Stop` before any of its calls starts, and `RunEnd` comes last.

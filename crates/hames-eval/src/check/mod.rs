@@ -19,7 +19,7 @@ pub use pairing::Pairing;
 use serde::Serialize;
 pub use usage::UsageCloses;
 
-use crate::RecordedRun;
+use crate::recorded_run::RecordedRun;
 
 /// Looks for one kind of fault in a run.
 pub trait Checker: Send + Sync + 'static {
@@ -31,6 +31,19 @@ pub trait Checker: Send + Sync + 'static {
         let path = std::any::type_name::<Self>();
         let path = path.split('<').next().unwrap_or(path);
         path.rsplit("::").next().unwrap_or(path)
+    }
+}
+
+impl RecordedRun {
+    /// Checks the run, for use in a test.
+    ///
+    /// # Panics
+    ///
+    /// If `checker` finds anything, with the findings and the transcript.
+    #[track_caller]
+    pub fn assert(&self, checker: &impl Checker) {
+        let findings: Vec<_> = checker.check(self).iter().map(ToString::to_string).collect();
+        assert!(findings.is_empty(), "{}\n\n{}", findings.join("\n"), self.transcript());
     }
 }
 

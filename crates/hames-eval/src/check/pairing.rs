@@ -4,7 +4,7 @@ use hames_kernel::{CallId, RunEvent, journal::Entry};
 use hames_protocol::Message;
 
 use super::{Checker, Finding, Place, leaves_calls_open};
-use crate::RecordedRun;
+use crate::recorded_run::RecordedRun;
 
 /// Every call has exactly one result: in the journal, in the events, and straight after it in each request.
 ///

@@ -2,7 +2,7 @@ use hames_kernel::{RunEvent, journal::Entry};
 use hames_protocol::{Event, Usage};
 
 use super::{Checker, Finding, Place};
-use crate::RecordedRun;
+use crate::recorded_run::RecordedRun;
 
 /// The run's usage is the sum of its replies' and of its journal's, children included, and no part of a reply's
 /// usage is larger than its whole.

@@ -8,7 +8,7 @@ use hames_protocol::{
 
 use super::{
     Script,
-    beat::{Beat, Kind},
+    event::{Kind, ScriptEvent},
     prompt_tokens,
     script::Player,
 };
@@ -82,30 +82,30 @@ impl FauxAdapter {
         self.log.count()
     }
 
-    fn answer(&self, request: Request) -> Vec<Beat> {
+    fn answer(&self, request: Request) -> Vec<ScriptEvent> {
         self.log.push(request.clone());
         let (tokens, window) = (prompt_tokens(&request), self.info.capabilities.context_window);
         if tokens > window {
             let message = format!("prompt is too long: {tokens} tokens > {window} maximum");
-            return vec![Beat::Fail(Error::new(ErrorKind::ContextOverflow, message))];
+            return vec![ScriptEvent::Fail(Error::new(ErrorKind::ContextOverflow, message))];
         }
         let (number, turn) = self.script.0.next(&request);
-        turn.beats(number, tokens)
+        turn.events(number, tokens)
     }
 }
 
 impl Adapter for FauxAdapter {
     fn stream(&self, request: Request) -> EventStream {
         let (this, cancel) = (self.clone(), request.cancel.clone());
-        let beats = stream::once(async move { stream::iter(this.answer(request)) });
-        let beats = beats.flatten().then(|beat| async move {
-            if let Beat::Wait(wait) = &beat {
+        let events = stream::once(async move { stream::iter(this.answer(request)) });
+        let events = events.flatten().then(|event| async move {
+            if let ScriptEvent::Wait(wait) = &event {
                 wait.over().await;
             }
-            beat
+            event
         });
         let mut part = OpenPart::default();
-        EventStream::new(&cancel, beats, move |beat, out| part.play(beat, out))
+        EventStream::new(&cancel, events, move |event, out| part.play(event, out))
     }
 
     fn info(&self) -> ModelInfo {
@@ -120,20 +120,20 @@ struct OpenPart {
 }
 
 impl OpenPart {
-    fn play(&mut self, beat: Beat, out: &mut Emitter) {
-        match beat {
-            Beat::Open(Kind::Text) => self.index = out.start_text(),
-            Beat::Open(Kind::Thinking) => {
+    fn play(&mut self, event: ScriptEvent, out: &mut Emitter) {
+        match event {
+            ScriptEvent::Open(Kind::Text) => self.index = out.start_text(),
+            ScriptEvent::Open(Kind::Thinking) => {
                 self.index = out.start_thinking();
                 self.seal = Some(Sealed::bound(&Origin::new(NAME), "signature"));
             }
-            Beat::Open(Kind::Call { id, name }) => self.index = out.start_call(id, name),
-            Beat::Delta(text) => out.delta(self.index, text),
-            Beat::Close => out.end(self.index, self.seal.take()),
-            Beat::Wait(_) => {}
-            Beat::Usage(usage) => out.usage(usage),
-            Beat::Stop(reason) => out.stop(reason),
-            Beat::Fail(error) => out.fail(error),
+            ScriptEvent::Open(Kind::Call { id, name }) => self.index = out.start_call(id, name),
+            ScriptEvent::Delta(text) => out.delta(self.index, text),
+            ScriptEvent::Close => out.end(self.index, self.seal.take()),
+            ScriptEvent::Wait(_) => {}
+            ScriptEvent::Usage(usage) => out.usage(usage),
+            ScriptEvent::Stop(reason) => out.stop(reason),
+            ScriptEvent::Fail(error) => out.fail(error),
         }
     }
 }

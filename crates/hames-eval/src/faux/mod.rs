@@ -1,14 +1,14 @@
 //! The scripted model.
 
 mod adapter;
-mod beat;
+mod event;
 mod gate;
 mod script;
 mod tokens;
 mod turn;
 
 pub use adapter::FauxAdapter;
-pub(crate) use beat::{Beat, Kind};
+pub(crate) use event::{Kind, ScriptEvent};
 pub use gate::Gate;
 pub(crate) use script::Player;
 pub use script::Script;

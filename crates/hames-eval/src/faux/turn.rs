@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     Gate,
-    beat::{Kind, Wait},
+    event::{Kind, Wait},
 };
 
 /// One scripted reply, written in the order that it is streamed.

@@ -2,7 +2,7 @@ use std::{error::Error, fmt, sync::Arc};
 
 use hames_protocol::{Adapter, Dialect, RetryPolicy};
 
-use crate::{FauxAdapter, server::model_at};
+use crate::{faux::FauxAdapter, server::model_at};
 
 type Connect = dyn Fn(&str, &str) -> Result<Arc<dyn Adapter>, Box<dyn Error>> + Send + Sync;
 

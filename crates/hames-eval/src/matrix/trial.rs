@@ -3,7 +3,10 @@ use std::sync::Arc;
 use hames_protocol::{Adapter, Dialect, Reply, Request};
 
 use super::{Subject, subject::Backend};
-use crate::{FauxAdapter, FauxServer, Script};
+use crate::{
+    faux::{FauxAdapter, Script},
+    server::FauxServer,
+};
 
 pub(super) const API_KEY: &str = "sk-matrix-0123456789abcdef";
 

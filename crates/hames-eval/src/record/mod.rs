@@ -5,18 +5,16 @@ mod recording;
 mod replay;
 mod secrets;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use hames_protocol::{ModelBuilder, reqwest::Url};
+use parking_lot::Mutex;
 pub use recorder::Recorder;
 pub use recording::RecordingError;
 pub use replay::Replay;
 use serde_json::json;
 
-use crate::{
-    guard::lock,
-    http::{Connection, HttpRequest},
-};
+use crate::http::{Connection, HttpRequest};
 
 /// Where diverted requests were meant to go. Only these can be reached through the port.
 #[derive(Clone, Default)]
@@ -27,7 +25,7 @@ impl Destinations {
     fn divert(&self, model: ModelBuilder, port: String) -> ModelBuilder {
         let destinations = self.clone();
         model.http(|client| client.no_proxy()).before_send(move |mut request| {
-            let mut known = lock(&destinations.0);
+            let mut known = destinations.0.lock();
             let index = known.iter().position(|url| *url == request.url).unwrap_or_else(|| {
                 known.push(request.url.clone());
                 known.len() - 1
@@ -49,7 +47,7 @@ impl Destinations {
 
     fn of(&self, request: &HttpRequest) -> std::io::Result<Url> {
         let index = request.path.split(['/', '?']).nth(1).and_then(|index| index.parse().ok());
-        let url = index.and_then(|index: usize| lock(&self.0).get(index).cloned());
+        let url = index.and_then(|index: usize| self.0.lock().get(index).cloned());
         url.ok_or_else(|| std::io::ErrorKind::NotFound.into())
     }
 }

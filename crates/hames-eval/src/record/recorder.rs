@@ -1,26 +1,19 @@
-use std::{
-    collections::HashMap,
-    fmt, io,
-    path::Path,
-    sync::{Arc, Mutex},
-};
+use std::{collections::HashMap, fmt, io, path::Path, sync::Arc};
 
 use hames_protocol::{
     Error, ModelBuilder, REQUEST_ID_HEADERS, http_client,
     reqwest::{Client, ClientBuilder, RequestBuilder, Url},
 };
+use parking_lot::Mutex;
 use tokio::sync::RwLock;
 
 use super::{
     Destinations, RecordingError,
-    recording::{self, Answer, Asked, Ending, Exchange},
+    recording::{self, Ending, Exchange, RecordedRequest, RecordedResponse},
     refuse,
     secrets::Secrets,
 };
-use crate::{
-    guard::lock,
-    http::{Connection, Handler, HttpRequest, Listener},
-};
+use crate::http::{Connection, Handler, HttpRequest, Listener};
 
 /// The response headers that an adapter reads, besides the request id. No others are kept, and no request header is.
 const KEPT: [&str; 4] = ["content-type", "retry-after", "retry-after-ms", "x-should-retry"];
@@ -28,18 +21,18 @@ const OF_THIS_HOP: [&str; 4] = ["host", "content-length", "transfer-encoding", "
 
 /// Records the HTTP exchanges of real models, for a [`Replay`](crate::Replay). Replies still stream.
 pub struct Recorder {
-    tape: Arc<Tape>,
+    state: Arc<RecorderState>,
     listener: Listener,
 }
 
-struct Tape {
+struct RecorderState {
     destinations: Destinations,
     configure: Arc<dyn Fn(ClientBuilder) -> ClientBuilder + Send + Sync>,
     /// One for each origin.
     clients: Mutex<HashMap<String, Client>>,
     /// In the order of their requests. `None` while under way.
     exchanges: Mutex<Vec<Option<Exchange>>>,
-    /// Each exchange under way holds it for reading.
+    /// Each exchange in flight holds a read lock, so that `save` can wait for them all.
     busy: RwLock<()>,
 }
 
@@ -53,33 +46,33 @@ impl Recorder {
     pub async fn start_with(
         configure: impl Fn(ClientBuilder) -> ClientBuilder + Send + Sync + 'static,
     ) -> Result<Self, RecordingError> {
-        let tape = Arc::new(Tape {
+        let state = Arc::new(RecorderState {
             destinations: Destinations::default(),
             configure: Arc::new(configure),
             clients: Mutex::default(),
             exchanges: Mutex::default(),
             busy: RwLock::default(),
         });
-        Ok(Self { listener: Listener::start(tape.clone()).map_err(RecordingError::Start)?, tape })
+        Ok(Self { listener: Listener::start(state.clone()).map_err(RecordingError::Start)?, state })
     }
 
     /// Sends the model's requests through this recorder. Call it last, after any hook of your own.
     pub fn attach(&self, model: ModelBuilder) -> ModelBuilder {
-        self.tape.destinations.divert(model, self.listener.url())
+        self.state.destinations.divert(model, self.listener.url())
     }
 
     /// Waits for the replies under way, then writes every exchange so far to a JSON file, without credentials.
     pub async fn save(&self, path: impl AsRef<Path>) -> Result<(), RecordingError> {
-        let _idle = self.tape.busy.write().await;
+        let _idle = self.state.busy.write().await;
         let exchanges: Vec<Exchange> =
-            lock(&self.tape.exchanges).iter().flatten().cloned().collect();
+            self.state.exchanges.lock().iter().flatten().cloned().collect();
         recording::save(path.as_ref(), &exchanges)
     }
 }
 
-impl Tape {
+impl RecorderState {
     fn client(&self, url: &Url) -> Result<Client, Error> {
-        let (mut clients, origin) = (lock(&self.clients), url.origin().ascii_serialization());
+        let (mut clients, origin) = (self.clients.lock(), url.origin().ascii_serialization());
         if let Some(client) = clients.get(&origin) {
             return Ok(client.clone());
         }
@@ -89,7 +82,7 @@ impl Tape {
     }
 }
 
-impl Handler for Tape {
+impl Handler for RecorderState {
     async fn handle(&self, http: HttpRequest, connection: &mut Connection) -> io::Result<()> {
         let _busy = self.busy.read().await;
         let mut url = self.destinations.of(&http)?;
@@ -98,9 +91,9 @@ impl Handler for Tape {
             Err(error) => return refuse(connection, &error.message).await,
         };
         let secrets = Secrets::of(&url, &http);
-        let request = Asked::new(url.path(), &http.body, &secrets);
+        let request = RecordedRequest::new(url.path(), &http.body, &secrets);
         let index = {
-            let mut exchanges = lock(&self.exchanges);
+            let mut exchanges = self.exchanges.lock();
             exchanges.push(None);
             exchanges.len() - 1
         };
@@ -111,14 +104,14 @@ impl Handler for Tape {
         let headers = http.headers.iter().filter(|(name, _)| !OF_THIS_HOP.contains(&name.as_str()));
         let outgoing =
             headers.fold(outgoing, |outgoing, (name, value)| outgoing.header(name, value));
-        let (mut response, mut body) = (Answer::default(), Vec::new());
+        let (mut response, mut body) = (RecordedResponse::default(), Vec::new());
         let relayed = relay(outgoing, connection, &mut response, &mut body).await;
 
         let refused = response.status.is_some_and(|status| status >= 400);
         let body = if refused { secrets.remove_from_error(&body) } else { secrets.remove(&body) };
         response.body = body.split_inclusive('\n').map(Into::into).collect();
         response.headers.values_mut().for_each(|value| *value = secrets.remove(value.as_bytes()));
-        lock(&self.exchanges)[index] = Some(Exchange { request, response });
+        self.exchanges.lock()[index] = Some(Exchange { request, response });
         relayed
     }
 }
@@ -126,7 +119,7 @@ impl Handler for Tape {
 async fn relay(
     outgoing: RequestBuilder,
     connection: &mut Connection,
-    answer: &mut Answer,
+    answer: &mut RecordedResponse,
     body: &mut Vec<u8>,
 ) -> io::Result<()> {
     if let Ok(mut response) = connection.wait(outgoing.send()).await? {

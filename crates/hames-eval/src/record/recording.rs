@@ -19,11 +19,19 @@ const VERSION: u64 = 1;
 #[allow(missing_docs, reason = "each message describes its variant and its fields")]
 pub enum RecordingError {
     #[error("cannot start the loopback server: {0}")]
-    Start(io::Error),
+    Start(#[source] io::Error),
     #[error("cannot read or write the recording {path}: {error}")]
-    File { path: PathBuf, error: io::Error },
+    File {
+        path: PathBuf,
+        #[source]
+        error: io::Error,
+    },
     #[error("{path} is not a recording: {error}")]
-    Format { path: PathBuf, error: serde_json::Error },
+    Format {
+        path: PathBuf,
+        #[source]
+        error: serde_json::Error,
+    },
     #[error("{path} has format version {found}, and this release reads {VERSION}; record it again")]
     Version { path: PathBuf, found: u64 },
 }
@@ -36,24 +44,24 @@ struct File<T> {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Exchange {
-    pub(super) request: Asked,
-    pub(super) response: Answer,
+    pub(super) request: RecordedRequest,
+    pub(super) response: RecordedResponse,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Asked {
+pub(super) struct RecordedRequest {
     path: String,
     body: Value,
 }
 
-impl Asked {
+impl RecordedRequest {
     pub(super) fn new(path: &str, body: &[u8], secrets: &Secrets) -> Self {
         let text = secrets.remove(body);
         let body = serde_json::from_str(&text).unwrap_or(Value::String(text));
         Self { path: secrets.remove(path.as_bytes()), body }
     }
 
-    /// Whether this was recorded for `sent`. A stored recording may have kept a key that was in its path.
+    /// Whether this recorded request matches `sent`. A stored recording may have kept a key that was in its path.
     pub(super) fn is(&self, sent: &Self, secrets: &Secrets) -> bool {
         let redacted = || Self::new(&self.path, self.body.to_string().as_bytes(), secrets);
         self == sent || (self.path != sent.path && redacted() == *sent)
@@ -61,7 +69,7 @@ impl Asked {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Answer {
+pub(super) struct RecordedResponse {
     /// `None` if no response came.
     pub(super) status: Option<u16>,
     pub(super) headers: BTreeMap<String, String>,

@@ -1,24 +1,16 @@
-use std::{
-    collections::VecDeque,
-    fmt, io,
-    path::Path,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::VecDeque, fmt, io, path::Path, sync::Arc, time::Duration};
 
 use hames_protocol::ModelBuilder;
+use parking_lot::Mutex;
 use similar::TextDiff;
 
 use super::{
     Destinations, RecordingError,
-    recording::{self, Answer, Asked, Ending, Exchange},
+    recording::{self, Ending, Exchange, RecordedRequest, RecordedResponse},
     refuse,
     secrets::Secrets,
 };
-use crate::{
-    guard::lock,
-    http::{Connection, Handler, HttpRequest, Listener},
-};
+use crate::http::{Connection, Handler, HttpRequest, Listener};
 
 /// Answers real adapters from a [`Recorder`](crate::Recorder)'s file, with no network and no key.
 ///
@@ -29,11 +21,11 @@ use crate::{
 ///
 /// When it is dropped, if a request differed or an exchange was left unused. [`Replay::finish`] returns that instead.
 pub struct Replay {
-    deck: Arc<Deck>,
+    state: Arc<ReplayState>,
     listener: Listener,
 }
 
-struct Deck {
+struct ReplayState {
     destinations: Destinations,
     unused: Mutex<VecDeque<Exchange>>,
     first_difference: Mutex<Option<String>>,
@@ -42,45 +34,49 @@ struct Deck {
 impl Replay {
     /// Loads a recording.
     pub async fn open(path: impl AsRef<Path>) -> Result<Self, RecordingError> {
-        let deck = Arc::new(Deck {
+        let state = Arc::new(ReplayState {
             destinations: Destinations::default(),
             unused: Mutex::new(recording::load(path.as_ref())?.into()),
             first_difference: Mutex::default(),
         });
-        Ok(Self { listener: Listener::start(deck.clone()).map_err(RecordingError::Start)?, deck })
+        Ok(Self { listener: Listener::start(state.clone()).map_err(RecordingError::Start)?, state })
     }
 
     /// Answers the model's requests from this recording. Call it last, after any hook of your own.
     pub fn attach(&self, model: ModelBuilder) -> ModelBuilder {
-        self.deck.destinations.divert(model, self.listener.url())
+        self.state.destinations.divert(model, self.listener.url())
     }
 
     /// Ends the replay. The error is the first request's diff, or says how many exchanges were left unused.
     pub fn finish(self) -> Result<(), String> {
-        self.deck.settle()
+        self.state.settle()
     }
 }
 
 impl Drop for Replay {
     fn drop(&mut self) {
-        if let Err(fault) = self.deck.settle() {
+        if let Err(fault) = self.state.settle() {
             assert!(std::thread::panicking(), "{fault}");
         }
     }
 }
 
-impl Deck {
+impl ReplayState {
     fn settle(&self) -> Result<(), String> {
-        let unused = std::mem::take(&mut *lock(&self.unused)).len();
-        match lock(&self.first_difference).take() {
+        let unused = std::mem::take(&mut *self.unused.lock()).len();
+        match self.first_difference.lock().take() {
             Some(difference) => Err(difference),
             None if unused > 0 => Err(format!("{unused} recorded exchanges were not replayed")),
             None => Ok(()),
         }
     }
 
-    fn answer(&self, asked: &Asked, secrets: &Secrets) -> Result<Answer, String> {
-        let mut unused = lock(&self.unused);
+    fn answer(
+        &self,
+        asked: &RecordedRequest,
+        secrets: &Secrets,
+    ) -> Result<RecordedResponse, String> {
+        let mut unused = self.unused.lock();
         let found = unused.iter().position(|exchange| exchange.request.is(asked, secrets));
         if let Some(exchange) = found.and_then(|index| unused.remove(index)) {
             return Ok(exchange.response);
@@ -95,15 +91,16 @@ impl Deck {
     }
 }
 
-impl Handler for Deck {
+impl Handler for ReplayState {
     async fn handle(&self, http: HttpRequest, connection: &mut Connection) -> io::Result<()> {
         let url = self.destinations.of(&http)?;
         let secrets = Secrets::of(&url, &http);
-        let asked = Asked::new(url.path(), &http.body, &secrets);
-        let Answer { status, headers, body, ending } = match self.answer(&asked, &secrets) {
+        let asked = RecordedRequest::new(url.path(), &http.body, &secrets);
+        let RecordedResponse { status, headers, body, ending } = match self.answer(&asked, &secrets)
+        {
             Ok(answer) => answer,
             Err(message) => {
-                lock(&self.first_difference).get_or_insert_with(|| message.clone());
+                self.first_difference.lock().get_or_insert_with(|| message.clone());
                 return refuse(connection, &message).await;
             }
         };

@@ -16,7 +16,7 @@ pub use fault::Fault;
 use hames_protocol::{Capabilities, ConfigError, Dialect, Error, Model, ModelBuilder, Request};
 use service::{Rules, Service};
 
-use crate::{Script, guard::lock, http::Listener};
+use crate::{faux::Script, http::Listener};
 
 /// Plays a [`Script`] over HTTP on loopback, in every dialect, and refuses what the real service refuses.
 ///
@@ -138,7 +138,7 @@ impl FauxServer {
 
     /// Makes one accepted request suffer all of `faults`. Each call is for the next request that has none yet.
     pub fn inject(&self, faults: impl IntoIterator<Item = Fault>) {
-        lock(&self.service.faults).push_back(faults.into_iter().collect());
+        self.service.faults.lock().push_back(faults.into_iter().collect());
     }
 
     /// The logged requests, accepted or not, oldest first.
@@ -171,12 +171,12 @@ impl FauxServer {
     /// How many accepted requests did not extend the one before: the model, the system prompt, the tools or an
     /// earlier part differed. Cache markers are not compared.
     pub fn prefix_breaks(&self) -> usize {
-        lock(&self.service.trail).prefix_breaks
+        self.service.trail.lock().prefix_breaks
     }
 
     /// The size of the largest prompt that was accepted.
     pub fn max_prompt_tokens(&self) -> u64 {
-        lock(&self.service.trail).max_prompt_tokens
+        self.service.trail.lock().max_prompt_tokens
     }
 
     /// How many connections have been opened.
@@ -192,7 +192,7 @@ impl FauxServer {
 
 impl Drop for FauxServer {
     fn drop(&mut self) {
-        if let Some(panic) = lock(&self.service.panic).take().filter(|_| !std::thread::panicking())
+        if let Some(panic) = self.service.panic.lock().take().filter(|_| !std::thread::panicking())
         {
             std::panic::resume_unwind(panic);
         }

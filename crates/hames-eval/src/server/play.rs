@@ -9,7 +9,7 @@ use super::{
     refusal::Refusal,
     write::{Draft, Step},
 };
-use crate::{faux::Beat, http::Connection};
+use crate::{faux::ScriptEvent, http::Connection};
 
 const JSON: &str = "application/json";
 
@@ -53,43 +53,47 @@ impl<'a> Stage<'a> {
         Self { connection, draft, faults, streams, sent: None, request_id: String::new() }
     }
 
-    pub(super) async fn play(mut self, number: usize, beats: Vec<Beat>) -> io::Result<()> {
+    pub(super) async fn play(mut self, number: usize, events: Vec<ScriptEvent>) -> io::Result<()> {
         self.draft.number = number;
         self.request_id = format!("req_faux_{number}");
         // Some dialects report usage from the first frame on.
-        for beat in &beats {
-            match beat {
-                Beat::Usage(usage) => self.draft.usage = Some(*usage),
-                Beat::Fail(Error { request_id: Some(id), .. }) => self.request_id.clone_from(id),
+        for event in &events {
+            match event {
+                ScriptEvent::Usage(usage) => self.draft.usage = Some(*usage),
+                ScriptEvent::Fail(Error { request_id: Some(id), .. }) => {
+                    self.request_id.clone_from(id)
+                }
                 _ => {}
             }
         }
         if self.faults.contains(&Fault::ErrorIn200) {
             self.begin().await?;
         }
-        let fails_first =
-            matches!(beats.iter().find(|beat| !matches!(beat, Beat::Wait(_))), Some(Beat::Fail(_)));
-        for beat in beats {
+        let fails_first = matches!(
+            events.iter().find(|event| !matches!(event, ScriptEvent::Wait(_))),
+            Some(ScriptEvent::Fail(_))
+        );
+        for event in events {
             if !fails_first {
                 self.begin().await?;
             }
-            match beat {
-                Beat::Open(kind) => {
+            match event {
+                ScriptEvent::Open(kind) => {
                     self.draft.open(kind);
                     self.step(Step::Open).await?;
                 }
-                Beat::Delta(text) => {
+                ScriptEvent::Delta(text) => {
                     self.draft.append(&text);
                     self.step(Step::Delta(&text)).await?;
                 }
-                Beat::Close => {
+                ScriptEvent::Close => {
                     self.draft.close();
                     self.step(Step::Close).await?;
                 }
-                Beat::Wait(wait) => self.connection.wait(wait.over()).await?,
-                Beat::Usage(_) => {}
-                Beat::Stop(_) if self.streams && self.faults.contains(&Fault::NoEnding) => {}
-                Beat::Stop(reason) => {
+                ScriptEvent::Wait(wait) => self.connection.wait(wait.over()).await?,
+                ScriptEvent::Usage(_) => {}
+                ScriptEvent::Stop(_) if self.streams && self.faults.contains(&Fault::NoEnding) => {}
+                ScriptEvent::Stop(reason) => {
                     self.draft.stop(reason);
                     if self.streams {
                         self.step(Step::Stop).await?;
@@ -97,7 +101,7 @@ impl<'a> Stage<'a> {
                         self.send(self.draft.whole().to_string()).await?;
                     }
                 }
-                Beat::Fail(error) => return self.fail(error).await,
+                ScriptEvent::Fail(error) => return self.fail(error).await,
             }
         }
         self.connection.end().await

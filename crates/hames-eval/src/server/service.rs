@@ -5,10 +5,11 @@ use std::{
     collections::VecDeque,
     io,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
 use hames_protocol::{Dialect, Error, ErrorKind, Request};
+use parking_lot::Mutex;
 use tokio::sync::RwLock;
 
 use super::{
@@ -21,12 +22,9 @@ use super::{
     write::Draft,
 };
 use crate::{
-    Script, Turn,
-    faux::Player,
-    guard::lock,
+    faux::{Player, Script, Turn, prompt_tokens},
     http::{Connection, Handler, HttpRequest},
     log::Log,
-    prompt_tokens,
 };
 
 #[derive(Clone, Debug)]
@@ -85,7 +83,7 @@ impl Service {
             let message = format!("Request payload size exceeds the limit: {limit} bytes.");
             return Err(Refusal::new(ErrorKind::ContextOverflow, message).with_status(413));
         }
-        let previous = lock(&self.trail).previous.clone().filter(|old| old.dialect == dialect);
+        let previous = self.trail.lock().previous.clone().filter(|old| old.dialect == dialect);
         let asked = read::read(route, &Source::new(body, previous.as_deref()))?;
         *tokens = prompt_tokens(&asked.request);
         if *tokens > self.rules.context_window {
@@ -94,7 +92,7 @@ impl Service {
 
         let digests = asked.digests();
         let Asked { request, history, draft } = asked;
-        let mut trail = lock(&self.trail);
+        let mut trail = self.trail.lock();
         trail.prefix_breaks += usize::from(!digests.starts_with(&trail.digests));
         trail.digests = digests;
         trail.max_prompt_tokens = trail.max_prompt_tokens.max(*tokens);
@@ -138,7 +136,7 @@ impl Handler for Service {
             Ok(admitted) => admitted,
             Err((dialect, refusal)) => return refuse(connection, dialect, &refusal).await,
         };
-        let faults = lock(&self.faults).pop_front().unwrap_or_default();
+        let faults = self.faults.lock().pop_front().unwrap_or_default();
         for fault in &faults {
             match fault {
                 Fault::Reset => return connection.reset(),
@@ -151,9 +149,9 @@ impl Handler for Service {
         }
         let (number, turn) = catch_unwind(AssertUnwindSafe(|| self.script.next(&request)))
             .unwrap_or_else(|panic| {
-                lock(&self.panic).get_or_insert(panic);
+                self.panic.lock().get_or_insert(panic);
                 (0, Turn::new().error(ErrorKind::InvalidRequest, "the script panicked"))
             });
-        Stage::new(connection, draft, faults).play(number, turn.beats(number, tokens)).await
+        Stage::new(connection, draft, faults).play(number, turn.events(number, tokens)).await
     }
 }

@@ -1,13 +1,8 @@
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use hames_kernel::seams::ops::{SessionRef, SessionStore, StoreError};
+use parking_lot::Mutex;
 use tokio::time::Instant;
-
-use crate::guard::lock;
 
 const TERM: Duration = Duration::from_secs(15);
 
@@ -44,7 +39,7 @@ impl MemoryStore {
     }
 
     fn with<T>(&self, key: &str, action: impl FnOnce(&mut Kept) -> T) -> T {
-        action(lock(&self.0).entry(key.into()).or_default())
+        action(self.0.lock().entry(key.into()).or_default())
     }
 }
 

@@ -9,7 +9,7 @@ use futures_util::{StreamExt, stream};
 pub use report::{Progress, ScenarioReport, SuiteReport};
 pub use scenario::Scenario;
 
-use crate::{Checker, Checks};
+use crate::check::{Checker, Checks};
 
 /// Runs [`Scenario`]s concurrently and checks each. One that hangs, or whose checker panics, fails alone.
 #[must_use]

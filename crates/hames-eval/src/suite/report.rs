@@ -4,7 +4,7 @@ use hames_kernel::RunStop;
 use hames_protocol::Usage;
 use serde::Serialize;
 
-use crate::{Finding, RecordedRun};
+use crate::{check::Finding, recorded_run::RecordedRun};
 
 /// What a [`Suite`](crate::Suite) found. It displays as a table, followed by the findings.
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -4,7 +4,11 @@ use hames_kernel::{Agent, Input, RunStop, Session};
 use tokio::time::Instant;
 
 use super::ScenarioReport;
-use crate::{Checker, Checks, Finding, RecordedRun, guard::caught};
+use crate::{
+    check::{Checker, Checks, Finding},
+    guard::caught,
+    recorded_run::RecordedRun,
+};
 
 /// One run to make, and what to expect of it.
 #[derive(Debug)]

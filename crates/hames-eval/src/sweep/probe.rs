@@ -1,19 +1,15 @@
 //! Stands between one process and its store, watches its events, and strikes.
 
-use std::{
-    future::pending,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{future::pending, sync::Arc, time::Duration};
 
 use hames_kernel::{
     Hook, HookResult, PreTool, RunContext, RunEvent, RunHandle, Verdict,
     seams::ops::{SessionRef, SessionStore, StoreError},
 };
 use hames_protocol::CancellationToken;
+use parking_lot::Mutex;
 
 use super::{Interruption, Point, audit::Audit};
-use crate::guard::lock;
 
 /// What is kept through all the processes of a trial.
 #[derive(Debug, Default)]
@@ -71,7 +67,7 @@ pub(super) struct Watcher {
 
 impl Hook for Watcher {
     fn on_event(&self, event: &RunEvent, _: &RunContext) {
-        let mut log = lock(&self.process.log);
+        let mut log = self.process.log.lock();
         log.audit.event(event, self.process.crashed.is_cancelled());
         match log.pass(true) {
             Some(Interruption::Abort) => self.handle.get().into_iter().for_each(RunHandle::abort),
@@ -82,7 +78,7 @@ impl Hook for Watcher {
     }
 
     async fn on_pre_tool(&self, call: PreTool<'_>) -> HookResult<Verdict> {
-        lock(&self.process.log).audit.declared(call.call.id, call.attributes.idempotent);
+        self.process.log.lock().audit.declared(call.call.id, call.attributes.idempotent);
         Ok(Verdict::Allow)
     }
 }
@@ -112,11 +108,11 @@ impl<S: SessionStore> SessionStore for Probed<S> {
     ) -> Result<(), StoreError> {
         let Process { log, outage, .. } = &self.process;
         let fail = || {
-            lock(log).audit.write_failed = true;
+            log.lock().audit.write_failed = true;
             Err(StoreError::Failed("the sweep failed this write".into()))
         };
         self.process.alive().await;
-        let strike = lock(log).pass(false);
+        let strike = log.lock().pass(false);
         match strike {
             Some(Interruption::CrashBeforeWrite) => return self.process.crash().await,
             Some(Interruption::FailedWrite) => return fail(),
@@ -127,7 +123,7 @@ impl<S: SessionStore> SessionStore for Probed<S> {
             return fail();
         }
         self.store.append(session, holder, at, records).await?;
-        lock(log).audit.saved(at, records);
+        log.lock().audit.saved(at, records);
         match strike {
             Some(Interruption::CrashAfterWrite) => return self.process.crash().await,
             Some(Interruption::LostAcknowledgement) => return fail(),
@@ -138,7 +134,7 @@ impl<S: SessionStore> SessionStore for Probed<S> {
 
     async fn lease(&self, session: &SessionRef, holder: &str) -> Result<Duration, StoreError> {
         self.process.alive().await;
-        lock(&self.process.log).holder = Some(holder.into());
+        self.process.log.lock().holder = Some(holder.into());
         self.store.lease(session, holder).await
     }
 

@@ -1,22 +1,20 @@
 //! One play of a workload, through as many processes as it takes.
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use hames_kernel::{
     Agent, BoxError, Input, RunStop, Session,
     journal::{Entry, Source},
     seams::ops::{SessionRef, SessionStore},
 };
+use parking_lot::Mutex;
 
 use super::{
     Ending, Open, Point, Workload,
     probe::{Log, Probed, Process, Watcher},
 };
 use crate::{
-    guard::{lock, require, within},
+    guard::{require, within},
     store::fresh_key,
 };
 
@@ -51,7 +49,7 @@ impl<W: Workload, S: SessionStore> Trial<W, S> {
         let ending = tokio::task::spawn_blocking(move || processes.until_ended()).await;
         let ending = ending.map_err(|fault| fault.to_string())??;
         within(PROCESS_TIMEOUT, trial.workload.check(&trial.world, &ending)).await?;
-        let Log { struck, events, writes, .. } = *lock(&trial.log);
+        let Log { struck, events, writes, .. } = *trial.log.lock();
         Ok(Played { struck, events, writes })
     }
 
@@ -75,19 +73,19 @@ impl<W: Workload, S: SessionStore> Trial<W, S> {
     async fn live(&self, process: &Process) -> Result<Option<Ending>, BoxError> {
         let store = (self.open)().await?;
         // This stands in for waiting until a dead process's lease expires.
-        let holder = lock(&self.log).holder.take();
+        let holder = self.log.lock().holder.take();
         if let Some(holder) = holder {
             store.release(&self.at, &holder).await?;
         }
         let lines = store.load(&self.at, 0, usize::MAX).await?;
-        lock(&self.log).audit.reopened(&lines)?;
+        self.log.lock().audit.reopened(&lines)?;
 
         let probed = Probed { store, process: process.clone() };
         let session = Session::open(probed, self.at.clone()).await?;
         let Some(input) = self.next_input(&session).await? else {
             let session = Session::import(&lines.join("\n"))?;
             let (records, stop) = (session.records().await?, session.last_stop());
-            let log = lock(&self.log);
+            let log = self.log.lock();
             log.audit.ended(&records)?;
             let stop = stop.ok_or("the workload has no prompt")?;
             return Ok(Some(Ending { point: log.point, session, stop }));
@@ -128,7 +126,7 @@ impl<W: Workload, S: SessionStore> Trial<W, S> {
         process: &Process,
     ) -> Result<bool, BoxError> {
         let struck_before = {
-            let mut log = lock(&self.log);
+            let mut log = self.log.lock();
             log.audit.write_failed = false;
             log.struck
         };
@@ -138,7 +136,7 @@ impl<W: Workload, S: SessionStore> Trial<W, S> {
         watcher.handle.get_or_init(|| run.handle());
         let result = watcher.dropped.run_until_cancelled(run.finish()).await;
 
-        let log = lock(&self.log);
+        let log = self.log.lock();
         match result.map(|result| result.stop) {
             Some(RunStop::StoreFailed { .. }) if log.audit.write_failed => {}
             Some(

@@ -44,7 +44,7 @@ pub enum StepKind {
     Turn { number: u32, context: u64, usage: Usage },
     /// A reply's reasoning.
     Thinking,
-    /// A call. All that became of it follows, one level deeper.
+    /// A call. Its approvals, children and result follow, one level deeper.
     Call,
     /// A call's result.
     Result,

@@ -150,7 +150,7 @@ impl Tree {
                     self.end(node);
                 }
                 let text = match stop {
-                    // Its own words name the provider's id for the request.
+                    // The error's message has the provider's request id, which differs from run to run.
                     RunStop::ModelError { error } => {
                         format!("model error ({})", error.kind.as_str())
                     }

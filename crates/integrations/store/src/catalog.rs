@@ -1,4 +1,4 @@
-//! What a product needs beyond the seam: finding sessions and removing them.
+//! Listing and deleting sessions, which `SessionStore` does not cover.
 
 use std::time::{Duration, SystemTime};
 
@@ -6,9 +6,10 @@ use hames_kernel::seams::ops::{SessionRef, StoreError};
 use sqlx::{AssertSqlSafe, query, query_as};
 
 use crate::{
-    Dialect, MAX_KEY_BYTES, SqlStore,
+    database::Dialect,
     journal::{checked, failed, signed},
     on_pool,
+    store::{MAX_KEY_BYTES, SqlStore},
 };
 
 /// One session of a [list](SqlStore::list). Times are by the database's clock.

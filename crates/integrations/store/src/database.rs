@@ -10,10 +10,10 @@ use sqlx::{
 };
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::OpenError;
+use crate::error::OpenError;
 
 /// How long to wait for a connection, or for another process's write.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const POSTGRES: &str = "the PostgreSQL database";
 const SQLITE_BUSY: i32 = 5;
 
@@ -127,9 +127,9 @@ fn file_name(options: &SqliteConnectOptions) -> String {
 async fn postgres(url: &str) -> Result<Database, BoxError> {
     let options: PgConnectOptions = url.parse()?;
     // A pool would retry a refused connection, and then report only that it timed out.
-    let first = timeout(PATIENCE, options.connect()).await;
-    first.map_err(|_| format!("no answer within {PATIENCE:?}"))??.close().await?;
-    let pool = PgPoolOptions::new().acquire_timeout(PATIENCE).connect_lazy_with(options);
+    let first = timeout(TIMEOUT, options.connect()).await;
+    first.map_err(|_| format!("no answer within {TIMEOUT:?}"))??.close().await?;
+    let pool = PgPoolOptions::new().acquire_timeout(TIMEOUT).connect_lazy_with(options);
     Ok(Database::Postgres(pool))
 }
 
@@ -139,15 +139,15 @@ async fn sqlite(options: &SqliteConnectOptions) -> sqlx::Result<Database> {
         .create_if_missing(true)
         .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Full)
-        .busy_timeout(PATIENCE);
+        .busy_timeout(TIMEOUT);
     // SQLite has one writer. With one connection, this process's writers queue instead of polling for the lock.
     let pool = SqlitePoolOptions::new()
         .max_connections(1)
-        .acquire_timeout(PATIENCE)
+        .acquire_timeout(TIMEOUT)
         .test_before_acquire(false)
         .idle_timeout(None)
         .max_lifetime(None);
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         match pool.clone().connect_with(options.clone()).await {
             // Switching a new file to WAL does not wait for the lock as other statements do.

@@ -1,4 +1,4 @@
-//! The seam: records and leases.
+//! The `SessionStore` implementation: records and leases.
 
 use std::time::Duration;
 
@@ -8,7 +8,11 @@ use hames_kernel::{
 };
 use sqlx::{AssertSqlSafe, QueryBuilder, query, query_scalar};
 
-use crate::{Dialect, MAX_KEY_BYTES, SqlStore, on_pool};
+use crate::{
+    database::Dialect,
+    on_pool,
+    store::{MAX_KEY_BYTES, SqlStore},
+};
 
 /// Few enough that the prepared statement of each size stays cached.
 const ROWS_PER_INSERT: usize = 32;

@@ -2,9 +2,13 @@
 
 use sqlx::{AssertSqlSafe, Executor, query, query_scalar};
 
-use crate::{Database, Dialect, OpenError, SqlStore, database::failed, on_pool};
+use crate::{
+    database::{Database, Dialect, failed},
+    error::OpenError,
+    on_pool,
+};
 
-/// Only ever added to.
+/// Released steps never change; new ones are appended.
 pub(crate) const SESSIONS: &[&str] = &["
     CREATE TABLE hames_sessions (
         key        TEXT COLLATE {bytewise} NOT NULL PRIMARY KEY,
@@ -23,29 +27,16 @@ pub(crate) const SESSIONS: &[&str] = &["
     );
 "];
 
-impl SqlStore {
-    /// Runs those of `steps` that this database has not had, all or none. Any number of processes may do so at once.
-    ///
-    /// The table `{owner}_migrations` counts them, so a released step must never change. In a step, `{bytewise}`
-    /// stands for [`Dialect::BYTEWISE`].
-    ///
-    /// ```
-    /// use hames_store::{SqlStore, on_pool, sqlx};
-    ///
-    /// async fn count_bills(store: &SqlStore) -> Result<i64, Box<dyn std::error::Error>> {
-    ///     store.migrate("shop", &["CREATE TABLE shop_bills (cents BIGINT NOT NULL)"]).await?;
-    ///     let sql = "SELECT count(*) FROM shop_bills";
-    ///     Ok(on_pool!(store.database(), |pool| sqlx::query_scalar(sql).fetch_one(pool).await?))
-    /// }
-    /// ```
-    pub async fn migrate(&self, owner: &'static str, steps: &[&str]) -> Result<(), OpenError> {
-        let applied = apply(&self.database, &format!("{owner}_migrations"), steps).await;
-        match applied.map_err(|cause| failed(self.database.name(), cause))? {
-            found if found > steps.len() => {
-                Err(OpenError::Newer { owner, found, known: steps.len() })
-            }
-            _ => Ok(()),
-        }
+/// Brings the tables of `owner` up to date.
+pub(crate) async fn run(
+    database: &Database,
+    owner: &'static str,
+    steps: &[&str],
+) -> Result<(), OpenError> {
+    let applied = apply(database, &format!("{owner}_migrations"), steps).await;
+    match applied.map_err(|cause| failed(database.name(), cause))? {
+        found if found > steps.len() => Err(OpenError::Newer { owner, found, known: steps.len() }),
+        _ => Ok(()),
     }
 }
 

@@ -10,8 +10,8 @@ use hames::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    SkillFolder,
     notes::{Notebook, delete_note, find_notes, save_note},
+    skills::SkillFolder,
 };
 
 pub(crate) fn build(

@@ -1,28 +1,25 @@
 //! Runs: starting one, carrying its events to the log, and ending those whose replica has died.
 
-use std::{
-    collections::HashSet,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use axum::http::StatusCode;
 use futures_util::StreamExt;
 use hames::{Adapter, ModeChange, Run, prelude::*};
 use hames_store::SqlStore;
+use parking_lot::Mutex;
 use tokio::{
     sync::{oneshot, watch},
     time::sleep,
 };
 
 use crate::{
-    MIGRATIONS, SkillFolder,
+    MIGRATIONS,
     agui::{self, Answer, Approval, Custom, Echo, Event, RunInput, Said},
     assistant::{self, Trusted},
-    lock,
+    error::ApiError,
     log::{Claim, Command, Log},
     notes::Notebook,
-    routes::Refusal,
+    skills::SkillFolder,
     translate::{Translator, new_id},
 };
 
@@ -31,7 +28,7 @@ const POLL: Duration = Duration::from_millis(200);
 /// How long a run may be silent, without its session's lease, before it is taken for dead.
 const GRACE: Duration = Duration::from_secs(15);
 
-/// One replica of the assistant. Give it to [`Door::bind`](crate::Door::bind).
+/// One replica of the assistant. Give it to [`Auth::bind`](crate::Auth::bind).
 #[derive(Debug)]
 pub struct Chat {
     pub(crate) log: Log,
@@ -40,7 +37,7 @@ pub struct Chat {
     store: SqlStore,
     /// The runners that are alive in this process.
     runners: Mutex<HashSet<String>>,
-    /// Each run holds a receiver, and stops when it turns true.
+    /// Signals shutdown. Each run holds a receiver, and stops when the value becomes true.
     closing: watch::Sender<bool>,
 }
 
@@ -64,20 +61,20 @@ impl Chat {
     }
 
     /// Starts a run, and returns the number of its first event. It has a task of its own, which no disconnection drops.
-    pub(crate) async fn start(self: Arc<Self>, request: RunInput) -> Result<i64, Refusal> {
+    pub(crate) async fn start(self: Arc<Self>, request: RunInput) -> Result<i64, ApiError> {
         let (reply, started) = oneshot::channel();
         let closing = self.closing.subscribe();
         tokio::spawn(async move {
             let claim = Claim { thread: request.thread_id.clone(), runner: new_id() };
-            lock(&self.runners).insert(claim.runner.clone());
+            self.runners.lock().insert(claim.runner.clone());
             match self.begin(&claim, request).await {
                 Err(refusal) => _ = reply.send(Err(refusal)),
                 Ok((first, run, translator)) => {
                     _ = reply.send(Ok(first));
-                    report(self.carry(&claim, run, translator, closing).await);
+                    report(self.relay(&claim, run, translator, closing).await);
                 }
             }
-            lock(&self.runners).remove(&claim.runner);
+            self.runners.lock().remove(&claim.runner);
         });
         started.await?
     }
@@ -86,14 +83,16 @@ impl Chat {
         &self,
         claim: &Claim,
         request: RunInput,
-    ) -> Result<(i64, Run, Translator), Refusal> {
+    ) -> Result<(i64, Run, Translator), ApiError> {
         let RunInput { thread_id, run_id, mut messages, state, resume } = request;
         let history = messages.iter().rposition(|said| matches!(said, Said::Other));
         let messages = messages.split_off(history.map_or(0, |last| last + 1));
         let (prompt, resume) =
-            (agui::prompt(&messages).map_err(Refusal::invalid)?, resume.unwrap_or_default());
+            (agui::prompt(&messages).map_err(ApiError::invalid)?, resume.unwrap_or_default());
         if prompt.is_none() && resume.is_empty() {
-            return Err(Refusal::invalid("end `messages` with a user's message, or give `resume`"));
+            return Err(ApiError::invalid(
+                "end `messages` with a user's message, or give `resume`",
+            ));
         }
         let title = title(prompt.as_ref());
         let mut input = prompt.map_or_else(Input::resume, Input::new);
@@ -105,7 +104,7 @@ impl Chat {
         let (pending, mut trusted) = (session.pending(), Vec::new());
         for agui::Resume { interrupt_id: id, answer } in resume {
             let Some(waiting) = pending.iter().find(|pending| pending.call.id == id) else {
-                return Err(Refusal(StatusCode::CONFLICT, format!("call {id} awaits no answer")));
+                return Err(ApiError(StatusCode::CONFLICT, format!("call {id} awaits no answer")));
             };
             input = match answer {
                 Answer::Resolved { payload: Approval { approved: true, always } } => {
@@ -125,13 +124,13 @@ impl Chat {
         let started = Event::RunStarted { thread_id, run_id, input: echo };
         let Some(first) = self.log.claim(claim, &title, &started).await? else {
             let fault = "a run is under way in this conversation: steer it, stop it or wait";
-            return Err(Refusal(StatusCode::CONFLICT, fault.into()));
+            return Err(ApiError(StatusCode::CONFLICT, fault.into()));
         };
         Ok((first, self.agent.run(&session, input), translator))
     }
 
-    /// Takes events from the run to the log, and commands from the log to the run, until it ends.
-    async fn carry(
+    /// Relays the run's events to the log, and the log's commands to the run, until the run ends.
+    async fn relay(
         &self,
         claim: &Claim,
         run: Run,
@@ -139,7 +138,7 @@ impl Chat {
         mut closing: watch::Receiver<bool>,
     ) -> Result<(), BoxError> {
         let handle = run.handle();
-        // What arrives during one write goes into the next, so a slow database makes fewer of them.
+        // Events that arrive during one write are batched into the next, so a slow database gets fewer writes.
         let mut batches = run.ready_chunks(256);
         let (mut version, mut seen, mut closed) = (self.log.watch(&claim.thread), i64::MAX, false);
         loop {
@@ -161,7 +160,7 @@ impl Chat {
                             Ok(()) => Custom::Queued { text },
                             Err(_) => Custom::Undelivered { text },
                         }),
-                        // If the run has ended, the next one brings the mode.
+                        // If the run has ended, the next request carries the mode instead.
                         Command::Mode { mode } => {
                             _ = handle.change_mode(ModeChange::Set(mode.name().into()));
                         }
@@ -177,8 +176,8 @@ impl Chat {
         }
     }
 
-    /// Keeps up with the other replicas, for ever.
-    pub(crate) async fn tend(&self) {
+    /// Polls for other replicas' writes and ends their dead runs. Never returns.
+    pub(crate) async fn poll_replicas(&self) {
         for tick in 0_u64.. {
             report(self.log.poll().await);
             if tick % 10 == 0 {
@@ -190,7 +189,7 @@ impl Chat {
 
     async fn end_dead_runs(&self) -> Result<(), BoxError> {
         for claim in self.log.quiet_runs(GRACE).await? {
-            if lock(&self.runners).contains(&claim.runner) {
+            if self.runners.lock().contains(&claim.runner) {
                 continue;
             }
             let key = session_key(&claim.thread);

@@ -4,21 +4,22 @@
 //! and AG-UI clients only read that log, on any replica, so none of them can miss an event or hold a run up.
 //!
 //! ```no_run
-//! use hames_chat::{Chat, Door, SkillFolder, scripted};
+//! use hames_chat::{Chat, Auth, SkillFolder, scripted};
 //! use hames_store::SqlStore;
 //!
 //! # async fn serve() -> Result<(), hames::BoxError> {
 //! let store = SqlStore::open("chat.db").await?;
 //! let chat = Chat::open(store, scripted(), SkillFolder::open("skills").await?).await?;
-//! let server = Door::new("127.0.0.1:3000".parse()?, None)?.bind(chat).await?;
+//! let server = Auth::new("127.0.0.1:3000".parse()?, None)?.bind(chat).await?;
 //! server.serve(std::future::pending()).await
 //! # }
 //! ```
 
 mod agui;
 mod assistant;
+mod auth;
 mod chat;
-mod door;
+mod error;
 mod log;
 mod notes;
 mod routes;
@@ -27,8 +28,8 @@ mod skills;
 mod terminal;
 mod translate;
 
+pub use auth::{Auth, Server};
 pub use chat::Chat;
-pub use door::{Door, Server};
 pub use scripted::scripted;
 pub use skills::SkillFolder;
 pub use terminal::follow;
@@ -61,8 +62,3 @@ const MIGRATIONS: &[&str] = &["
         saved_ms BIGINT NOT NULL
     );
 "];
-
-/// Nothing here leaves its data half changed, so a poisoned lock is still good.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -1,15 +1,16 @@
 //! Each conversation's numbered events, and its inbox. Replicas share nothing else.
 
-use std::{collections::HashMap, sync::Mutex, time::Duration};
+use std::{collections::HashMap, time::Duration};
 
 use futures_util::Stream;
 use hames::BoxError;
 use hames_store::{Database, Dialect, on_pool};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, QueryBuilder, query, query_as, query_scalar};
 use tokio::sync::watch;
 
-use crate::{agui::Event, assistant::Mode, lock};
+use crate::{agui::Event, assistant::Mode};
 
 /// Few enough that the prepared statement of each size stays cached.
 const ROWS_PER_INSERT: usize = 32;
@@ -24,7 +25,7 @@ pub(crate) enum Command {
     Mode { mode: Mode },
 }
 
-/// The right to add a conversation's events, from the start of a run to its end.
+/// The exclusive right to append a conversation's events, held for one run.
 pub(crate) struct Claim {
     pub(crate) thread: String,
     pub(crate) runner: String,
@@ -48,7 +49,7 @@ impl Log {
         Self { database, versions: Mutex::default() }
     }
 
-    /// Takes the conversation and adds `first`, whose number it returns. `None` if a run has it.
+    /// Claims the conversation, appends `first` and returns that event's number. `None` if another run has the claim.
     pub(crate) async fn claim(
         &self,
         claim: &Claim,
@@ -181,13 +182,13 @@ impl Log {
 
     /// Wakes on each write to the conversation: at once for this replica's, and at the next `poll` for another's.
     pub(crate) fn watch(&self, thread: &str) -> watch::Receiver<i64> {
-        lock(&self.versions).entry(thread.into()).or_default().subscribe()
+        self.versions.lock().entry(thread.into()).or_default().subscribe()
     }
 
-    /// Finds out what other replicas have written, for all who watch.
+    /// Checks the watched conversations for writes by other replicas, and wakes their watchers.
     pub(crate) async fn poll(&self) -> sqlx::Result<()> {
         let watched: Vec<String> = {
-            let mut versions = lock(&self.versions);
+            let mut versions = self.versions.lock();
             versions.retain(|_, version| !version.is_closed());
             versions.keys().cloned().collect()
         };
@@ -204,7 +205,7 @@ impl Log {
     }
 
     fn announce(&self, thread: &str, version: i64) {
-        if let Some(known) = lock(&self.versions).get(thread) {
+        if let Some(known) = self.versions.lock().get(thread) {
             known.send_if_modified(|known| std::mem::replace(known, version.max(*known)) < version);
         }
     }

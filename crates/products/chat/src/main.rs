@@ -4,7 +4,7 @@ use std::{ffi::OsString, io, net::SocketAddr, path::PathBuf, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 use hames::{Adapter, BoxError};
-use hames_chat::{Chat, Door, SkillFolder, follow, scripted};
+use hames_chat::{Auth, Chat, SkillFolder, follow, scripted};
 use hames_store::SqlStore;
 
 /// A conversational assistant that keeps notes.
@@ -13,7 +13,7 @@ struct Options {
     /// The address to serve on. One that is not loopback needs a token.
     #[arg(long, env = "HAMES_CHAT_LISTEN", default_value = "127.0.0.1:3000")]
     listen: SocketAddr,
-    /// A secret that every client must bear.
+    /// A bearer token that every client must send.
     #[arg(long, env = "HAMES_CHAT_TOKEN", hide_env_values = true, global = true)]
     token: Option<String>,
     /// A model, such as `anthropic/claude-sonnet-5-6`. With none, a scripted one answers.
@@ -55,7 +55,7 @@ async fn main() -> ExitCode {
 }
 
 async fn serve(options: Options) -> Result<(), BoxError> {
-    let door = Door::new(options.listen, options.token.as_deref())?;
+    let auth = Auth::new(options.listen, options.token.as_deref())?;
     let model: Box<dyn Adapter> = match options.model.filter(|name| !name.is_empty()) {
         Some(name) => Box::new(hames::model(name)?),
         None => {
@@ -65,7 +65,7 @@ async fn serve(options: Options) -> Result<(), BoxError> {
     };
     let skills = SkillFolder::open(options.skills).await?;
     let chat = Chat::open(SqlStore::open(options.database).await?, model, skills).await?;
-    let (server, shutdown) = (door.bind(chat).await?, shutdown()?);
+    let (server, shutdown) = (auth.bind(chat).await?, shutdown()?);
     println!("http://{}", server.address()?);
     server.serve(shutdown).await
 }

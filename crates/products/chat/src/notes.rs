@@ -13,7 +13,7 @@ use sqlx::{AssertSqlSafe, QueryBuilder, query, query_scalar};
 
 const FOUND: usize = 10;
 const RECALLED: usize = 3;
-/// Recall is unasked, so it brings only the start of a long note.
+/// The model did not ask for recalled notes, so only the start of a long one is injected.
 const RECALLED_BYTES: usize = 1_000;
 const MAX_TERMS: usize = 64;
 
@@ -36,7 +36,7 @@ pub(crate) async fn save_note(
     context.progress("Writing the note");
     let key = context.idempotency_key();
     let saved_by: String = on_pool!(&notebook.database, |pool| {
-        // The update changes nothing; it makes a note that is already there say who saved it.
+        // The no-op update makes `RETURNING` give `saved_by` of a note that already exists.
         let sql = format!(
             "INSERT INTO chat_notes VALUES ($1, $2, $3, $4, $5, {}) \
              ON CONFLICT (title) DO UPDATE SET title = $1 RETURNING saved_by",
@@ -128,7 +128,7 @@ impl ContextProvider for Notebook {
     }
 }
 
-/// Only letters and digits, so that none means anything to `LIKE`.
+/// Only letters and digits, so that no term has a `LIKE` wildcard.
 fn terms(text: &str, min_bytes: usize) -> BTreeSet<String> {
     let words = text.split(|it: char| !it.is_alphanumeric());
     let words = words.filter(|word| (min_bytes..=200).contains(&word.len()));

@@ -13,13 +13,13 @@ use axum::{
     routing::{get, post},
 };
 use futures_util::{Stream, TryStreamExt};
-use hames::BoxError;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    Chat,
     agui::{Event, RunInput},
+    chat::Chat,
+    error::ApiError,
     log::Command,
 };
 
@@ -49,7 +49,7 @@ pub(crate) fn api(chat: Arc<Chat>) -> Router {
 async fn run(
     State(chat): State<Arc<Chat>>,
     Json(request): Json<RunInput>,
-) -> Result<Response, Refusal> {
+) -> Result<Response, ApiError> {
     let thread = checked(request.thread_id.clone())?;
     let first = chat.clone().start(request).await?;
     let events = chat.log.follow(thread, first - 1);
@@ -70,11 +70,11 @@ async fn events(
     State(chat): State<Arc<Chat>>,
     Path(thread): Path<String>,
     headers: HeaderMap,
-) -> Result<Response, Refusal> {
+) -> Result<Response, ApiError> {
     let last = headers.get("last-event-id").filter(|id| !id.is_empty());
     let after = last.map_or(Some(0), |id| id.to_str().ok()?.parse().ok());
     let after =
-        after.ok_or_else(|| Refusal::invalid("`Last-Event-ID` must be an event's number"))?;
+        after.ok_or_else(|| ApiError::invalid("`Last-Event-ID` must be an event's number"))?;
     Ok(stream(chat.log.follow(checked(thread)?, after)))
 }
 
@@ -82,13 +82,13 @@ async fn command(
     State(chat): State<Arc<Chat>>,
     Path(thread): Path<String>,
     Json(command): Json<Command>,
-) -> Result<StatusCode, Refusal> {
+) -> Result<StatusCode, ApiError> {
     if matches!(&command, Command::Steer { text } if text.trim().is_empty()) {
-        return Err(Refusal::invalid("`text` is blank"));
+        return Err(ApiError::invalid("`text` is blank"));
     }
     match chat.log.post(&checked(thread)?, &command).await? {
         true => Ok(StatusCode::ACCEPTED),
-        false => Err(Refusal(StatusCode::CONFLICT, "no run is under way here".into())),
+        false => Err(ApiError(StatusCode::CONFLICT, "no run is under way here".into())),
     }
 }
 
@@ -101,7 +101,7 @@ struct Page {
 async fn threads(
     State(chat): State<Arc<Chat>>,
     Query(page): Query<Page>,
-) -> Result<Json<Value>, Refusal> {
+) -> Result<Json<Value>, ApiError> {
     Ok(Json(json!({"model": chat.model, "threads": chat.log.threads(page.skip).await?})))
 }
 
@@ -111,32 +111,11 @@ fn stream(events: impl Stream<Item = sqlx::Result<(i64, String)>> + Send + 'stat
     Sse::new(frames).keep_alive(KeepAlive::default()).into_response()
 }
 
-fn checked(thread: String) -> Result<String, Refusal> {
+fn checked(thread: String) -> Result<String, ApiError> {
     match (1..=200).contains(&thread.len()) && !thread.contains(char::is_control) {
         true => Ok(thread),
         false => {
-            Err(Refusal::invalid("a thread's id has 1 to 200 bytes, and no control character"))
+            Err(ApiError::invalid("a thread's id has 1 to 200 bytes, and no control character"))
         }
-    }
-}
-
-/// Why a request was not carried out.
-pub(crate) struct Refusal(pub(crate) StatusCode, pub(crate) String);
-
-impl Refusal {
-    pub(crate) fn invalid(fault: &str) -> Self {
-        Self(StatusCode::UNPROCESSABLE_ENTITY, fault.into())
-    }
-}
-
-impl<E: Into<BoxError>> From<E> for Refusal {
-    fn from(error: E) -> Self {
-        Self(StatusCode::INTERNAL_SERVER_ERROR, error.into().to_string())
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        (self.0, self.1).into_response()
     }
 }

@@ -29,7 +29,7 @@ pub async fn follow(
         match frame {
             Ok(Frame::Open) => was_open = true,
             Ok(Frame::Message(message)) => {
-                // A model's or a user's text must not command the terminal.
+                // Text from a model or a user must not reach the terminal as escape sequences.
                 let is_code = |it: char| it.is_control() && !matches!(it, '\n' | '\t');
                 let text = render(serde_json::from_str(&message.data)?).replace(is_code, "");
                 out.write_all(text.as_bytes())?;

@@ -1,4 +1,4 @@
-//! The agents: a profile, and the few things that data cannot say.
+//! The agents: a profile, and the tools and hooks that it names.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ pub async fn director(profile: &AgentProfile, default: impl Adapter) -> Result<A
     Ok(profile.builder(&catalog).await?.meter(Accountant).hook(KeepGoing).build()?)
 }
 
-/// Only the render ends the work, so a director that stops to chat is sent back to it.
+/// The work ends only with the render, so a director that stops early is told to continue.
 struct KeepGoing;
 
 impl Hook for KeepGoing {

@@ -5,7 +5,10 @@ use hames::{ModeChange, Outcome, Tagged, prelude::*};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Clip, Job};
+use crate::{
+    card::Card,
+    render::{Clip, Job},
+};
 
 /// The director and its designers share it.
 #[derive(Default, Serialize, Deserialize)]
@@ -25,28 +28,6 @@ pub(crate) struct Shot {
     /// How long it stays on screen.
     #[schemars(range(min = 1, max = 30))]
     seconds: u8,
-}
-
-/// What a shot shows.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Card {
-    /// The words, which are drawn in white.
-    #[schemars(length(max = 100))]
-    pub text: String,
-    /// The background.
-    pub colour: Colour,
-}
-
-/// A background on which white is easy to read.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[allow(missing_docs)]
-pub enum Colour {
-    Navy,
-    Teal,
-    Plum,
-    Rust,
-    Charcoal,
 }
 
 /// Sets the script, and moves on to the storyboard.

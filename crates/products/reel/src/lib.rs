@@ -15,6 +15,7 @@
 //! # }
 //! ```
 
+mod card;
 mod costs;
 mod director;
 mod film;
@@ -22,9 +23,9 @@ mod reel;
 mod render;
 mod scripted;
 
+pub use card::{Card, Colour};
 pub use costs::Cost;
 pub use director::{PROFILE, director};
-pub use film::{Card, Colour};
 pub use reel::{Reel, Stage, Status};
 pub use render::{Clip, Job};
 pub use scripted::scripted;

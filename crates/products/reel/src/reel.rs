@@ -12,7 +12,11 @@ use hames::{Awaiting, CallId, prelude::*};
 use hames_store::SqlStore;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cost, Job, costs::Costs, film::Film, render::ffmpeg};
+use crate::{
+    costs::{Cost, Costs},
+    film::Film,
+    render::{Job, ffmpeg},
+};
 
 const DATABASE: &str = "session.db";
 const DEFAULT_BRIEF: &str = "Why there are two tides a day";

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
-use crate::{Card, Colour};
+use crate::card::{Card, Colour};
 
 const FONT_SIZE: usize = 52;
 const LINE_HEIGHT: usize = 68;
@@ -58,7 +58,7 @@ impl Job {
         fs::write(work.join("playlist.txt"), playlist)?;
         let join = ["-f", "concat", "-i", "playlist.txt", "-c", "copy", "-movflags", "+faststart"];
         encode(&work, &join, video).await?;
-        // What cannot be removed is only clutter.
+        // A leftover work folder is harmless, so a failure to remove it is ignored.
         _ = fs::remove_dir_all(work);
         Ok(())
     }

@@ -51,7 +51,7 @@ async fn run(Args { prompt, folder, top_up, model }: Args) -> Result<(), BoxErro
         Some(name) => studio.agent(hames::model(&name)?)?,
         None => studio.agent(scripted())?,
     };
-    // Ctrl-C is one more crash, which loses nothing. A short lease frees the session soon after.
+    // Ctrl-C is handled like a crash, and loses nothing. A short lease frees the session soon after.
     let store =
         SqlStore::open(folder.join("sessions.db")).await?.with_lease(Duration::from_secs(2));
     let session = Session::open(store, "studio").await?;
@@ -105,7 +105,7 @@ async fn sum_up(studio: &Studio, folder: &Path) -> Result<(), BoxError> {
     Ok(())
 }
 
-/// A model's words must not be able to steer the terminal.
+/// A model's text must not reach the terminal as escape sequences.
 fn printable(text: &str) -> String {
     text.replace(|it: char| it.is_control() && it != '\n', " ")
 }

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    Canvas, Studio,
+    canvas::Canvas,
     render::{Ground, render},
+    studio::Studio,
 };
 
 const PRICE: u32 = 1;
@@ -92,7 +93,7 @@ impl Tagged for LastSize {
     const TAG: &str = "studio.last_size";
 }
 
-/// A forgotten size is the one that this session used last.
+/// If the model omits the size, the one that this session used last is filled in.
 fn fill_size(input: &mut Value, context: &RepairContext<'_>) -> Result<(), BoxError> {
     if input["size"].is_null() {
         input["size"] = context.state::<LastSize>()?.0.unwrap_or(512).into();

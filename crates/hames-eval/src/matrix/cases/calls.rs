@@ -2,7 +2,10 @@ use hames_protocol::{Message, Part, Reply, Role, StopReason, ToolCall, ToolResul
 use serde_json::{Value, json};
 
 use super::{Checked, QUESTION, always, answered, require, same, weather_call, with_tools};
-use crate::{Script, Turn, matrix::Trial};
+use crate::{
+    faux::{Script, Turn},
+    matrix::Trial,
+};
 
 fn calls(reply: &Reply) -> Vec<(&str, Option<Value>)> {
     let calls = reply.message.tool_calls();

@@ -9,7 +9,11 @@ use super::{
     Checked, PATIENCE, always, error_of, greeting, next_delta, observe, request, require, same,
     weather_call, with_tools, within,
 };
-use crate::{Fault, Gate, Script, Turn, matrix::Trial};
+use crate::{
+    faux::{Gate, Script, Turn},
+    matrix::Trial,
+    server::Fault,
+};
 
 const LONG: &str = "Count from 1 to 500 in words, one to a line.";
 
@@ -76,7 +80,7 @@ pub(super) async fn output_limit(trial: Trial) -> Checked {
 
 type WireReasons = &'static [(&'static str, StopReason)];
 
-/// What a turn cut by the output limit says on the wire, and the other words that can stand there.
+/// The dialect's stop reason for the output limit, and other stop reasons to put in its place.
 fn wire_reasons(dialect: Dialect) -> (&'static str, WireReasons) {
     const ERROR: StopReason = StopReason::Error;
     match dialect {

@@ -6,7 +6,7 @@ use super::{
     with_tools,
 };
 use crate::{
-    Turn,
+    faux::Turn,
     matrix::{Halt, Subject, Trial},
 };
 

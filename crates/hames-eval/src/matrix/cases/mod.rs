@@ -18,7 +18,7 @@ use hames_protocol::{
 use serde_json::json;
 
 use super::{Halt, Matrix};
-use crate::{Script, Turn};
+use crate::faux::{Script, Turn};
 
 /// How long to wait for what should happen at once, on a loaded machine.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -8,8 +8,9 @@ use super::{
     Checked, QUESTION, always, greeting, parts, request, require, same, weather_call, with_tools,
 };
 use crate::{
-    Fault, Turn,
+    faux::Turn,
     matrix::{Halt, Rig, Trial},
+    server::Fault,
 };
 
 /// Like [`Rig::ask`], but an adapter may refuse a setting that its model lacks, if it does so before sending.
@@ -32,7 +33,7 @@ pub(super) async fn empty(trial: Trial) -> Checked {
     let rig = trial.play_or_live(always("Yes?")).await?;
     for text in ["", " \n"] {
         let reply = rig.adapter.stream(request([text])).await;
-        // Refusing it is proper too, as long as the adapter says so itself.
+        // The adapter may also refuse the request, as long as it does so before sending.
         if let Some(error) = reply.stop.error {
             let own = (error.kind, error.status) == (ErrorKind::InvalidRequest, None);
             require!(own, "the message {text:?} ended in: {error}");

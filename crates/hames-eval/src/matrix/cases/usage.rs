@@ -1,7 +1,7 @@
 use hames_protocol::{Dialect, Event, Usage};
 
 use super::{Checked, always, greeting, observe, require, same};
-use crate::{Turn, matrix::Trial};
+use crate::{faux::Turn, matrix::Trial};
 
 /// The usage that comes just before the stop.
 fn last_usage(events: &[Event]) -> Option<Usage> {

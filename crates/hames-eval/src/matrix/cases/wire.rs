@@ -9,8 +9,9 @@ use super::{
     Checked, QUESTION, always, error_of, greeting, observe, require, same, thinking, with_tools,
 };
 use crate::{
-    Fault, Turn,
+    faux::Turn,
     matrix::{Halt, Trial, trial::API_KEY},
+    server::Fault,
 };
 
 const TEXT: &str = "Grüße, 世界 🙂\n\ndata: no";

@@ -2,7 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod approvals;
-mod door;
+mod auth;
 mod knowledge;
 mod load;
 mod replicas;

@@ -7,7 +7,7 @@ use std::{
 
 use futures_util::StreamExt;
 use hames::Adapter;
-use hames_chat::{Chat, Door, SkillFolder};
+use hames_chat::{Auth, Chat, SkillFolder};
 use hames_eval::FauxAdapter;
 use hames_store::SqlStore;
 use reqwest::{RequestBuilder, Response};
@@ -52,8 +52,8 @@ impl Place {
         let store = SqlStore::open(&self.database).await.unwrap();
         let skills = SkillFolder::open(self.skills()).await.unwrap();
         let chat = Chat::open(store, model, skills).await.unwrap();
-        let door = Door::new("127.0.0.1:0".parse().unwrap(), token).unwrap();
-        let server = door.bind(chat).await.unwrap();
+        let auth = Auth::new("127.0.0.1:0".parse().unwrap(), token).unwrap();
+        let server = auth.bind(chat).await.unwrap();
         let client = Client::new(format!("http://{}", server.address().unwrap()));
         tokio::spawn(server.serve(std::future::pending()));
         client

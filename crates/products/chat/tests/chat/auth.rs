@@ -1,4 +1,4 @@
-use hames_chat::{Door, follow, scripted};
+use hames_chat::{Auth, follow, scripted};
 use serde_json::json;
 
 use crate::support::{Client, Place, prompt, send};
@@ -71,14 +71,14 @@ async fn with_a_token_only_its_bearer_is_admitted_under_any_name() {
     assert!(refused.to_string().contains("needs its token"), "{refused}");
 }
 
-/// A `Door` is the only way to listen, and making one opens no socket.
+/// An `Auth` is the only way to listen, and making one opens no socket.
 #[test]
 fn an_address_beyond_loopback_needs_a_real_token() {
     for address in ["0.0.0.0:80", "[::]:80", "192.0.2.1:80", "[::ffff:192.0.2.1]:80"] {
-        let door = |token| Door::new(address.parse().unwrap(), token);
-        assert!(door(None).unwrap_err().to_string().contains("HAMES_CHAT_TOKEN"));
-        assert!(door(Some("")).is_err() && door(Some("short")).is_err());
-        assert!(!format!("{:?}", door(Some(TOKEN)).unwrap()).contains(TOKEN));
+        let auth = |token| Auth::new(address.parse().unwrap(), token);
+        assert!(auth(None).unwrap_err().to_string().contains("HAMES_CHAT_TOKEN"));
+        assert!(auth(Some("")).is_err() && auth(Some("short")).is_err());
+        assert!(!format!("{:?}", auth(Some(TOKEN)).unwrap()).contains(TOKEN));
     }
-    assert!(Door::new("[::1]:80".parse().unwrap(), None).is_ok());
+    assert!(Auth::new("[::1]:80".parse().unwrap(), None).is_ok());
 }

@@ -1,4 +1,4 @@
-//! Where the server listens, and who may come in.
+//! The listening address, authentication, and the server that applies them.
 
 use std::{
     fmt, io,
@@ -17,23 +17,20 @@ use hames::BoxError;
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 
-use crate::{
-    Chat,
-    routes::{self, Refusal},
-};
+use crate::{chat::Chat, error::ApiError, routes};
 
 const MIN_TOKEN: usize = 16;
 const POLICY: &str = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'";
 
 /// An address that is safe to listen on: loopback, or any other with a token.
 #[derive(Clone)]
-pub struct Door {
+pub struct Auth {
     address: SocketAddr,
     token: Option<Arc<str>>,
 }
 
-impl Door {
-    /// With a token, the API admits whoever bears it. With none, it admits this machine's programs and its own page.
+impl Auth {
+    /// With a token, the API requires it as a bearer token. With none, it accepts only local programs and its own page.
     pub fn new(address: SocketAddr, token: Option<&str>) -> Result<Self, BoxError> {
         let fault = match token.map(str::trim) {
             None if !is_loopback(address.ip()) => {
@@ -53,10 +50,10 @@ impl Door {
     pub async fn bind(self, chat: Chat) -> Result<Server, BoxError> {
         let fault = |cause| format!("cannot listen on {}: {cause}", self.address);
         let listener = TcpListener::bind(self.address).await.map_err(fault)?;
-        Ok(Server { door: self, listener, chat: Arc::new(chat) })
+        Ok(Server { auth: self, listener, chat: Arc::new(chat) })
     }
 
-    fn admit(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+    fn admit(&self, headers: &HeaderMap) -> Result<(), ApiError> {
         let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
         if let Some(token) = &self.token {
             // A browser never adds this header by itself, so another origin's page cannot borrow it.
@@ -65,11 +62,11 @@ impl Door {
             return match given.is_some_and(|(_, it)| it.as_bytes().ct_eq(token.as_bytes()).into()) {
                 true => Ok(()),
                 false => {
-                    Err(Refusal(StatusCode::UNAUTHORIZED, "this server needs its token".into()))
+                    Err(ApiError(StatusCode::UNAUTHORIZED, "this server needs its token".into()))
                 }
             };
         }
-        // A page can point a name of its own at loopback, and is then of the same origin; but `Host` gives it away.
+        // DNS rebinding makes a foreign page same-origin with loopback, but its `Host` is still foreign.
         let host = text(header::HOST).unwrap_or_default();
         let is_local = host.parse::<Authority>().is_ok_and(|host| {
             let name = host.host().trim_matches(['[', ']']);
@@ -80,13 +77,13 @@ impl Door {
             return Ok(());
         }
         let fault = "with no token, this server answers only its own page, at a loopback address";
-        Err(Refusal(StatusCode::FORBIDDEN, fault.into()))
+        Err(ApiError(StatusCode::FORBIDDEN, fault.into()))
     }
 }
 
-impl fmt::Debug for Door {
+impl fmt::Debug for Auth {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Door").field("address", &self.address).finish_non_exhaustive()
+        f.debug_struct("Auth").field("address", &self.address).finish_non_exhaustive()
     }
 }
 
@@ -97,7 +94,7 @@ fn is_loopback(address: IpAddr) -> bool {
 /// A [`Chat`] that is listening.
 #[derive(Debug)]
 pub struct Server {
-    door: Door,
+    auth: Auth,
     listener: TcpListener,
     chat: Arc<Chat>,
 }
@@ -110,20 +107,20 @@ impl Server {
 
     /// Serves until `shutdown`, then stops its runs and saves their ends.
     pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<(), BoxError> {
-        let guard = async |State(door): State<Door>, request: Request| {
-            door.admit(request.headers()).map(|()| request)
+        let guard = async |State(auth): State<Auth>, request: Request| {
+            auth.admit(request.headers()).map(|()| request)
         };
         let harden = async |response: Response| {
             let sniff = (header::X_CONTENT_TYPE_OPTIONS, "nosniff");
             ([(header::CONTENT_SECURITY_POLICY, POLICY), sniff], response).into_response()
         };
         let api =
-            routes::api(self.chat.clone()).route_layer(map_request_with_state(self.door, guard));
+            routes::api(self.chat.clone()).route_layer(map_request_with_state(self.auth, guard));
         let app = routes::page().merge(api).layer(map_response(harden));
         let listener = self.listener.tap_io(|stream| _ = stream.set_nodelay(true));
         tokio::select! {
             served = axum::serve(listener, app).into_future() => served?,
-            () = self.chat.tend() => {}
+            () = self.chat.poll_replicas() => {}
             () = shutdown => {}
         }
         self.chat.close().await;

@@ -1,4 +1,4 @@
-//! A [`Turn`] laid out flat, so that the adapter and the server play the same thing.
+//! A [`Turn`] as a flat list of events, which both the faux adapter and the faux server play.
 
 use std::{num::NonZeroUsize, time::Duration};
 
@@ -12,7 +12,7 @@ use super::{
 
 /// Parts never overlap, so a delta or a close belongs to the part opened last.
 #[derive(Clone, Debug)]
-pub(crate) enum Beat {
+pub(crate) enum ScriptEvent {
     Open(Kind),
     Delta(String),
     Close,
@@ -47,55 +47,57 @@ impl Wait {
 }
 
 impl Turn {
-    /// The beats of the script's reply `number`, to a prompt of `prompt_tokens`.
-    pub(crate) fn beats(self, number: usize, prompt_tokens: u64) -> Vec<Beat> {
+    /// The events of the script's reply `number`, to a prompt of `prompt_tokens`.
+    pub(crate) fn events(self, number: usize, prompt_tokens: u64) -> Vec<ScriptEvent> {
         let ending = self.ending.unwrap_or(Ending::Stop(StopReason::EndTurn));
         let finishes = matches!(ending, Ending::Stop(_));
-        let mut score = Score { chunk: self.chunk, ..Score::default() };
+        let mut builder = Builder { chunk: self.chunk, ..Builder::default() };
         let mut calls = 0;
         for step in self.steps {
             match step {
-                Step::Write(kind, text) => score.write(kind, text),
+                Step::Write(kind, text) => builder.write(kind, text),
                 Step::Call { id, name, arguments, cut } => {
                     calls += 1;
                     let id = id.unwrap_or_else(|| format!("call_{number}_{calls}"));
-                    score.close();
-                    score.write(Kind::Call { id, name }, arguments);
+                    builder.close();
+                    builder.write(Kind::Call { id, name }, arguments);
                     if cut {
-                        score.open = None;
+                        builder.open = None;
                     }
-                    score.close();
+                    builder.close();
                 }
-                Step::Wait(wait) => score.beats.push(Beat::Wait(wait)),
+                Step::Wait(wait) => builder.events.push(ScriptEvent::Wait(wait)),
             }
         }
         if finishes {
-            score.close();
+            builder.close();
         }
         let usage = self.usage.or(finishes.then_some(Usage {
-            reasoning_tokens: tokens(score.thought),
-            ..Usage::new(prompt_tokens, tokens(score.written))
+            reasoning_tokens: tokens(builder.thought),
+            ..Usage::new(prompt_tokens, tokens(builder.written))
         }));
-        score.beats.extend(usage.filter(|&usage| usage != Usage::UNKNOWN).map(Beat::Usage));
-        score.beats.push(match ending {
-            Ending::Stop(reason) => Beat::Stop(reason),
-            Ending::Fail(error) => Beat::Fail(error),
-            Ending::Stall => Beat::Wait(Wait::Forever),
+        builder
+            .events
+            .extend(usage.filter(|&usage| usage != Usage::UNKNOWN).map(ScriptEvent::Usage));
+        builder.events.push(match ending {
+            Ending::Stop(reason) => ScriptEvent::Stop(reason),
+            Ending::Fail(error) => ScriptEvent::Fail(error),
+            Ending::Stall => ScriptEvent::Wait(Wait::Forever),
         });
-        score.beats
+        builder.events
     }
 }
 
 #[derive(Default)]
-struct Score {
-    beats: Vec<Beat>,
+struct Builder {
+    events: Vec<ScriptEvent>,
     open: Option<Kind>,
     chunk: Option<NonZeroUsize>,
     written: usize,
     thought: usize,
 }
 
-impl Score {
+impl Builder {
     fn write(&mut self, kind: Kind, text: String) {
         self.written += text.len();
         if kind == Kind::Thinking {
@@ -103,22 +105,22 @@ impl Score {
         }
         if self.open.as_ref() != Some(&kind) {
             self.close();
-            self.beats.push(Beat::Open(kind.clone()));
+            self.events.push(ScriptEvent::Open(kind.clone()));
             self.open = Some(kind);
         }
         match self.chunk {
-            None => self.beats.push(Beat::Delta(text)),
+            None => self.events.push(ScriptEvent::Delta(text)),
             Some(size) => {
                 let characters: Vec<char> = text.chars().collect();
                 let deltas = characters.chunks(size.get()).map(String::from_iter);
-                self.beats.extend(deltas.map(Beat::Delta));
+                self.events.extend(deltas.map(ScriptEvent::Delta));
             }
         }
     }
 
     fn close(&mut self) {
         if self.open.take().is_some() {
-            self.beats.push(Beat::Close);
+            self.events.push(ScriptEvent::Close);
         }
     }
 }

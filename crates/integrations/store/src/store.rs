@@ -1,0 +1,62 @@
+use std::{ffi::OsStr, time::Duration};
+
+use crate::{database::Database, error::OpenError, migrate, on_pool};
+
+/// The longest key or affinity, in bytes.
+pub const MAX_KEY_BYTES: usize = 1024;
+
+/// A [`SessionStore`](hames_kernel::seams::ops::SessionStore) in a SQL database. Clones share its connections.
+#[derive(Clone, Debug)]
+pub struct SqlStore {
+    pub(crate) database: Database,
+    pub(crate) term: Duration,
+}
+
+impl SqlStore {
+    /// Opens a `postgres://` URL, a `sqlite:` URL or the path of a SQLite file, which is created if need be.
+    ///
+    /// It brings its tables, whose names start with `hames_`, up to date. Any number of processes may do so at once.
+    pub async fn open(location: impl AsRef<OsStr>) -> Result<Self, OpenError> {
+        let database = Database::connect(location.as_ref()).await?;
+        let store = Self { database, term: Duration::from_secs(15) };
+        store.migrate("hames", migrate::SESSIONS).await?;
+        Ok(store)
+    }
+
+    /// Runs those of `steps` that this database has not had, all or none. Any number of processes may do so at once.
+    ///
+    /// The table `{owner}_migrations` counts them, so a released step must never change. In a step, `{bytewise}`
+    /// stands for [`Dialect::BYTEWISE`](crate::Dialect::BYTEWISE).
+    ///
+    /// ```
+    /// use hames_store::{SqlStore, on_pool, sqlx};
+    ///
+    /// async fn count_bills(store: &SqlStore) -> Result<i64, Box<dyn std::error::Error>> {
+    ///     store.migrate("shop", &["CREATE TABLE shop_bills (cents BIGINT NOT NULL)"]).await?;
+    ///     let sql = "SELECT count(*) FROM shop_bills";
+    ///     Ok(on_pool!(store.database(), |pool| sqlx::query_scalar(sql).fetch_one(pool).await?))
+    /// }
+    /// ```
+    pub async fn migrate(&self, owner: &'static str, steps: &[&str]) -> Result<(), OpenError> {
+        migrate::run(&self.database, owner, steps).await
+    }
+
+    /// The connections, for an application that keeps [tables of its own](Self::migrate) beside the sessions.
+    pub fn database(&self) -> &Database {
+        &self.database
+    }
+
+    /// Sets how long a lease lasts unless it is renewed, which is how long a dead worker's session stays busy.
+    ///
+    /// Defaults to 15 s, and is held between 1 ms and a day. The database's clock measures it.
+    #[must_use]
+    pub fn with_lease(mut self, term: Duration) -> Self {
+        self.term = term.clamp(Duration::from_millis(1), Duration::from_hours(24));
+        self
+    }
+
+    /// Waits for what is under way and closes the connections, for every clone.
+    pub async fn close(&self) {
+        on_pool!(&self.database, |pool| pool.close().await);
+    }
+}
