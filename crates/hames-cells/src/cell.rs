@@ -13,6 +13,7 @@ use crate::{
     host::Host,
     limits::CellLimits,
     sandbox::Sandbox,
+    slots::{Full, RunKey, Slot, Slots},
     status::{CellId, CellState, CellStatus},
 };
 
@@ -25,34 +26,34 @@ pub(crate) struct Cell {
 
 /// One run's cells.
 #[derive(Debug, Default)]
-pub(crate) struct Registry(Mutex<BTreeMap<CellId, Cell>>);
+pub(crate) struct Registry {
+    run: RunKey,
+    cells: Mutex<BTreeMap<CellId, Cell>>,
+}
 
 impl Registry {
-    pub(crate) fn start(
+    pub(crate) async fn start(
         &self,
         sandbox: Arc<impl Sandbox>,
         code: String,
         limits: CellLimits,
+        slots: &Slots,
         context: &ToolContext,
     ) -> Result<Cell, String> {
-        let mut cells = self.0.lock();
-        let running = || cells.values().filter(|cell| !cell.ended.is_cancelled());
-        if running().count() >= limits.running {
-            return Err(format!(
-                "Not run: only {} cells may run at once. Wait for or terminate one of: {}.",
-                limits.running,
-                listed(running())
-            ));
-        }
+        let slot = slots.take(&self.run, limits.running).await;
+        let Slot { ended, released, .. } =
+            slot.map_err(|full| self.refusal(limits.running, full))?;
         let (id, host) = (CellId(context.current().id), Host::new(context.clone(), limits));
-        let cell = Cell { id, host: host.clone(), ended: CancellationToken::new() };
-        cells.insert(id, cell.clone());
+        let cell = Cell { id, host: host.clone(), ended: ended.clone() };
+        self.cells.lock().insert(id, cell.clone());
 
+        // The guards are made here, so that the slot is freed even if the task is never polled.
+        let (ended, lent) = (ended.drop_guard(), host.lend(released));
         // The call's token also fires at the end of the run.
-        let (cancelled, ended) = (context.cancellation().clone(), cell.ended.clone());
+        let cancelled = context.cancellation().clone();
         context.spawn(|_| async move {
-            let _ended = ended.drop_guard();
-            let script = AssertUnwindSafe(async { sandbox.run(&code, host.clone()).await });
+            let _ended = ended;
+            let script = AssertUnwindSafe(async { sandbox.run(&code, lent).await });
             let result = tokio::select! {
                 biased;
                 () = host.stopped() => Ok(()),
@@ -68,8 +69,23 @@ impl Registry {
         Ok(cell)
     }
 
+    fn refusal(&self, limit: usize, Full { orphans }: Full) -> String {
+        let mut text = format!("Not run: only {limit} cells may run at once.");
+        if orphans > 0 {
+            text += &format!(
+                " {orphans} that have ended are still stopping, and count until they have."
+            );
+        }
+        let cells = self.cells.lock();
+        let mut running = cells.values().filter(|cell| !cell.ended.is_cancelled()).peekable();
+        match running.peek() {
+            Some(_) => format!("{text} Wait for or terminate one of: {}.", listed(running)),
+            None => text + " Call your tools directly instead.",
+        }
+    }
+
     pub(crate) fn find(&self, id: CellId) -> Result<Cell, String> {
-        let cells = self.0.lock();
+        let cells = self.cells.lock();
         cells.get(&id).cloned().ok_or_else(|| {
             format!(
                 "There is no `{id}`. A cell is gone once its end has been reported or its run has ended. \
@@ -103,7 +119,7 @@ impl Registry {
             content.insert(0, Content::text(headline + lead));
         }
         if has_ended {
-            self.0.lock().remove(id);
+            self.cells.lock().remove(id);
         }
         let details = json!(CellStatus { cell: *id, state });
         ToolOutput { content, is_error: state == CellState::Failed, details, ..Default::default() }

@@ -10,15 +10,19 @@ use crate::{
     names::{EXECUTE, callable},
     quickjs::QuickJs,
     sandbox::Sandbox,
+    slots::Slots,
     tools::{Execute, Terminate, Wait},
 };
 
 /// Adds `execute`, `wait` and `terminate` to an agent, and tells its model the signatures of its visible tools.
+///
+/// Clones share the count for [`CellLimits::running`], so give a clone to each agent that you build.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Cells<S = QuickJs> {
     sandbox: S,
     limits: CellLimits,
+    slots: Slots,
     yield_after: Duration,
 }
 
@@ -38,7 +42,8 @@ impl Default for Cells {
 impl<S: Sandbox> Cells<S> {
     /// Cells that run on `sandbox`.
     pub fn on(sandbox: S) -> Self {
-        Self { sandbox, limits: CellLimits::default(), yield_after: Duration::from_secs(10) }
+        let (limits, slots) = Default::default();
+        Self { sandbox, limits, slots, yield_after: Duration::from_secs(10) }
     }
 
     /// Sets what each cell may use.
@@ -56,10 +61,10 @@ impl<S: Sandbox> Cells<S> {
 
 impl<S: Sandbox> Extension for Cells<S> {
     fn install(self, agent: AgentBuilder) -> AgentBuilder {
-        let Self { sandbox, limits, yield_after } = self;
+        let Self { sandbox, limits, slots, yield_after } = self;
         let sandbox = Arc::new(sandbox);
         agent
-            .tool(Execute { sandbox: sandbox.clone(), limits, yield_after })
+            .tool(Execute { sandbox: sandbox.clone(), limits, slots, yield_after })
             .tool(Wait { yield_after })
             .tool(Terminate)
             .context(Signatures(sandbox))

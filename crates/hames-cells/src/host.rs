@@ -4,6 +4,7 @@ use hames_kernel::{AnyTool, ToolContext, ToolOutput};
 use hames_protocol::{CancellationToken, Content};
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio_util::sync::DropGuard;
 
 use crate::{error::CellError, limits::CellLimits, names::callable};
 
@@ -11,7 +12,11 @@ use crate::{error::CellError, limits::CellLimits, names::callable};
 ///
 /// A method that fails for a limit has already ended the cell, so a script gains nothing by catching the error.
 #[derive(Clone, Debug)]
-pub struct Host(Arc<Shared>);
+pub struct Host {
+    shared: Arc<Shared>,
+    /// Only the sandbox's clones have this. Dropping the last of them frees the cell's slot.
+    _slot: Option<Arc<DropGuard>>,
+}
 
 #[derive(Debug)]
 struct Shared {
@@ -36,17 +41,22 @@ struct Spent {
 impl Host {
     pub(crate) fn new(context: ToolContext, limits: CellLimits) -> Self {
         let (spent, fault, stopped) = Default::default();
-        Self(Arc::new(Shared { context, limits, spent, fault, stopped }))
+        Self { shared: Arc::new(Shared { context, limits, spent, fault, stopped }), _slot: None }
+    }
+
+    /// A clone for the sandbox. `released` fires when it and all its own clones have been dropped.
+    pub(crate) fn lend(&self, released: CancellationToken) -> Self {
+        Self { shared: self.shared.clone(), _slot: Some(Arc::new(released.drop_guard())) }
     }
 
     /// The cell's limits.
     pub fn limits(&self) -> &CellLimits {
-        &self.0.limits
+        &self.shared.limits
     }
 
     /// The tools that a script can call now.
     pub fn tools(&self) -> Vec<AnyTool> {
-        callable(self.0.context.visible_tools())
+        callable(self.shared.context.visible_tools())
     }
 
     /// Counts a call with the JSON text `input`, and returns the future that makes it. Dropping that cancels it.
@@ -56,13 +66,13 @@ impl Host {
         input: &str,
     ) -> Result<impl Future<Output = Arc<ToolOutput>> + Send + use<>, CellError> {
         self.check()?;
-        let (limits, mut spent) = (self.limits(), self.0.spent.lock());
+        let (limits, mut spent) = (self.limits(), self.shared.spent.lock());
         self.spend(&mut spent.calls, 1, limits.calls, CellError::Calls)?;
         self.spend(&mut spent.input, name.len() + input.len(), limits.input, CellError::Input)?;
         drop(spent);
         let input: Value = serde_json::from_str(input)
             .map_err(|fault| CellError::Script(format!("invalid input for `{name}`: {fault}")))?;
-        let (context, name) = (self.0.context.clone(), name.to_owned());
+        let (context, name) = (self.shared.context.clone(), name.to_owned());
         Ok(async move { context.call(&name, input).await })
     }
 
@@ -78,7 +88,7 @@ impl Host {
             Content::Media(media) => media.base64().len() + media.media_type().len(),
         };
         self.check()?;
-        let mut spent = self.0.spent.lock();
+        let mut spent = self.shared.spent.lock();
         self.spend(&mut spent.media, size, self.limits().media, CellError::Media)?;
         spent.unread.push(content);
         spent.printing = false;
@@ -87,28 +97,28 @@ impl Host {
 
     /// Fails once the cell has been ended from outside or by a limit. It is cheap enough for an interrupt handler.
     pub fn check(&self) -> Result<(), CellError> {
-        self.0.fault.get().cloned().map_or(Ok(()), Err)
+        self.shared.fault.get().cloned().map_or(Ok(()), Err)
     }
 
     /// Ends the cell, unless it has already been ended, and returns the reason that counts.
     pub fn stop(&self, fault: CellError) -> CellError {
-        let first = self.0.fault.get_or_init(|| fault).clone();
-        self.0.stopped.cancel();
+        let first = self.shared.fault.get_or_init(|| fault).clone();
+        self.shared.stopped.cancel();
         first
     }
 
     pub(crate) async fn stopped(&self) {
-        self.0.stopped.cancelled().await;
+        self.shared.stopped.cancelled().await;
     }
 
     pub(crate) fn take_output(&self) -> Vec<Content> {
-        std::mem::take(&mut self.0.spent.lock().unread)
+        std::mem::take(&mut self.shared.spent.lock().unread)
     }
 
     /// Keeps as much of `text` as fits.
     fn write(&self, text: &str, printing: bool) -> Result<(), CellError> {
         self.check()?;
-        let (limit, mut spent) = (self.limits().output, self.0.spent.lock());
+        let (limit, mut spent) = (self.limits().output, self.shared.spent.lock());
         let kept = &text[..text.floor_char_boundary(limit.saturating_sub(spent.output))];
         let joins = std::mem::replace(&mut spent.printing, printing) && printing;
         match spent.unread.last_mut() {

@@ -30,6 +30,7 @@ mod limits;
 mod names;
 mod quickjs;
 mod sandbox;
+mod slots;
 mod status;
 mod tools;
 

@@ -20,6 +20,8 @@ pub struct CellLimits {
     /// Bytes of JSON that it passes to tools, all calls together. Defaults to 16 MiB.
     pub input: usize,
     /// Cells of one run that are running at once. Defaults to 8.
+    ///
+    /// A script that works on after its cell has ended counts until it stops, in every run and session.
     pub running: usize,
 }
 

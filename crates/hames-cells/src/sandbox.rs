@@ -14,5 +14,6 @@ pub trait Sandbox: Send + Sync + 'static {
     /// the others.
     ///
     /// It must not block the thread that polls it. Dropping the future must stop the script and drop its calls.
+    /// The cell counts against [`running`](crate::CellLimits::running) until every clone of `host` is dropped.
     fn run(&self, code: &str, host: Host) -> impl Future<Output = Result<(), CellError>> + Send;
 }

@@ -12,6 +12,7 @@ use crate::{
     limits::CellLimits,
     names::{EXECUTE, TERMINATE, WAIT},
     sandbox::Sandbox,
+    slots::Slots,
     status::CellId,
 };
 
@@ -50,6 +51,7 @@ fn timeout(asked_ms: Option<u64>, default: Duration) -> Duration {
 pub(crate) struct Execute<S> {
     pub(crate) sandbox: Arc<S>,
     pub(crate) limits: CellLimits,
+    pub(crate) slots: Slots,
     pub(crate) yield_after: Duration,
 }
 
@@ -86,7 +88,8 @@ impl<S: Sandbox> Tool for Execute<S> {
 
     async fn call(&self, input: &Value, context: &ToolContext) -> Result<Outcome, BoxError> {
         let (cells, Script { code, yield_ms }) = (registry(context)?, Script::deserialize(input)?);
-        let cell = cells.start(self.sandbox.clone(), code, self.limits, context)?;
+        let cell =
+            cells.start(self.sandbox.clone(), code, self.limits, &self.slots, context).await?;
         Ok(cells.report(&cell, timeout(yield_ms, self.yield_after)).await.into())
     }
 }

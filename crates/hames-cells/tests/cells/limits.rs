@@ -92,11 +92,27 @@ async fn a_slow_built_in_ends_at_the_cpu_limit_though_it_cannot_be_interrupted()
 }
 
 #[tokio::test]
-async fn a_script_that_swallows_every_interrupt_still_gets_its_error() {
+async fn a_script_that_swallows_every_interrupt_gets_its_error_and_still_counts_as_running() {
     let code =
         "const spin = { [Symbol.iterator]: () => ({ next: () => ({}), return() { for (;;); } }) };
         for (;;) try { for (const _ of spin) throw 1 } catch {}";
-    assert_fails(&*output_under(short(), code).await, "200ms of CPU time");
+    let cells = cells().limits(CellLimits { running: 1, ..short() });
+
+    let played = play([execute(code), execute("return 1")], |it| it.with(cells)).await;
+
+    assert_fails(&played.outputs[0], "200ms of CPU time");
+    assert_fails(&played.outputs[1], "1 that have ended are still stopping");
+}
+
+#[tokio::test]
+async fn a_script_that_stops_when_terminated_makes_room_at_once() {
+    let script = Script::new().then(start("await sleep(1e6)")).then_fn(on_cell("terminate", 0));
+    let cells = cells().limits(CellLimits { running: 1, ..CellLimits::default() });
+
+    let played =
+        play(script.then(execute("return 1")).then(execute("return 2")), |it| it.with(cells)).await;
+
+    assert_eq!(played.texts()[2..], ["1", "2"]);
 }
 
 #[tokio::test]
