@@ -8,9 +8,10 @@ use std::{
 };
 
 use anyhow::Context;
+use hames::Tool;
 use hames_eval::{FauxServer, Script, Turn};
 use hames_kernel::{
-    Agent, BodyKind, BoxError, Clearing, MicroCompactPolicy, Outcome, RunStop, Session, Tool,
+    Agent, BodyKind, BoxError, Clearing, MicroCompactPolicy, Outcome, RunStop, Session,
     ToolContext, journal::Entry,
 };
 use hames_protocol::{Dialect, ErrorKind, Message, ToolSpec};

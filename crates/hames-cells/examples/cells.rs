@@ -4,8 +4,9 @@
 
 use hames_cells::Cells;
 use hames_eval::{FauxAdapter, Script, Turn};
-use hames_kernel::{Agent, Attributes, BoxError, Outcome, RunEvent, Session, Tool, ToolContext};
+use hames_kernel::{Agent, Attributes, BoxError, Outcome, RunEvent, Session, ToolContext};
 use hames_protocol::ToolSpec;
+use hames_tools::Tool;
 use serde_json::{Value, json};
 
 struct Order;

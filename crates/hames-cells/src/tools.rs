@@ -2,8 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use hames_kernel::{Attributes, BoxError, Outcome, Tool, ToolContext};
+use hames_kernel::{Attributes, BoxError, Outcome, ToolContext};
 use hames_protocol::ToolSpec;
+use hames_tools::Tool;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
-    Call, CallId, ChildRef, Clearing, RunResult, Size, ToolOutput, journal::Source, schema::Repair,
+    Call, CallId, ChildRef, Clearing, RunResult, Size, ToolOutput, journal::Source, json::Repair,
 };
 
 /// One step of a run. The last is always the one `RunEnd`.

@@ -41,12 +41,12 @@ mod history;
 mod hook;
 mod input;
 pub mod journal;
+mod json;
 mod limits;
 mod mode;
 mod permission;
 mod result;
 mod run;
-pub mod schema;
 pub mod seams;
 mod session;
 mod telemetry;
@@ -64,6 +64,7 @@ pub use hook::{
     PreCompact, PreLlm, PreStop, PreTool, Stopped, TurnPlan,
 };
 pub use input::Input;
+pub use json::{MAX_DEPTH, Repair, same_but_for_case};
 pub use limits::{Limits, Remaining};
 pub use mode::{Keep, ModeChange, ModeError, ModeProfile, StopPredicate, TurnSummary};
 pub use permission::{Permission, Verdict};
@@ -71,8 +72,8 @@ pub use result::{Budget, RunResult, RunStop};
 pub use run::{Run, RunContext, RunHandle};
 pub use session::{Artifact, Notes, Session, SessionError, SessionIdentity, StateError};
 pub use tool::{
-    AnyTool, Attributes, IntoTool, Outcome, READ_BACK, RepairContext, Tool, ToolContext,
-    ToolOutput, ToolSource,
+    AnyTool, Attributes, FromTool, IntoTool, Outcome, PreparedInput, READ_BACK, RawTool,
+    RepairContext, ToolContext, ToolOutput, ToolSource,
 };
 
 /// Any error. Hooks, tools and seams return it, so that `?` works on whatever they call.

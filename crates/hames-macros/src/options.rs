@@ -54,7 +54,8 @@ impl Options {
 
         let misuse = || Error::new_spanned(method, format!("write it as `{form}`"));
         let is_bare = meta.input.is_empty() || meta.input.peek(Token![,]);
-        if is_bare != (key == form) {
+        let takes_predicate = key == "read_only" && !is_bare;
+        if is_bare != (key == form) && !takes_predicate {
             return Err(misuse());
         }
         if is_bare {
@@ -72,7 +73,10 @@ impl Options {
             (_, Expr::Lit(_)) => return Err(misuse()),
             (_, value) => value.into_token_stream(),
         };
-        self.settings.extend(quote!(.#method(#value)));
+        self.settings.extend(match takes_predicate {
+            true => quote!(.read_only_when(#value)),
+            false => quote!(.#method(#value)),
+        });
         Ok(())
     }
 }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use hames_kernel::{AnyTool, Attributes, BoxError, Outcome, Tool, ToolContext, ToolOutput};
+use hames_kernel::{AnyTool, Attributes, BoxError, Outcome, ToolContext, ToolOutput};
 use hames_protocol::{Content, ToolSpec};
+use hames_tools::Tool;
 use rmcp::model::{
     self, CallToolRequest, CallToolRequestParams, ClientRequest, ReadResourceRequest,
     ReadResourceRequestParams, ServerResult, ToolAnnotations,

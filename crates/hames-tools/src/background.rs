@@ -1,9 +1,10 @@
 use hames_kernel::{
-    AgentBuilder, Attributes, BoxError, Child, ChildId, Extension, Outcome, Tool, ToolContext,
+    AgentBuilder, Attributes, BoxError, Child, ChildId, Extension, Outcome, ToolContext,
 };
 use hames_protocol::ToolSpec;
 use serde_json::Value;
 
+use crate::tool::Tool;
 use crate::{
     sub_agent::{Task, delegating},
     tool,

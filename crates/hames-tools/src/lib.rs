@@ -21,9 +21,11 @@ mod background;
 mod function;
 mod nearest;
 mod profile;
+pub mod schema;
 mod shelf;
 mod skills;
 mod sub_agent;
+mod tool;
 mod typed;
 
 pub use background::BackgroundAgents;
@@ -75,6 +77,7 @@ pub use function::{FnTool, ToolReturn};
 /// |---|---|
 /// | `name = "get_weather"` | What the model calls it by, in place of the function's name |
 /// | `read_only` | [`FnTool::read_only`] |
+/// | `read_only = a_function` | [`FnTool::read_only_when`] |
 /// | `idempotent` | [`FnTool::idempotent`] |
 /// | `concurrency_safe = a_function` | [`FnTool::concurrency_safe`] |
 /// | `repair = a_function` | [`FnTool::repair`] |
@@ -89,6 +92,9 @@ pub use profile::{
 pub use shelf::ToolShelf;
 pub use skills::Skills;
 pub use sub_agent::{SubAgentTool, sub_agent_tool};
+pub use tool::Tool;
+#[doc(hidden)]
+pub use tool::Validated;
 pub use typed::{FINAL_ANSWER, RunTyped, Typed, TypedResult, TypedRun};
 
 /// Nothing here leaves its data half changed, so a poisoned lock is still good.

@@ -1,4 +1,5 @@
-use hames_kernel::{Attributes, BoxError, Child, Outcome, Tool, ToolContext};
+use crate::tool::Tool;
+use hames_kernel::{Attributes, BoxError, Child, Outcome, ToolContext};
 use hames_protocol::ToolSpec;
 use serde::Deserialize;
 use serde_json::{Value, json};

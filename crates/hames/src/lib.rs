@@ -65,10 +65,10 @@ pub use hames_kernel::{
     ChildId, ChildRef, Clearing, CompactPolicy, ContextView, Dep, Extension, FinishedCall, Hook,
     HookResult, Input, IntoTool, Keep, Ledger, Limits, MicroCompactPolicy, MissingDep, ModeChange,
     ModeError, ModeProfile, Narrowing, Notes, Notice, Outcome, Paused, Pending, Permission,
-    PostCompact, PostTool, PreCompact, PreLlm, PreStop, PreTool, READ_BACK, Remaining,
-    RepairContext, Requirement, Run, RunContext, RunEvent, RunHandle, RunResult, RunStop, Session,
-    SessionError, SessionIdentity, Size, SpawnError, StateError, StopPredicate, Stopped, Tagged,
-    Tool, ToolContext, ToolOutput, ToolSource, TurnPlan, TurnSummary, Verdict, journal, schema,
+    PostCompact, PostTool, PreCompact, PreLlm, PreStop, PreTool, PreparedInput, READ_BACK, RawTool,
+    Remaining, RepairContext, Requirement, Run, RunContext, RunEvent, RunHandle, RunResult,
+    RunStop, Session, SessionError, SessionIdentity, Size, SpawnError, StateError, StopPredicate,
+    Stopped, Tagged, ToolContext, ToolOutput, ToolSource, TurnPlan, TurnSummary, Verdict, journal,
     seams,
 };
 /// Makes a function or a method a tool; see [`hames_tools::tool`] for the options.
@@ -84,8 +84,8 @@ pub use hames_protocol::{Model, model};
 pub use hames_tools::__support;
 pub use hames_tools::{
     AgentProfile, BackgroundAgents, Catalog, FINAL_ANSWER, FnTool, LimitsSpec, ModeSpec,
-    ProfileError, RunTyped, Runs, Skills, SkillsSpec, SubAgentSpec, SubAgentTool, ToolReturn,
-    ToolShelf, Typed, TypedResult, TypedRun, sub_agent_tool,
+    ProfileError, RunTyped, Runs, Skills, SkillsSpec, SubAgentSpec, SubAgentTool, Tool, ToolReturn,
+    ToolShelf, Typed, TypedResult, TypedRun, schema, sub_agent_tool,
 };
 
 /// What most programs need: `use hames::prelude::*;`.

@@ -89,8 +89,8 @@ async fn an_unknown_name_and_malformed_arguments_say_what_to_change() {
         .collect();
     let expected = [
         "not valid JSON (key must be a string at line 1 column 2); send one JSON object and nothing else",
-        "`bottom`: missing, expected an integer; `botom`: no such field, the fields are `bottom`, `top`; \
-         `top`: expected an integer, got \"one\"",
+        "`bottom`: missing, expected an integer; `top`: expected an integer, got \"one\"; \
+         `botom`: no such field, the fields are `bottom`, `top`",
         "`bottom`: invalid value: integer `3000000000`, expected i32",
     ];
     assert_eq!(faults, expected);

@@ -199,3 +199,15 @@ async fn ten_times_the_calls_take_ten_times_the_planning() {
         assert!(small <= 2_000 && large <= 10 * small + 10, "{small} and {large}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_are_read_only_by_their_input_overlap() {
+    #[tool(name = "work", read_only = |input| input["safe"] == true)]
+    async fn sometimes(_safe: bool, ms: u64, epoch: Dep<Instant>) -> (u128, u128) {
+        sleep(Duration::from_millis(ms)).await;
+        (epoch.elapsed().as_millis() - u128::from(ms), epoch.elapsed().as_millis())
+    }
+    let batch = [(true, 10), (true, 10), (false, 10), (true, 10)];
+
+    assert_eq!(spans(sometimes(), &batch, lanes(4)).await, [(0, 10), (0, 10), (10, 20), (20, 30)]);
+}

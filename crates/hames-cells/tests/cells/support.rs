@@ -5,6 +5,7 @@ use hames_cells::{CellLimits, Cells};
 use hames_eval::{FauxAdapter, Script, Turn};
 use hames_kernel::*;
 use hames_protocol::{Request, ToolSpec};
+use hames_tools::Tool;
 use serde_json::{Value, json};
 
 /// Long enough that no cell yields unless its test asks.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Answer, Prepared};
 use crate::{
-    Awaiting, Call, CallId, ChildId, FinishedCall, ToolOutput, history::Item, schema::is_too_deep,
+    Awaiting, Call, CallId, ChildId, FinishedCall, ToolOutput, history::Item, json::is_too_deep,
 };
 
 #[derive(Clone, Debug, Default)]

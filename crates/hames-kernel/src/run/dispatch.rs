@@ -20,7 +20,7 @@ use crate::{
     Call, CallId, FinishedCall, Outcome, PostTool, RunEvent, RunStop, ToolContext, ToolOutput,
     guard::{GRACE, attempt, guarded},
     journal::{Book, CallState, Entry, Slot, denied},
-    schema::{MAX_DEPTH, is_too_deep},
+    json::{MAX_DEPTH, is_too_deep},
     telemetry::ToolSpan,
     tool::Running,
 };

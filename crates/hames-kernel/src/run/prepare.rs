@@ -2,15 +2,13 @@
 
 use std::{cell::Cell, sync::Arc};
 
-use serde_json::Value;
-
 use super::RunContext;
 use crate::{
-    AnyTool, BoxError, Call, CallId, FinishedCall, READ_BACK, RepairContext, ToolOutput,
+    AnyTool, Call, CallId, FinishedCall, PreparedInput, READ_BACK, RepairContext, ToolOutput,
     agent::listed,
     guard::caught_now,
     journal::{CallState, Prepared, Slot},
-    schema::{self, MAX_DEPTH, Repair, is_too_deep},
+    json::{MAX_DEPTH, Repair, is_too_deep, same_but_for_case},
     tool::read_back,
 };
 
@@ -106,13 +104,22 @@ fn prepare(run: &RunContext, id: CallId, slot: &Slot, siblings: &[FinishedCall])
         Err(text) => return close(text, find(run, &slot.name).is_some()),
     };
     let context = RepairContext { run, tool: tool.name(), siblings, consulted: Cell::new(false) };
-    let read = caught_now(|| read_input(run, &tool, &slot.arguments, &context, &mut repairs));
+    let read = caught_now(|| {
+        let prepared = tool.body().prepare(&slot.arguments, tool.attributes(), &context);
+        match prepared.map_err(|fault| fault.to_string())? {
+            prepared if is_too_deep(&prepared.input) => {
+                Err(format!("it nests deeper than {MAX_DEPTH} levels"))
+            }
+            prepared => Ok(prepared),
+        }
+    });
     let provisional = context.consulted.get();
-    match read.and_then(|read| read.map_err(|fault| fault.to_string())) {
+    match read.flatten() {
         Err(fault) => {
             close(format!("Not run: invalid input for `{}`: {fault}", tool.name()), provisional)
         }
-        Ok((input, safe)) => {
+        Ok(PreparedInput { input, repairs: made, concurrency_safe: safe, .. }) => {
+            repairs.extend(made);
             let (model_id, name) = (slot.model_id.clone(), tool.name().into());
             let call =
                 Arc::new(Call { id, model_id, name, input: Arc::new(input), parent: slot.parent });
@@ -129,7 +136,7 @@ fn resolve(run: &RunContext, name: &str, repairs: &mut Vec<Repair>) -> Result<An
         return Ok(tool.clone());
     }
     let visible = run.visible_tools();
-    let mut alike = visible.iter().filter(|tool| schema::same_but_for_case(tool.name(), name));
+    let mut alike = visible.iter().filter(|tool| same_but_for_case(tool.name(), name));
     if let (None, Some(tool), None) = (exact, alike.next(), alike.next()) {
         repairs.push(Repair {
             path: String::new(),
@@ -140,53 +147,4 @@ fn resolve(run: &RunContext, name: &str, repairs: &mut Vec<Repair>) -> Result<An
     let names: Vec<_> = visible.iter().map(AnyTool::name).collect();
     let name = &name[..name.floor_char_boundary(128)];
     Err(format!("Not run: there is no tool `{name}`. The available tools are {}.", listed(&names)))
-}
-
-/// The final input, and whether the call is safe to overlap.
-fn read_input(
-    run: &RunContext,
-    tool: &AnyTool,
-    arguments: &str,
-    context: &RepairContext<'_>,
-    repairs: &mut Vec<Repair>,
-) -> Result<(Value, bool), BoxError> {
-    let (body, schema) = (tool.body(), tool.spec().schema());
-    let (mut input, built_in) = schema::repair(schema, arguments)?;
-    repairs.extend(built_in);
-    if !input.is_object() {
-        schema::validate(schema, &input)?;
-        return Err("expected a JSON object".into());
-    }
-    // Asked before repair too: a call that repair points at "the last result" has not become independent.
-    let (sent, mut safe) = (input.clone(), tool.is_concurrency_safe(&input));
-    body.repair(&mut input, context)?;
-    run.config().repairs.iter().try_for_each(|repair| repair(&mut input, context))?;
-    if input != sent {
-        repairs.extend(changes(&sent, &input));
-        safe = safe && tool.is_concurrency_safe(&input);
-    }
-    if is_too_deep(&input) {
-        return Err(format!("it nests deeper than {MAX_DEPTH} levels").into());
-    }
-    schema::validate(schema, &input)?;
-    body.validate(&input)?;
-    Ok((input, safe))
-}
-
-fn changes(before: &Value, after: &Value) -> Vec<Repair> {
-    let keys = |value: &Value| {
-        value.as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect::<Vec<_>>()
-    };
-    let fields: std::collections::BTreeSet<_> =
-        keys(before).into_iter().chain(keys(after)).collect();
-    let change = |path: String| {
-        let change = match (before.get(&path), after.get(&path)) {
-            (old, new) if old == new => return None,
-            (None, _) => "filled in",
-            (_, None) => "removed",
-            _ => "changed",
-        };
-        Some(Repair { path, change: format!("{change} by the product's repair") })
-    };
-    fields.into_iter().filter_map(change).collect()
 }

@@ -7,8 +7,8 @@ use crate::{
     guard::lock,
     history::Kind,
     journal::{Entry, Journal, Source, Thread},
+    json::{MAX_DEPTH, is_too_deep},
     run::Strays,
-    schema::{MAX_DEPTH, is_too_deep},
 };
 
 /// Reads and adds to one agent's part of a session. What is added is saved before the run's next side effect.

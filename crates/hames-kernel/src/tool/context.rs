@@ -156,6 +156,11 @@ impl RepairContext<'_> {
         self.consulted.set(true);
         self.siblings
     }
+
+    /// Runs each [`AgentBuilder::repair`](crate::AgentBuilder::repair) function on `input`, in order.
+    pub fn apply_agent_repairs(&self, input: &mut Value) -> Result<(), crate::BoxError> {
+        self.run.config().repairs.iter().try_for_each(|repair| repair(input, self))
+    }
 }
 
 impl Deref for RepairContext<'_> {

@@ -14,17 +14,15 @@ pub use output::{Outcome, ToolOutput};
 pub use read_back::READ_BACK;
 pub(crate) use read_back::read_back;
 use serde_json::Value;
-pub use set::{AnyTool, IntoTool, ToolSource};
+pub use set::{AnyTool, FromTool, IntoTool, ToolSource};
 pub(crate) use set::{DynToolSource, Toolset};
 
-use crate::{BoxError, Child, Permission, Requirement, erase::erase};
+use crate::{BoxError, Child, Permission, Requirement, erase::erase, json::Repair};
 
-/// Something that a model can call. `#[tool]` writes this for you.
+/// A tool that reads its own arguments. Most tools implement `hames::Tool` instead, which repairs and validates them.
 ///
-/// Every call takes one path: resolve, repair, validate, `on_pre_tool`, permission, journal, run, `on_post_tool`,
-/// journal. An error or a panic in any method here becomes an error result that the model reads.
-#[allow(unused_variables)]
-pub trait Tool: Send + Sync + 'static {
+/// An error or a panic in any method here becomes an error result that the model reads.
+pub trait RawTool: Send + Sync + 'static {
     /// Its name, description and schema. Asked once.
     fn spec(&self) -> ToolSpec;
 
@@ -33,24 +31,17 @@ pub trait Tool: Send + Sync + 'static {
         Attributes::default()
     }
 
-    /// Whether this call may overlap its neighbours. Defaults to whether the tool, as configured, is read-only.
+    /// Parses and validates the text that the model sent. The kernel checks only the depth of the result.
     ///
-    /// It must hold both before and after [`repair`](Self::repair), so `input` may not be valid yet.
-    fn is_concurrency_safe(&self, input: &Value, attributes: &Attributes) -> bool {
-        attributes.read_only
-    }
+    /// `attributes` are the tool's as configured. This may be called more than once for a call, before any gate.
+    fn prepare(
+        &self,
+        arguments: &str,
+        attributes: &Attributes,
+        context: &RepairContext<'_>,
+    ) -> Result<PreparedInput, BoxError>;
 
-    /// Fills in or corrects the input, after the built-in repairs. It may be called more than once for a call.
-    fn repair(&self, input: &mut Value, context: &RepairContext<'_>) -> Result<(), BoxError> {
-        Ok(())
-    }
-
-    /// Checks what the schema cannot, before any gate sees the call.
-    fn validate(&self, input: &Value) -> Result<(), BoxError> {
-        Ok(())
-    }
-
-    /// Runs one call, in a task of its own.
+    /// Runs one call with its prepared input, in a task of its own.
     fn call(
         &self,
         input: &Value,
@@ -58,12 +49,23 @@ pub trait Tool: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Outcome, BoxError>> + Send;
 }
 
-erase!(DynTool for Tool {
+erase!(DynTool for RawTool {
     async fn call(input: &'a Value, context: &'a ToolContext) -> Result<Outcome, BoxError>;
-    fn is_concurrency_safe(input: &Value, attributes: &Attributes) -> bool;
-    fn repair(input: &mut Value, context: &RepairContext<'_>) -> Result<(), BoxError>;
-    fn validate(input: &Value) -> Result<(), BoxError>;
+    fn prepare(arguments: &str, attributes: &Attributes, context: &RepairContext<'_>) -> Result<PreparedInput, BoxError>;
 });
+
+/// A call's final input: what the gates see, the journal keeps and the tool runs with.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PreparedInput {
+    /// The valid input.
+    pub input: Value,
+    /// How the input differs from what the model sent.
+    pub repairs: Vec<Repair>,
+    /// Whether the call may overlap its neighbours.
+    pub concurrency_safe: bool,
+    /// Whether the call changes nothing.
+    pub read_only: bool,
+}
 
 /// What a tool declares about itself. The default promises nothing.
 #[derive(Clone, Debug, Default)]

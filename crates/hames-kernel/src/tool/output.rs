@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     RunResult, RunStop,
-    schema::{MAX_DEPTH, is_too_deep},
+    json::{MAX_DEPTH, is_too_deep},
 };
 
 /// How a tool answers a call.

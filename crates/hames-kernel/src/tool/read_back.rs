@@ -4,7 +4,9 @@ use hames_protocol::{Content, Message, Part, ToolSpec};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{AnyTool, Attributes, Outcome, Tool, ToolContext, ToolOutput};
+use super::{
+    AnyTool, Attributes, Outcome, PreparedInput, RawTool, RepairContext, ToolContext, ToolOutput,
+};
 use crate::{BoxError, ChildId, journal::Entry};
 
 /// The name of the built-in tool that reads back what was cleared or cut. It is offered once anything has been.
@@ -27,7 +29,7 @@ struct Page {
     offset: Option<usize>,
 }
 
-impl Tool for ReadBack {
+impl RawTool for ReadBack {
     fn spec(&self) -> ToolSpec {
         let schema = json!({
             "type": "object",
@@ -48,6 +50,17 @@ impl Tool for ReadBack {
             always_visible: true,
             ..Attributes::default()
         }
+    }
+
+    fn prepare(
+        &self,
+        arguments: &str,
+        _: &Attributes,
+        _: &RepairContext<'_>,
+    ) -> Result<PreparedInput, BoxError> {
+        let input = serde_json::from_str(arguments)?;
+        Page::deserialize(&input)?;
+        Ok(PreparedInput { input, repairs: Vec::new(), concurrency_safe: true, read_only: true })
     }
 
     async fn call(&self, input: &Value, context: &ToolContext) -> Result<Outcome, BoxError> {

@@ -4,20 +4,19 @@ use std::{
 };
 
 use hames_protocol::ToolSpec;
-use serde_json::Value;
 
-use super::{Attributes, DynTool, READ_BACK, Tool};
+use super::{Attributes, DynTool, READ_BACK, RawTool};
 use crate::{
     BoxError, BuildError, RunContext,
     erase::erase,
-    schema::{MAX_DEPTH, is_too_deep},
+    json::{MAX_DEPTH, is_too_deep},
 };
 
 static BAD_SCHEMA: LazyLock<String> = LazyLock::new(|| {
     format!("needs a schema that is a JSON object, at most {MAX_DEPTH} levels deep")
 });
 
-/// Any [`Tool`], with its type erased. Clones share it.
+/// Any tool, with its type erased. Clones share it.
 #[derive(Clone, Debug)]
 pub struct AnyTool(Arc<Erased>);
 
@@ -31,7 +30,11 @@ struct Erased {
 
 impl AnyTool {
     /// Erases `tool`.
-    pub fn new(tool: impl Tool) -> Self {
+    pub fn new<M>(tool: impl IntoTool<M>) -> Self {
+        tool.into_tool()
+    }
+
+    fn from_raw(tool: impl RawTool) -> Self {
         let spec = tool.spec();
         let fault = if !ToolSpec::is_valid_name(spec.name()) {
             Some("needs a name of up to 64 letters, digits, `_` or `-`, led by a letter or `_`")
@@ -82,16 +85,12 @@ impl AnyTool {
         &*self.0.body
     }
 
-    pub(crate) fn is_concurrency_safe(&self, input: &Value) -> bool {
-        self.0.body.is_concurrency_safe(input, &self.0.attributes)
-    }
-
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 }
 
-/// A [`Tool`], an [`AnyTool`], or a function that makes one, as `#[tool]` generates. The compiler infers `M`.
+/// A `Tool`, a [`RawTool`], an [`AnyTool`], or a function that makes one, as `#[tool]` generates. The compiler infers `M`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a tool",
     note = "put `#[tool]` on the function, or implement `Tool`"
@@ -101,21 +100,39 @@ pub trait IntoTool<M> {
     fn into_tool(self) -> AnyTool;
 }
 
-impl IntoTool<()> for AnyTool {
+#[diagnostic::do_not_recommend]
+impl<T, M> IntoTool<M> for T
+where
+    AnyTool: FromTool<M, T>,
+{
     fn into_tool(self) -> AnyTool {
-        self
+        AnyTool::from_tool(self)
     }
 }
 
-impl<T: Tool> IntoTool<[T; 0]> for T {
-    fn into_tool(self) -> AnyTool {
-        AnyTool::new(self)
+/// How a crate makes every implementor of its own tool trait [`IntoTool`], which the orphan rule forbids directly.
+///
+/// Implement it for [`AnyTool`], with a marker type of your own as `M`.
+pub trait FromTool<M, T> {
+    /// Erases `tool`.
+    fn from_tool(tool: T) -> AnyTool;
+}
+
+impl FromTool<(), AnyTool> for AnyTool {
+    fn from_tool(tool: AnyTool) -> AnyTool {
+        tool
     }
 }
 
-impl<F: FnOnce() -> AnyTool> IntoTool<fn()> for F {
-    fn into_tool(self) -> AnyTool {
-        self()
+impl<T: RawTool> FromTool<[(); 0], T> for AnyTool {
+    fn from_tool(tool: T) -> AnyTool {
+        AnyTool::from_raw(tool)
+    }
+}
+
+impl<F: FnOnce() -> AnyTool> FromTool<fn(), F> for AnyTool {
+    fn from_tool(make: F) -> AnyTool {
+        make()
     }
 }
 

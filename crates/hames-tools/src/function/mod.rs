@@ -8,7 +8,7 @@ use std::{fmt, panic::resume_unwind, pin::Pin, sync::Arc, time::Duration};
 
 pub(crate) use arguments::{read, schema_of};
 use hames_kernel::{
-    Attributes, BoxError, Outcome, Permission, RepairContext, Requirement, Tool, ToolContext,
+    Attributes, BoxError, Outcome, Permission, RepairContext, Requirement, ToolContext,
 };
 use hames_protocol::ToolSpec;
 pub use returned::ToolReturn;
@@ -16,6 +16,8 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
+
+use crate::tool::Tool;
 
 type Running = Pin<Box<dyn Future<Output = Result<Outcome, BoxError>> + Send>>;
 type Handler = dyn Fn(&Value, &ToolContext) -> Result<Running, BoxError> + Send + Sync;
@@ -44,6 +46,7 @@ pub struct FnTool {
     attributes: Attributes,
     validate: fn(&Value) -> Result<(), BoxError>,
     handler: Box<Handler>,
+    read_only: Option<Box<Predicate>>,
     concurrency_safe: Option<Box<Predicate>>,
     repair: Option<Box<Repair>>,
 }
@@ -118,6 +121,7 @@ impl FnTool {
                 let running = handler(read(input)?, context.clone());
                 Ok(Box::pin(async move { running.await?.into_outcome() }))
             }),
+            read_only: None,
             concurrency_safe: None,
             repair: None,
         }
@@ -126,6 +130,15 @@ impl FnTool {
     /// Sets [`Attributes::read_only`], which by default also lets calls overlap.
     pub fn read_only(mut self) -> Self {
         self.attributes.read_only = true;
+        self
+    }
+
+    /// Decides for each call whether it changes nothing; see [`Tool::is_read_only`].
+    pub fn read_only_when(
+        mut self,
+        is_read_only: impl Fn(&Value) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.read_only = Some(Box::new(is_read_only));
         self
     }
 
@@ -197,8 +210,16 @@ impl Tool for FnTool {
         self.attributes.clone()
     }
 
+    fn is_read_only(&self, input: &Value, attributes: &Attributes) -> bool {
+        attributes.read_only
+            || self.read_only.as_ref().is_some_and(|is_read_only| is_read_only(input))
+    }
+
     fn is_concurrency_safe(&self, input: &Value, attributes: &Attributes) -> bool {
-        self.concurrency_safe.as_ref().map_or(attributes.read_only, |is_safe| is_safe(input))
+        match &self.concurrency_safe {
+            Some(is_safe) => is_safe(input),
+            None => self.is_read_only(input, attributes),
+        }
     }
 
     fn repair(&self, input: &mut Value, context: &RepairContext<'_>) -> Result<(), BoxError> {

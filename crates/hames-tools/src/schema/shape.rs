@@ -5,9 +5,10 @@
 
 use std::collections::HashMap;
 
+use hames_kernel::MAX_DEPTH;
 use serde_json::Value;
 
-use super::{MAX_DEPTH, node::Node};
+use super::node::Node;
 
 /// A formula over schema objects. Each term refers only to earlier ones, and the last is the whole.
 #[derive(Clone)]

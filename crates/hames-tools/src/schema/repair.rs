@@ -2,15 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use hames_kernel::{MAX_DEPTH, Repair, same_but_for_case};
 use serde_json::{Map, Number, Value};
 
 use super::{
-    Invalid, MAX_DEPTH, Repair,
-    fault::{Path, excerpt},
+    fault::{Invalid, Path, excerpt},
     node::{Node, equal, whole},
-    same_but_for_case,
     shape::Shape,
-    text::{parse, unfence},
+    text::{escape_controls, parse, unfence},
 };
 
 type Object = Map<String, Value>;
@@ -22,51 +21,57 @@ const MAX_PASSES: usize = 8;
 
 /// Parses `text` and repairs it where `schema` makes the meaning certain. The value may still be invalid.
 ///
-/// It mends a number or boolean sent as a string, JSON that is encoded twice or in a code fence, one value for a
-/// list, null for an optional field, and a name in the wrong case. Text that is cut off, repeats a key or holds an
+/// It repairs a number or boolean sent as a string, a raw line break in a string, JSON that is encoded twice or in a
+/// code fence, one value for a list, null for an optional field, and a name in the wrong case.
+/// Text that is cut off, repeats a key or holds an
 /// integer that would have to be rounded is an error.
 ///
 /// ```
 /// use serde_json::json;
 ///
 /// let schema = json!({"properties": {"days": {"type": "array", "items": {"type": "integer"}}}});
-/// let (value, repairs) = hames_kernel::schema::repair(&schema, r#"{"Days": "3"}"#)?;
+/// let (value, repairs) = hames_tools::schema::repair(&schema, r#"{"Days": "3"}"#)?;
 ///
 /// assert_eq!((value, repairs.len()), (json!({"days": [3]}), 3));
-/// # Ok::<(), hames_kernel::schema::Invalid>(())
+/// # Ok::<(), hames_tools::schema::Invalid>(())
 /// ```
 pub fn repair(schema: &Value, text: &str) -> Result<(Value, Vec<Repair>), Invalid> {
-    let (mut mender, shape) = (Mender::default(), Shape::new(schema, &[schema]));
+    let (mut repairer, shape) = (Repairer::default(), Shape::new(schema, &[schema]));
     let text = text.trim_start_matches('\u{feff}').trim();
-    let mut value = match unfence(text) {
+    let json = match unfence(text) {
         Some(inside) => {
-            mender.note("took the JSON out of a code fence");
-            parse(inside)?
+            repairer.note("took the JSON out of a code fence");
+            inside
         }
-        None if text.is_empty() => Object::new().into(),
-        None => parse(text)?,
+        None if text.is_empty() => "{}",
+        None => text,
     };
+    let escaped = escape_controls(json);
+    if escaped.is_some() {
+        repairer.note("escaped the control characters in a string");
+    }
+    let mut value = parse(escaped.as_deref().unwrap_or(json))?;
     if value.is_null() && !shape.allows(&value) {
         value = Object::new().into();
-        mender.note("read null as no arguments");
+        repairer.note("read null as no arguments");
     }
     for _ in 0..MAX_PASSES {
-        let before = mender.repairs.len();
-        mender.mend(&mut value, &shape, 0);
-        if mender.repairs.len() == before {
+        let before = repairer.repairs.len();
+        repairer.repair_value(&mut value, &shape, 0);
+        if repairer.repairs.len() == before {
             break;
         }
     }
-    Ok((value, mender.repairs))
+    Ok((value, repairer.repairs))
 }
 
 #[derive(Default)]
-struct Mender {
+struct Repairer {
     path: Path,
     repairs: Vec<Repair>,
 }
 
-impl Mender {
+impl Repairer {
     fn note(&mut self, change: impl Into<String>) {
         self.repairs.push(Repair { path: self.path.as_str().into(), change: change.into() });
     }
@@ -77,7 +82,7 @@ impl Mender {
         self.path.back_to(outer);
     }
 
-    fn mend(&mut self, value: &mut Value, shape: &Shape<'_>, depth: usize) {
+    fn repair_value(&mut self, value: &mut Value, shape: &Shape<'_>, depth: usize) {
         if depth >= MAX_DEPTH {
             return;
         }
@@ -94,13 +99,13 @@ impl Mender {
         let mut shape = shape.clone();
         shape.narrow(|node| node.allows(value));
         match value {
-            Value::Object(object) => self.mend_object(object, shape, depth),
-            Value::Array(items) => self.mend_items(items, &shape, depth),
+            Value::Object(object) => self.repair_object(object, shape, depth),
+            Value::Array(items) => self.repair_items(items, &shape, depth),
             _ => {}
         }
     }
 
-    fn mend_items(&mut self, items: &mut [Value], shape: &Shape<'_>, depth: usize) {
+    fn repair_items(&mut self, items: &mut [Value], shape: &Shape<'_>, depth: usize) {
         let places = shape.nodes().map(|node| node.items().0.len()).max().unwrap_or(0);
         let mut item_shape = shape.part(|node| node.item(0));
         for (index, item) in items.iter_mut().enumerate() {
@@ -108,12 +113,12 @@ impl Mender {
                 item_shape = shape.part(|node| node.item(index));
             }
             let outer = self.path.index(index);
-            self.mend(item, &item_shape, depth + 1);
+            self.repair_value(item, &item_shape, depth + 1);
             self.path.back_to(outer);
         }
     }
 
-    fn mend_object(&mut self, object: &mut Object, mut shape: Shape<'_>, depth: usize) {
+    fn repair_object(&mut self, object: &mut Object, mut shape: Shape<'_>, depth: usize) {
         shape.narrow(|node| has_its_tags(object, node));
         shape.narrow(|node| node.required().all(|name| find(object, name).is_some()));
         for (sent, name) in misnamed(object, &shape) {
@@ -130,7 +135,7 @@ impl Mender {
             let outer = self.path.key(key);
             match is_left_out {
                 true => self.note("read null as left out"),
-                false => self.mend(member, &member_shape, depth + 1),
+                false => self.repair_value(member, &member_shape, depth + 1),
             }
             self.path.back_to(outer);
             !is_left_out
@@ -168,7 +173,9 @@ fn wants_integer(node: Node<'_>) -> bool {
 fn decode(text: &str) -> Option<Value> {
     let text = unfence(text).unwrap_or(text).trim();
     let boolean = [true, false].into_iter().find(|it| text.eq_ignore_ascii_case(&it.to_string()));
-    boolean.map(Value::Bool).or_else(|| parse(text).ok())
+    boolean
+        .map(Value::Bool)
+        .or_else(|| parse(escape_controls(text).as_deref().unwrap_or(text)).ok())
 }
 
 fn choice_named<'s>(text: &str, shape: &Shape<'s>) -> Option<&'s str> {
@@ -219,7 +226,7 @@ fn find<'v>(object: &'v Object, name: &str) -> Option<&'v Value> {
 }
 
 /// False if a field that tells alternatives apart, such as `"type": "circle"`, rules this one out.
-fn has_its_tags(object: &Object, node: Node<'_>) -> bool {
+pub(super) fn has_its_tags(object: &Object, node: Node<'_>) -> bool {
     let may_mean = |sent: &Value, choice: &Value| match (sent, choice) {
         (Value::String(sent), Value::String(choice)) => same_but_for_case(sent, choice),
         (Value::Null | Value::String(_), _) => true,
@@ -245,7 +252,7 @@ fn misnamed<'s>(object: &Object, shape: &Shape<'s>) -> Vec<(String, &'s str)> {
         let Some(name) = only(names.filter(|name| same_but_for_case(name, key))) else { continue };
         // Where the schema invites keys of the model's own, this may be one.
         let is_invited = shape.admits(|node| {
-            let mut said = node.member(key).peekable();
+            let mut said = node.member(key).into_iter().peekable();
             (said.peek().is_some() || node.properties().next().is_none())
                 && said.all(|schema| schema != false)
         });

@@ -1,15 +1,6 @@
 //! The keywords of one schema object. A keyword that is malformed reads as one that is absent.
 
-use std::{
-    cmp::Ordering,
-    collections::BTreeMap,
-    sync::{Arc, Mutex},
-};
-
-use regex_lite::Regex;
 use serde_json::{Map, Number, Value};
-
-use crate::guard::lock;
 
 #[derive(Clone, Copy)]
 pub(super) struct Node<'s>(pub(super) &'s Map<String, Value>);
@@ -73,16 +64,19 @@ impl<'s> Node<'s> {
         self.list("required").iter().filter_map(Value::as_str)
     }
 
-    /// The schemas that the member named `key` must fit.
-    pub(super) fn member(self, key: &str) -> impl Iterator<Item = &'s Value> {
-        let patterns = self.get("patternProperties").and_then(Value::as_object);
-        let matching = patterns.into_iter().flatten().filter_map(move |(pattern, schema)| {
-            // A pattern that cannot be read may match, so the key is let through unchecked.
-            matches(pattern, key).map_or(Some(&Value::Bool(true)), |hit| hit.then_some(schema))
-        });
-        let mut named = self.property(key).into_iter().chain(matching).peekable();
-        let rest = self.get("additionalProperties").filter(|_| named.peek().is_none());
-        named.chain(rest)
+    /// The schemas that may apply to the member named `key`. Patterns are not matched: any of them may.
+    pub(super) fn member(self, key: &str) -> Vec<&'s Value> {
+        if let Some(property) = self.property(key) {
+            return vec![property];
+        }
+        let rest = self.get("additionalProperties");
+        match self.get("patternProperties").and_then(Value::as_object) {
+            Some(patterns) if !patterns.is_empty() => {
+                let rest = Some(rest.unwrap_or(&Value::Bool(true))).filter(|it| *it != false);
+                patterns.values().chain(rest).collect()
+            }
+            _ => rest.into_iter().collect(),
+        }
     }
 
     /// The schemas of a tuple's places, and the schema of any items after them.
@@ -107,34 +101,11 @@ pub(super) fn whole(number: &Number) -> Option<i128> {
     (i128::from(i64::MIN)..=i128::from(u64::MAX)).contains(&whole).then_some(whole)
 }
 
-pub(super) fn compare(one: &Number, other: &Number) -> Option<Ordering> {
-    match one.as_i128().zip(other.as_i128()) {
-        Some((one, other)) => Some(one.cmp(&other)),
-        None => one.as_f64()?.partial_cmp(&other.as_f64()?),
-    }
-}
-
 pub(super) fn equal(one: &Value, other: &Value) -> bool {
     match (one, other) {
-        (Value::Number(one), Value::Number(other)) => compare(one, other) == Some(Ordering::Equal),
+        (Value::Number(one), Value::Number(other)) if one.is_f64() || other.is_f64() => {
+            one.as_f64() == other.as_f64()
+        }
         _ => one == other,
     }
-}
-
-/// Whether `text` matches, in linear time. `None` for a pattern that needs more, such as a look-ahead.
-pub(super) fn matches(pattern: &str, text: &str) -> Option<bool> {
-    const KEPT: usize = 1024;
-    static COMPILED: Mutex<BTreeMap<String, Option<Arc<Regex>>>> = Mutex::new(BTreeMap::new());
-
-    let known = lock(&COMPILED).get(pattern).cloned();
-    let regex = known.unwrap_or_else(|| {
-        let regex = Regex::new(pattern).ok().map(Arc::new);
-        let mut compiled = lock(&COMPILED);
-        if compiled.len() == KEPT {
-            compiled.clear();
-        }
-        compiled.insert(pattern.into(), regex.clone());
-        regex
-    });
-    Some(regex?.is_match(text))
 }

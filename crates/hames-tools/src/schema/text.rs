@@ -4,10 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{
-    Invalid,
-    fault::{Path, excerpt},
-};
+use super::fault::{Invalid, Path, excerpt};
 
 /// What is within a code fence, if `text` is one whole fence.
 pub(super) fn unfence(text: &str) -> Option<&str> {
@@ -16,6 +13,26 @@ pub(super) fn unfence(text: &str) -> Option<&str> {
         Some((language, rest)) if language.eq_ignore_ascii_case("json") => Some(rest),
         _ => Some(inside),
     }
+}
+
+/// `json` with the raw line breaks and other control characters in its strings escaped, if it has any.
+pub(super) fn escape_controls(json: &str) -> Option<String> {
+    let (mut escaped, mut copied) = (String::new(), 0);
+    let (mut in_string, mut after_backslash) = (false, false);
+    for (at, byte) in json.bytes().enumerate() {
+        match byte {
+            // A backslash before a line break may continue the line or be text, so that stays an error.
+            _ if after_backslash => after_backslash = false,
+            b'\\' => after_backslash = in_string,
+            b'"' => in_string = !in_string,
+            ..0x20 if in_string => {
+                escaped.extend([&json[copied..at], &format!("\\u{byte:04x}")]);
+                copied = at + 1;
+            }
+            _ => {}
+        }
+    }
+    (copied > 0).then(|| escaped + &json[copied..])
 }
 
 pub(super) fn parse(text: &str) -> Result<Value, Invalid> {

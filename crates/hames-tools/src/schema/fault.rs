@@ -4,14 +4,19 @@ use std::{borrow::Cow, fmt::Write, ptr};
 
 use serde_json::{Number, Value};
 
-use super::{Invalid, node::Node};
-use crate::agent::listed;
+use super::node::Node;
 
-pub(super) const MAX_FAULTS: usize = 5;
+const MAX_FAULTS: usize = 5;
+const MAX_FIELDS: usize = 50;
 const MAX_WANTS: usize = 30;
 const MAX_EXCERPT: usize = 64;
 
-/// It only borrows: most faults belong to alternatives of a union and are never shown.
+/// What is wrong with an input, in words that a model can act on.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(pub(super) String);
+
+/// One thing that is wrong with the part `at` of an input.
 #[derive(Clone)]
 pub(super) struct Fault<'a> {
     at: &'a Value,
@@ -22,7 +27,7 @@ pub(super) struct Fault<'a> {
 pub(super) enum Problem<'a> {
     Expected(Vec<Want<'a>>),
     /// A field that this object requires.
-    Missing(&'a str, Node<'a>),
+    Missing(String, Node<'a>),
     /// A member that this object does not take.
     Unknown(Node<'a>),
     /// As in "at most", 3, " items".
@@ -31,13 +36,15 @@ pub(super) enum Problem<'a> {
     Repeats,
     Forbidden,
     Ambiguous,
+    /// Any other keyword's demand, in words.
+    Other(String),
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Want<'a> {
     Type(&'a str),
     OneOf(&'a [Value]),
-    Field(&'a str),
+    Field(String),
 }
 
 impl<'a> Problem<'a> {
@@ -47,6 +54,10 @@ impl<'a> Problem<'a> {
 }
 
 impl<'a> Fault<'a> {
+    pub(super) fn is_wrong_kind(&self, value: &Value) -> bool {
+        ptr::eq(self.at, value) && !self.wants().is_empty()
+    }
+
     fn wants(&self) -> &[Want<'a>] {
         match &self.problem {
             Problem::Expected(wants) => wants,
@@ -63,8 +74,10 @@ pub(super) fn closest<'a>(value: &'a Value, mut misses: Vec<Vec<Fault<'a>>>) -> 
             || value.as_object().is_some_and(|it| it.values().any(|it| ptr::eq(it, fault.at)));
         (matches!(fault.wants(), [Want::OneOf([_])]) && is_member()).then(|| fault.wants().to_vec())
     };
-    let lacks_field = |fault: &Fault<'a>| match fault.problem {
-        Problem::Missing(name, _) if ptr::eq(fault.at, value) => Some(vec![Want::Field(name)]),
+    let lacks_field = |fault: &Fault<'a>| match &fault.problem {
+        Problem::Missing(name, _) if ptr::eq(fault.at, value) => {
+            Some(vec![Want::Field(name.clone())])
+        }
         _ => None,
     };
     // Each test sets aside alternatives that cannot have been meant. If it leaves none, it is the fault.
@@ -86,7 +99,7 @@ pub(super) fn closest<'a>(value: &'a Value, mut misses: Vec<Vec<Fault<'a>>>) -> 
             let mut wants = Vec::new();
             for want in ruled_out.iter().filter(|it| ptr::eq(it.0, at)).flat_map(|it| &it.1) {
                 if wants.len() <= MAX_WANTS && !wants.contains(want) {
-                    wants.push(*want);
+                    wants.push(want.clone());
                 }
             }
             return vec![Problem::Expected(wants).at(at)];
@@ -97,7 +110,7 @@ pub(super) fn closest<'a>(value: &'a Value, mut misses: Vec<Vec<Fault<'a>>>) -> 
 }
 
 pub(super) fn report(root: &Value, faults: &[Fault<'_>]) -> Invalid {
-    let lines: Vec<_> = faults.iter().map(|fault| describe(root, fault)).collect();
+    let lines: Vec<_> = faults.iter().take(MAX_FAULTS).map(|fault| describe(root, fault)).collect();
     Invalid(lines.join("; "))
 }
 
@@ -114,14 +127,24 @@ fn describe(root: &Value, Fault { at, problem }: &Fault<'_>) -> String {
             wants.map_or("missing".into(), |it| format!("missing, expected {}", alternatives(&it)))
         }
         Problem::Unknown(node) => {
-            let names: Vec<_> = node.properties().map(|(name, _)| name).collect();
-            format!("no such field, the fields are {}", listed(&names))
+            let names: Vec<_> =
+                node.properties().map(|(name, _)| format!("`{}`", excerpt(name))).collect();
+            match names.split_at(names.len().min(MAX_FIELDS)) {
+                ([], _) => "no such field".into(),
+                (shown, []) => format!("no such field, the fields are {}", shown.join(", ")),
+                (shown, rest) => format!(
+                    "no such field, the fields are {} and {} more",
+                    shown.join(", "),
+                    rest.len()
+                ),
+            }
         }
         Problem::Limit(words, bound, unit) => format!("expected {words} {bound}{unit}, got {got}"),
         Problem::Pattern(pattern) => format!("expected text that matches `{pattern}`, got {got}"),
         Problem::Repeats => "expected items that all differ".into(),
         Problem::Forbidden => format!("{got} is not allowed here"),
         Problem::Ambiguous => "fits several alternatives, expected exactly one".into(),
+        Problem::Other(text) => text.clone(),
     };
     path.says(&text)
 }
@@ -137,7 +160,7 @@ impl<'a> Node<'a> {
 fn alternatives(wants: &[Want<'_>]) -> String {
     let mut words = Vec::new();
     for want in wants {
-        match *want {
+        match want {
             Want::Type("null") => words.push("null".into()),
             Want::Type("integer") => words.push("an integer".into()),
             Want::Type("array") => words.push("a list".into()),
@@ -163,11 +186,6 @@ fn summary(value: &Value) -> String {
         Value::String(text) => Value::from(excerpt(text)).to_string(),
         Value::Array(items) => format!("a list of {}", items.len()),
         Value::Object(_) => "an object".into(),
-        Value::Number(number)
-            if number.is_f64() && number.as_f64().is_some_and(|it| it.abs() > 2e19) =>
-        {
-            format!("{number}, which is past 64 bits")
-        }
         scalar => scalar.to_string(),
     }
 }

@@ -1,16 +1,7 @@
-//! Reads a model's input by a JSON Schema: repairs what is certain, and says what is still wrong.
+//! What the kernel and the tool layer agree on about a call's JSON.
 
-mod fault;
-mod node;
-mod repair;
-mod shape;
-mod text;
-mod validate;
-
-pub use repair::repair;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-pub use validate::validate;
 
 /// The deepest nesting of JSON that a session stores.
 pub const MAX_DEPTH: usize = 100;
@@ -23,11 +14,6 @@ pub struct Repair {
     /// What was done.
     pub change: String,
 }
-
-/// What is wrong with an input, in words that a model can act on.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Invalid(String);
 
 /// Whether `value` is nested deeper than [`MAX_DEPTH`], so that a journal holding it could not be read again.
 pub(crate) fn is_too_deep(value: &Value) -> bool {
@@ -44,7 +30,7 @@ pub(crate) fn is_too_deep(value: &Value) -> bool {
 /// Whether two names differ only in case and in `_` or `-` between words, as `get_weather` and `GetWeather` do.
 ///
 /// Anywhere else those marks carry meaning: `-date` is not `date`, and `1-2` is not `12`.
-pub(crate) fn same_but_for_case(one: &str, other: &str) -> bool {
+pub fn same_but_for_case(one: &str, other: &str) -> bool {
     fn letters(name: &[u8]) -> impl Iterator<Item = u8> {
         let joins = move |at: usize| {
             let around = at.checked_sub(1).and_then(|before| name.get(before..at + 2));
