@@ -20,7 +20,6 @@ const SKIPPED: &[&str] = &[
     //
     "hames-protocol",
     //
-    "hames-tools",
 ];
 
 const ROOT: &str = "lib.rs";

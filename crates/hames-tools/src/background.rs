@@ -1,13 +1,13 @@
 use hames_kernel::{
     AgentBuilder, Attributes, BoxError, Child, ChildId, Extension, Outcome, ToolContext,
 };
+use hames_macros::tool;
 use hames_protocol::ToolSpec;
 use serde_json::Value;
 
-use crate::tool::Tool;
 use crate::{
     sub_agent::{Task, delegating},
-    tool,
+    tool::Tool,
 };
 
 /// Sub-agents that work while their parent carries on. Each one's report reaches the parent's model as a signal.

@@ -96,8 +96,3 @@ pub use tool::Tool;
 #[doc(hidden)]
 pub use tool::Validated;
 pub use typed::{FINAL_ANSWER, RunTyped, Typed, TypedResult, TypedRun};
-
-/// Nothing here leaves its data half changed, so a poisoned lock is still good.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -1,8 +1,9 @@
 //! Tools that are registered while an agent lives.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use hames_kernel::{AnyTool, BoxError, IntoTool, RunContext, ToolSource};
+use parking_lot::Mutex;
 
 /// Tools that can be added and removed at any time; the model sees the change from its next turn.
 ///
@@ -28,7 +29,7 @@ impl ToolShelf {
     /// Adds a tool, in place of any on the shelf that has its name.
     pub fn add<M>(&self, tool: impl IntoTool<M>) {
         let tool = tool.into_tool();
-        let mut tools = crate::lock(&self.tools);
+        let mut tools = self.tools.lock();
         match tools.iter_mut().find(|old| old.name() == tool.name()) {
             Some(old) => *old = tool,
             None => tools.push(tool),
@@ -37,7 +38,7 @@ impl ToolShelf {
 
     /// Takes a tool away. Calls to it that the model has already made still run.
     pub fn remove(&self, name: &str) -> Option<AnyTool> {
-        let mut tools = crate::lock(&self.tools);
+        let mut tools = self.tools.lock();
         let index = tools.iter().position(|tool| tool.name() == name)?;
         Some(tools.remove(index))
     }
@@ -45,11 +46,11 @@ impl ToolShelf {
 
 impl ToolSource for ToolShelf {
     async fn tools(&self, _: &RunContext) -> Result<Vec<AnyTool>, BoxError> {
-        Ok(crate::lock(&self.tools).clone())
+        Ok(self.tools.lock().clone())
     }
 
     fn may_provide(&self, name: &str) -> bool {
         self.expected.iter().any(|it| it == name)
-            || crate::lock(&self.tools).iter().any(|it| it.name() == name)
+            || self.tools.lock().iter().any(|it| it.name() == name)
     }
 }

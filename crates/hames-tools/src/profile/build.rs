@@ -9,7 +9,9 @@ use super::{
     AgentProfile, Catalog, LimitsSpec, ModeSpec, ProfileError, Runs, SkillsSpec, SubAgentSpec,
     catalog::Entry,
 };
-use crate::{BackgroundAgents, Skills, nearest::unknown, sub_agent_tool};
+use crate::{
+    background::BackgroundAgents, nearest::unknown, skills::Skills, sub_agent::sub_agent_tool,
+};
 
 impl AgentProfile {
     /// Looks up all that it names, and returns a builder to add hooks, dependencies and meters to.

@@ -5,7 +5,7 @@ use hames_kernel::{
 };
 use hames_protocol::Adapter;
 
-use crate::Skills;
+use crate::skills::Skills;
 
 type FindModel = dyn Fn(&str) -> Result<Arc<dyn Adapter>, BoxError> + Send + Sync;
 

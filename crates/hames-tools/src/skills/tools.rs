@@ -1,8 +1,9 @@
 use hames_kernel::{BoxError, ToolContext, ToolOutput};
+use hames_macros::tool;
 use hames_protocol::Message;
 
 use super::{Skills, index};
-use crate::{nearest::unknown, tool};
+use crate::nearest::unknown;
 
 /// The most that the result of a search takes.
 const RESULT_TOKENS: u64 = 1_000;

@@ -1,7 +1,7 @@
 //! The tool that takes a typed answer, and the hook that ends the run on it or sends the model back.
 
 use std::sync::{
-    Arc, Mutex,
+    Arc,
     atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
 };
 
@@ -11,6 +11,7 @@ use hames_kernel::{
     journal::{Entry, Source},
     seams::knowledge::Injection,
 };
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -92,7 +93,7 @@ pub(super) struct Sheet<T> {
 impl<T> Sheet<T> {
     /// The answer that the run accepted.
     pub(super) fn take(&self) -> Option<T> {
-        crate::lock(&self.value).take()
+        self.value.lock().take()
     }
 
     /// The answer to the user's last words that an earlier run accepted.
@@ -164,7 +165,7 @@ impl<T: Send + 'static> Hook for Examiner<T> {
             return Ok(AfterTool::default());
         }
         let value = (self.sheet.read)(&done.call.input)?;
-        *crate::lock(&self.sheet.value) = Some(value);
+        *self.sheet.value.lock() = Some(value);
         Ok(AfterTool::default().end_with(RunStop::Completed))
     }
 
