@@ -105,19 +105,31 @@ impl<A: Adapter> Adapter for Retry<A> {
 pub struct Fallback {
     first: Arc<dyn Adapter>,
     others: Vec<Arc<dyn Adapter>>,
+    when: fn(&Error) -> bool,
     after_output: bool,
 }
 
 impl Fallback {
     /// Starts with the preferred model.
     pub fn new(first: impl Adapter) -> Self {
-        Self { first: Arc::new(first), others: Vec::new(), after_output: true }
+        let when = |error: &Error| {
+            error.retryable
+                || !matches!(error.kind, ErrorKind::InvalidRequest | ErrorKind::ContextOverflow)
+        };
+        Self { first: Arc::new(first), others: Vec::new(), when, after_output: true }
     }
 
     /// Adds the model to try next.
     #[must_use]
     pub fn or(mut self, next: impl Adapter) -> Self {
         self.others.push(Arc::new(next));
+        self
+    }
+
+    /// Moves on after exactly the errors for which `moves_on` is true.
+    #[must_use]
+    pub fn when(mut self, moves_on: fn(&Error) -> bool) -> Self {
+        self.when = moves_on;
         self
     }
 
@@ -131,10 +143,9 @@ impl Fallback {
 
 impl Adapter for Fallback {
     fn stream(&self, request: Request) -> EventStream {
-        let mut others = self.others.clone().into_iter();
+        let (mut others, when) = (self.others.clone().into_iter(), self.when);
         attempts(&*self.first, request, self.after_output, move |error| {
-            let ours = matches!(error.kind, ErrorKind::InvalidRequest | ErrorKind::ContextOverflow);
-            let next = others.next().filter(|_| error.retryable || !ours)?;
+            let next = others.next().filter(|_| when(error))?;
             Some((next, Duration::ZERO))
         })
     }
