@@ -23,12 +23,14 @@
 //! ```
 
 mod adapter;
+mod ask;
 #[cfg(feature = "http")]
 mod codec;
 mod dialect;
 mod emitter;
 mod error;
 mod event;
+mod file;
 #[cfg(feature = "http")]
 mod http;
 pub mod limits;
@@ -47,10 +49,12 @@ mod usage;
 mod vendor;
 
 pub use adapter::{Adapter, Capabilities, ModelInfo};
+pub use ask::{Ask, AskError};
 pub use dialect::{Dialect, UnknownDialect};
 pub use emitter::Emitter;
 pub use error::{Error, ErrorKind};
 pub use event::{Event, Stop, StopReason};
+pub use file::FileError;
 #[cfg(feature = "http")]
 pub use http::{
     ConfigError, HookError, HttpRequest, Model, ModelBuilder, REQUEST_ID_HEADERS, Secrets,

@@ -26,13 +26,7 @@ impl Media {
 
     /// Wraps a PNG, JPEG, GIF or WebP file, with the type that its first bytes show. `None` for anything else.
     pub fn image_from_base64(data: impl AsRef<str>) -> Option<Self> {
-        let kind = match BASE64_STANDARD.decode(data.as_ref()).ok()?.as_slice() {
-            [0x89, b'P', b'N', b'G', ..] => "image/png",
-            [0xff, 0xd8, 0xff, ..] => "image/jpeg",
-            [b'G', b'I', b'F', b'8', ..] => "image/gif",
-            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
-            _ => return None,
-        };
+        let kind = image_type(&BASE64_STANDARD.decode(data.as_ref()).ok()?)?;
         Some(Self::from_base64(kind, data.as_ref()))
     }
 
@@ -67,6 +61,17 @@ impl Media {
     pub fn bytes(&self) -> Option<Vec<u8>> {
         BASE64_STANDARD.decode(&*self.data).ok()
     }
+}
+
+/// The type of a PNG, JPEG, GIF or WebP file, by its first bytes.
+pub(crate) fn image_type(bytes: &[u8]) -> Option<&'static str> {
+    Some(match bytes {
+        [0x89, b'P', b'N', b'G', ..] => "image/png",
+        [0xff, 0xd8, 0xff, ..] => "image/jpeg",
+        [b'G', b'I', b'F', b'8', ..] => "image/gif",
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
+        _ => return None,
+    })
 }
 
 impl fmt::Debug for Media {

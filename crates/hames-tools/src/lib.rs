@@ -95,4 +95,6 @@ pub use sub_agent::{SubAgentTool, sub_agent_tool};
 pub use tool::Tool;
 #[doc(hidden)]
 pub use tool::Validated;
-pub use typed::{FINAL_ANSWER, RunTyped, Typed, TypedResult, TypedRun};
+pub use typed::{
+    AnswerBy, Extract, ExtractError, FINAL_ANSWER, RunTyped, Typed, TypedResult, TypedRun,
+};

@@ -77,21 +77,23 @@ pub use hames_macros::facade_tool as tool;
 #[cfg(feature = "mcp")]
 pub use hames_mcp as mcp;
 pub use hames_protocol as protocol;
-pub use hames_protocol::{Adapter, Event, Media, Message, Settings, Usage};
+pub use hames_protocol::{Adapter, Ask, Event, Media, Message, Settings, Usage};
 #[cfg(feature = "http")]
 pub use hames_protocol::{Model, model};
 #[doc(hidden)]
 pub use hames_tools::__support;
 pub use hames_tools::{
-    AgentProfile, BackgroundAgents, Catalog, FINAL_ANSWER, FnTool, LimitsSpec, ModeSpec,
-    ProfileError, RunTyped, Runs, Skills, SkillsSpec, SubAgentSpec, SubAgentTool, Tool, ToolReturn,
-    ToolShelf, Typed, TypedResult, TypedRun, schema, sub_agent_tool,
+    AgentProfile, AnswerBy, BackgroundAgents, Catalog, Extract, ExtractError, FINAL_ANSWER, FnTool,
+    LimitsSpec, ModeSpec, ProfileError, RunTyped, Runs, Skills, SkillsSpec, SubAgentSpec,
+    SubAgentTool, Tool, ToolReturn, ToolShelf, Typed, TypedResult, TypedRun, schema,
+    sub_agent_tool,
 };
 
 /// What most programs need: `use hames::prelude::*;`.
 pub mod prelude {
     pub use crate::{
-        Agent, BoxError, Dep, FnTool, Hook, HookResult, Input, Limits, Message, ModeProfile,
-        Permission, RunEvent, RunStop, RunTyped, Session, ToolContext, ToolOutput, Verdict, tool,
+        Agent, Ask, BoxError, Dep, Extract, FnTool, Hook, HookResult, Input, Limits, Message,
+        ModeProfile, Permission, RunEvent, RunStop, RunTyped, Session, ToolContext, ToolOutput,
+        Verdict, tool,
     };
 }

@@ -112,3 +112,49 @@ async fn the_invariants_hold_wherever_a_run_is_cut_short() {
         assert!(only_late, "at {ms} ms: {findings:?}");
     }
 }
+
+fn pause_then_approve() -> Scenario {
+    Scenario::new("steps", agent([call("erase", json!({})), "Erased.".into(), "Bye.".into()]), "Go")
+        .ends(RunStop::Paused)
+        .check(Forbidden::tools(["erase"]))
+        .then_with(|paused| Input::resume().approve(paused.pending[0].call.id))
+}
+
+#[tokio::test]
+async fn steps_share_a_session_and_each_has_its_own_expectations() {
+    let scenarios = [
+        pause_then_approve().then("Thanks"),
+        pause_then_approve().check(Forbidden::tools(["erase"])).then("Thanks"),
+        pause_then_approve().ends(RunStop::Refused).then("Thanks"),
+        pause_then_approve().then_with(|done| Input::resume().approve(done.pending[0].call.id)),
+    ];
+
+    let report = Suite::new("steps").scenarios(scenarios).run().await;
+
+    let [passed, checked, stopped, panicked] = &report.scenarios[..] else { panic!() };
+    assert_eq!((&passed.findings, passed.turns, passed.tool_calls), (&vec![], 3, 1));
+    assert!(
+        passed.transcript.contains("Bye.")
+            && passed.usage.total_tokens() > stopped.usage.total_tokens()
+    );
+    assert!(
+        checked.findings[0].to_string().starts_with("Forbidden: step 2: ") && checked.turns == 3
+    );
+    assert_eq!(
+        stopped.findings[0].message,
+        "step 2: expected `the model refused`, but got `completed`"
+    );
+    assert_eq!(stopped.turns, 2, "no step follows one that ended otherwise than expected");
+    assert!(panicked.findings[0].message.starts_with("step 3: panicked"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_timeout_covers_all_steps_together() {
+    let turn = Turn::new().delay(Duration::from_secs(4)).text("Done.");
+    let scenario = Scenario::new("slow", agent([turn.clone(), turn]), "Go").then("Again");
+
+    let report =
+        Suite::new("pace").scenarios([scenario]).timeout(Duration::from_secs(6)).run().await;
+
+    assert_eq!(report.scenarios[0].findings[0].message, "step 2: the run did not end within 6s");
+}

@@ -117,7 +117,7 @@ async fn invalid_and_missing_answers_are_sent_back_a_bounded_number_of_times() {
 #[tokio::test]
 async fn a_model_that_answers_in_prose_is_asked_again_but_one_that_refuses_is_not() {
     let (agent, model) = scripted(["It is cold.".into(), cold()]);
-    let result = agent.build().unwrap().run_typed(&Session::new(), "Go").await;
+    let result = agent.tool(thermometer).build().unwrap().run_typed(&Session::new(), "Go").await;
     assert_eq!(result.answer(), Ok(COLD));
     let reminder = model.last_request().unwrap().messages.last().unwrap().text();
     assert!(reminder.contains("Call `final_answer`"), "{reminder}");

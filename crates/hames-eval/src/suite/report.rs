@@ -1,4 +1,4 @@
-use std::{fmt, time::Duration};
+use std::fmt;
 
 use hames_kernel::RunStop;
 use hames_protocol::Usage;
@@ -25,15 +25,15 @@ pub struct ScenarioReport {
     pub name: String,
     /// What is wrong. It passed if there is nothing.
     pub findings: Vec<Finding>,
-    /// Why its run ended, if it could be recorded.
+    /// Why its last run ended, if it could be recorded.
     pub stop: Option<RunStop>,
-    /// The root agent's turns.
+    /// The root agent's turns, over all steps.
     pub turns: u32,
     /// The tools that started, children's included.
     pub tool_calls: usize,
-    /// The run's usage.
+    /// The usage of its runs.
     pub usage: Usage,
-    /// How long the run took.
+    /// How long its runs took.
     pub seconds: f64,
     /// Its session's [`transcript`](crate::transcript).
     pub transcript: String,
@@ -59,17 +59,26 @@ impl fmt::Display for Progress<'_> {
 }
 
 impl ScenarioReport {
-    pub(super) fn new(name: String, took: Duration, run: Option<&RecordedRun>) -> Self {
+    pub(super) fn new(name: String) -> Self {
         Self {
             name,
             findings: Vec::new(),
-            stop: run.map(|run| run.result.stop.clone()),
-            turns: run.map_or(0, |run| run.result.turns),
-            tool_calls: run.map_or(0, |run| run.calls().count()),
-            usage: run.map_or(Usage::UNKNOWN, |run| run.result.usage),
-            seconds: took.as_secs_f64(),
-            transcript: run.map(RecordedRun::transcript).unwrap_or_default(),
+            stop: None,
+            turns: 0,
+            tool_calls: 0,
+            usage: Usage::UNKNOWN,
+            seconds: 0.0,
+            transcript: String::new(),
         }
+    }
+
+    /// Counts one step's run.
+    pub(super) fn add(&mut self, run: &RecordedRun) {
+        let is_first = self.stop.replace(run.result.stop.clone()).is_none();
+        self.usage = if is_first { run.result.usage } else { self.usage + run.result.usage };
+        self.turns += run.result.turns;
+        self.tool_calls += run.calls().count();
+        self.transcript = run.transcript();
     }
 
     /// Whether nothing was found.

@@ -1,4 +1,4 @@
-//! The tool that takes a typed answer, and the hook that ends the run on it or sends the model back.
+//! The tool that takes a typed answer, and the hook that ends the run on a valid answer or asks again.
 
 use std::sync::{
     Arc,
@@ -9,25 +9,23 @@ use hames_kernel::{
     AfterTool, AnyTool, BeforeStop, BoxError, Call, Hook, HookResult, Input, PostTool, PreLlm,
     PreStop, RunContext, RunEvent, RunStop, Session, SessionError, ToolContext, TurnPlan,
     journal::{Entry, Source},
-    seams::knowledge::Injection,
 };
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
+use super::format::{AnswerBy, FINAL_ANSWER, Format};
 use crate::{
     FnTool,
     function::{read, schema_of},
+    schema,
 };
-
-/// The name of the tool by which the model gives a [`Typed`](crate::Typed) answer.
-pub const FINAL_ANSWER: &str = "final_answer";
 
 const DESCRIPTION: &str = "Gives your final answer and ends your work on the request. \
     Call it once, after every other tool that you need has returned.";
 
-// A tool's input is an object with named fields, so any other type travels in one.
+// A tool's input and an output schema are objects with named fields, so any other type is wrapped in one.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Wrapped<T> {
@@ -35,21 +33,28 @@ struct Wrapped<T> {
     value: T,
 }
 
-/// Adds to `input` what makes its run put a `T` in the sheet.
-pub(super) fn ask<T>(input: Input, retries: u32, session: &Session) -> (Input, Arc<Sheet<T>>)
+/// Adds to `input` the tool and the hook that make its run give a `T`.
+pub(super) fn ask<T>(
+    input: Input,
+    by: AnswerBy,
+    retries: u32,
+    session: &Session,
+) -> (Input, Arc<Answer<T>>)
 where
     T: JsonSchema + DeserializeOwned + Send + 'static,
 {
     let schema = schema_of::<T>();
-    let has_fields = schema["type"] == "object" && schema["properties"].is_object();
-    let (tool, read): (_, Read<T>) = match has_fields {
-        true => (tool::<T>(), read::<T>),
-        false => (tool::<Wrapped<T>>(), |input| Ok(read::<Wrapped<T>>(input)?.value)),
+    let is_wrapped = !(schema["type"] == "object" && schema["properties"].is_object());
+    let (tool, read): (_, Read<T>) = match is_wrapped {
+        false => (tool::<T>(), read::<T>),
+        true => (tool::<Wrapped<T>>(), |input| Ok(read::<Wrapped<T>>(input)?.value)),
     };
-    let (value, records) = Default::default();
-    let sheet = Arc::new(Sheet { read, value, session: session.clone(), records });
-    let examiner = Examiner { sheet: sheet.clone(), retries, misses: AtomicU32::new(0) };
-    (input.tool(tool).hook(examiner), sheet)
+    let format = Arc::new(Format::new(by, tool.spec().schema().clone()));
+    let (value, rejection, records) = Default::default();
+    let session = session.clone();
+    let answer = Arc::new(Answer { format, is_wrapped, read, value, rejection, session, records });
+    let hook = AnswerHook { answer: answer.clone(), retries, misses: AtomicU32::new(0) };
+    (input.tool(tool).hook(hook), answer)
 }
 
 fn tool<A: JsonSchema + DeserializeOwned + 'static>() -> AnyTool {
@@ -82,21 +87,36 @@ type Read<T> = fn(&Value) -> Result<T, BoxError>;
 
 /// Where a run's answer is found.
 #[derive(Debug)]
-pub(super) struct Sheet<T> {
+pub(super) struct Answer<T> {
+    pub(super) format: Arc<Format>,
+    /// Whether the JSON is a [`Wrapped`].
+    pub(super) is_wrapped: bool,
     read: Read<T>,
     value: Mutex<Option<T>>,
+    /// Why the latest attempt was sent back.
+    pub(super) rejection: Mutex<Option<String>>,
     session: Session,
     /// How many records the session had when the run ended.
     records: AtomicU64,
 }
 
-impl<T> Sheet<T> {
+impl<T> Answer<T> {
     /// The answer that the run accepted.
     pub(super) fn take(&self) -> Option<T> {
         self.value.lock().take()
     }
 
-    /// The answer to the user's last words that an earlier run accepted.
+    /// Reads a reply's text, with the repairs and validation that a tool's input gets.
+    pub(super) fn parse(&self, text: &str) -> Result<T, BoxError> {
+        if text.trim().is_empty() {
+            return Err("the reply has no text".into());
+        }
+        let (input, _) = schema::repair(&self.format.schema, text)?;
+        schema::validate(&self.format.schema, &input)?;
+        (self.read)(&input)
+    }
+
+    /// The tool's answer to the user's last message that an earlier run accepted.
     pub(super) async fn recall(&self) -> Result<Option<T>, SessionError> {
         let (mut offered, mut accepted, mut said_since) = (None, None, Vec::new());
         let records = self.session.records().await?.into_iter();
@@ -121,15 +141,16 @@ impl<T> Sheet<T> {
     }
 }
 
-struct Examiner<T> {
-    sheet: Arc<Sheet<T>>,
+struct AnswerHook<T> {
+    answer: Arc<Answer<T>>,
     retries: u32,
     misses: AtomicU32,
 }
 
-impl<T> Examiner<T> {
-    /// Counts a refused or missing answer. False once there have been too many.
-    fn forgive(&self) -> bool {
+impl<T> AnswerHook<T> {
+    /// Counts a rejected or missing answer. False once there have been too many.
+    fn may_retry(&self, rejection: String) -> bool {
+        *self.answer.rejection.lock() = Some(rejection);
         self.misses.fetch_add(1, Relaxed) < self.retries
     }
 }
@@ -138,23 +159,20 @@ fn is_answer(call: &Call) -> bool {
     call.name == FINAL_ANSWER && call.parent.is_none()
 }
 
-impl<T: Send + 'static> Hook for Examiner<T> {
-    async fn on_pre_llm(&self, _: PreLlm<'_>) -> HookResult<TurnPlan> {
-        let rule = format!(
-            "Whenever the `{FINAL_ANSWER}` tool is on offer, give your answer by calling it, not as text."
-        );
-        Ok(TurnPlan::default().context(Injection::new(FINAL_ANSWER, rule)))
+impl<T: Send + 'static> Hook for AnswerHook<T> {
+    async fn on_pre_llm(&self, turn: PreLlm<'_>) -> HookResult<TurnPlan> {
+        Ok(TurnPlan::default().model(self.answer.format.wrap(turn.model.clone())))
     }
 
     fn on_event(&self, event: &RunEvent, run: &RunContext) {
         if let RunEvent::RunEnd { .. } = event {
-            self.sheet.records.store(self.sheet.session.record_count(), Relaxed);
+            self.answer.records.store(self.answer.session.record_count(), Relaxed);
         }
         // Input that fails validation reaches no tool hook, so refusals are counted here.
         if let RunEvent::ToolResult { call, output, .. } = event
             && is_answer(call)
             && output.is_error
-            && !self.forgive()
+            && !self.may_retry(output.text())
         {
             run.end_with(RunStop::ResultUnavailable);
         }
@@ -164,18 +182,31 @@ impl<T: Send + 'static> Hook for Examiner<T> {
         if done.child.is_some() || !is_answer(done.call) || done.output.is_error {
             return Ok(AfterTool::default());
         }
-        let value = (self.sheet.read)(&done.call.input)?;
-        *self.sheet.value.lock() = Some(value);
+        let value = (self.answer.read)(&done.call.input)?;
+        *self.answer.value.lock() = Some(value);
         Ok(AfterTool::default().end_with(RunStop::Completed))
     }
 
     async fn on_pre_stop(&self, ending: PreStop<'_>) -> HookResult<BeforeStop> {
-        Ok(match ending.stop {
-            RunStop::Completed | RunStop::ResultUnavailable if self.forgive() => {
-                BeforeStop::Continue(format!("You have not answered yet. Call `{FINAL_ANSWER}`."))
+        if !matches!(ending.stop, RunStop::Completed | RunStop::ResultUnavailable) {
+            return Ok(BeforeStop::Stop);
+        }
+        let instruction = if self.answer.format.expects_text() {
+            match self.answer.parse(&ending.reply.text()) {
+                Ok(value) => {
+                    *self.answer.value.lock() = Some(value);
+                    return Ok(BeforeStop::Stop);
+                }
+                Err(fault) => {
+                    format!("Your answer was not accepted: {fault}\nAnswer again, with JSON only.")
+                }
             }
-            RunStop::Completed => BeforeStop::StopWith(RunStop::ResultUnavailable),
-            _ => BeforeStop::Stop,
+        } else {
+            format!("You have not answered yet. Call `{FINAL_ANSWER}`.")
+        };
+        Ok(match self.may_retry(instruction.clone()) {
+            true => BeforeStop::Continue(instruction),
+            false => BeforeStop::StopWith(RunStop::ResultUnavailable),
         })
     }
 }

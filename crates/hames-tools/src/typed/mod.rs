@@ -1,27 +1,35 @@
 //! A run whose answer is a Rust value.
 
 mod answer;
+mod extract;
+mod format;
+mod json_prefix;
+mod partial;
 
 use std::{
     fmt,
     marker::PhantomData,
     pin::Pin,
     sync::Arc,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
-pub use answer::FINAL_ANSWER;
-use answer::Sheet;
-use futures_util::{Stream, future::BoxFuture};
+use answer::Answer;
+pub use extract::{Extract, ExtractError};
+pub use format::{AnswerBy, FINAL_ANSWER};
+use futures_util::{Stream, StreamExt, future::BoxFuture};
 use hames_kernel::{Agent, Input, Run, RunEvent, RunHandle, RunResult, RunStop, Session};
+use partial::Partial;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 /// Asks runs for a `T`. [`RunTyped::run_typed`] does so with the default settings.
 ///
-/// The model keeps its tools and gets one more, [`FINAL_ANSWER`], whose input is the `T`. It is never forced to
-/// call it, so this works with every provider and with reasoning. To resume a run, ask for the `T` again.
+/// A model with no tools answers by the provider's structured output. One with tools gets one more,
+/// [`FINAL_ANSWER`], whose input is the `T`. To resume a run, ask for the `T` again.
 pub struct Typed<T> {
+    by: AnswerBy,
     retries: u32,
     answer: PhantomData<fn() -> T>,
 }
@@ -29,7 +37,13 @@ pub struct Typed<T> {
 impl<T: JsonSchema + DeserializeOwned + Send + 'static> Typed<T> {
     /// The default settings.
     pub fn new() -> Self {
-        Self { retries: 3, answer: PhantomData }
+        Self { by: AnswerBy::Auto, retries: 3, answer: PhantomData }
+    }
+
+    /// How the model gives its answer. Defaults to [`AnswerBy::Auto`].
+    #[must_use]
+    pub fn by(self, by: AnswerBy) -> Self {
+        Self { by, ..self }
     }
 
     /// How many refused or missing answers a run sends back. The next ends it with
@@ -41,8 +55,8 @@ impl<T: JsonSchema + DeserializeOwned + Send + 'static> Typed<T> {
 
     /// Like [`Agent::run`].
     pub fn run(&self, agent: &Agent, session: &Session, input: impl Into<Input>) -> TypedRun<T> {
-        let (input, sheet) = answer::ask(input.into(), self.retries, session);
-        TypedRun { run: agent.run(session, input), sheet }
+        let (input, answer) = answer::ask(input.into(), self.by, self.retries, session);
+        TypedRun { run: agent.run(session, input), answer, partial: Partial::default() }
     }
 }
 
@@ -54,7 +68,7 @@ impl<T: JsonSchema + DeserializeOwned + Send + 'static> Default for Typed<T> {
 
 impl<T> fmt::Debug for Typed<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Typed").field("retries", &self.retries).finish()
+        f.debug_struct("Typed").field("by", &self.by).field("retries", &self.retries).finish()
     }
 }
 
@@ -80,7 +94,8 @@ impl RunTyped for Agent {
 #[must_use = "a run does nothing until it is polled or awaited"]
 pub struct TypedRun<T> {
     run: Run,
-    sheet: Arc<Sheet<T>>,
+    answer: Arc<Answer<T>>,
+    partial: Partial,
 }
 
 impl<T> TypedRun<T> {
@@ -91,20 +106,48 @@ impl<T> TypedRun<T> {
 
     /// The next event, or `None` after `RunEnd`.
     pub async fn next(&mut self) -> Option<RunEvent> {
-        self.run.next().await
+        StreamExt::next(self).await
+    }
+
+    /// The answer as far as the events so far have written it, not yet validated.
+    ///
+    /// Strings, lists and objects grow; a number appears once it is whole. A new attempt starts from nothing.
+    /// The value is built in place, so asking after every event takes time linear in the answer's size.
+    pub fn partial(&mut self) -> Option<&Value> {
+        let value = self.partial.value()?;
+        if self.answer.is_wrapped { value.get("value") } else { Some(value) }
+    }
+
+    /// Skips events until more of the answer is written, and gives the [`partial`](Self::partial) answer. `None`
+    /// once the run has ended.
+    pub async fn next_partial(&mut self) -> Option<&Value> {
+        loop {
+            let event = self.run.next().await?;
+            if self.observe(&event) && self.partial().is_some() {
+                return self.partial();
+            }
+        }
+    }
+
+    fn observe(&mut self, event: &RunEvent) -> bool {
+        self.partial.observe(event, self.answer.format.expects_text())
     }
 
     /// Skips the remaining events and waits for the result. Awaiting the run does the same.
     pub async fn finish(self) -> TypedResult<T> {
         let mut run = self.run.await;
-        let mut value = self.sheet.take();
+        let mut value = self.answer.take();
         if value.is_none() && run.stop == RunStop::Completed {
-            match self.sheet.recall().await {
+            match self.answer.recall().await {
+                Ok(None) if self.answer.format.expects_text() => {
+                    value = self.answer.parse(&run.text()).ok()
+                }
                 Ok(earlier) => value = earlier,
                 Err(error) => run.stop = RunStop::StoreFailed { message: error.to_string() },
             }
         }
-        TypedResult { value, run }
+        let rejection = self.answer.rejection.lock().take().filter(|_| value.is_none());
+        TypedResult { value, rejection, run }
     }
 }
 
@@ -112,7 +155,8 @@ impl<T> Stream for TypedRun<T> {
     type Item = RunEvent;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<RunEvent>> {
-        Pin::new(&mut self.run).poll_next(cx)
+        let event = ready!(self.run.poll_next_unpin(cx));
+        Poll::Ready(event.inspect(|event| _ = self.observe(event)))
     }
 }
 
@@ -132,6 +176,8 @@ impl<T: Send + 'static> IntoFuture for TypedRun<T> {
 pub struct TypedResult<T> {
     /// The answer that this run, or the one that it resumed, accepted.
     pub value: Option<T>,
+    /// If there is no answer, what the model was told about its last attempt at one.
+    pub rejection: Option<String>,
     /// Its stop, usage and pending calls.
     pub run: RunResult,
 }
