@@ -86,6 +86,7 @@ impl Host {
         let size = match &content {
             Content::Text { text } => return self.write(text, false),
             Content::Media(media) => media.base64().len() + media.media_type().len(),
+            _ => 0,
         };
         self.check()?;
         let mut spent = self.shared.spent.lock();

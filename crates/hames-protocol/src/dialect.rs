@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// A wire format for requests and replies. Many vendors speak each one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Dialect {
     /// Anthropic Messages.
     #[serde(rename = "anthropic")]

@@ -1,10 +1,16 @@
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 
 use serde::de::IgnoredAny;
 
 use crate::{
-    Error, ErrorKind, Event, Sealed, Stop, StopReason, ToolCall, ToolResult, Usage, limits,
-    parts::PartMap,
+    error::{Error, ErrorKind},
+    event::Event,
+    info::ModelInfo,
+    limits,
+    message::{ToolCall, ToolResult},
+    sealed::{RefusedSeals, Sealed},
+    stop::{Attempt, Stop, StopReason},
+    usage::Usage,
 };
 
 /// What a part counts for against [`limits::REPLY_BYTES`] before it has any content.
@@ -17,19 +23,27 @@ const PART_BYTES: usize = 256;
 #[derive(Debug, Default)]
 pub struct Emitter {
     queue: VecDeque<Event>,
-    attempt: Attempt,
-    /// The usage of the attempts before this one.
-    billed: Usage,
+    attempt: Progress,
+    /// The model that is making the attempt, if it has been named.
+    model: Option<ModelInfo>,
+    earlier: Vec<Attempt>,
+    /// How many of the last in `earlier` came from forwarded restarts. The forwarded stop knows more about them.
+    forwarded: usize,
+    refused_seals: RefusedSeals,
     /// The latest event, if it was a `Usage`. The queue may have been emptied since.
     tail: Option<Usage>,
     stopped: bool,
 }
 
+/// The attempt under way.
 #[derive(Debug, Default)]
-struct Attempt {
+struct Progress {
     parts: usize,
     bytes: usize,
-    open: PartMap<usize, Open>,
+    output_bytes: u64,
+    /// It follows a failure, and has not been sent yet.
+    unsent: bool,
+    open: BTreeMap<usize, Open>,
     /// The part that [`Emitter::text`] or [`Emitter::thinking`] is writing to.
     running: Option<usize>,
     /// Calls that ended on broken JSON. Only the stop reason tells a malformed call from a cut one.
@@ -93,6 +107,7 @@ impl Emitter {
         if text.is_empty() || !self.charge(text.len()) {
             return;
         }
+        let length = text.len() as u64;
         let event = match self.attempt.open.get_mut(&index) {
             Some(Open::Text) => Event::TextDelta { index, text },
             Some(Open::Thinking) => Event::ThinkingDelta { index, text },
@@ -105,6 +120,7 @@ impl Emitter {
                     .fail(Error::new(ErrorKind::Protocol, format!("part {index} is not open")));
             }
         };
+        self.attempt.output_bytes += length;
         self.push(event);
     }
 
@@ -156,8 +172,10 @@ impl Emitter {
 
     /// Abandons the attempt and begins another. Its usage is still billed.
     pub fn restart(&mut self, error: Error) {
-        self.billed += Usage { unknown: true, ..self.attempt.usage.unwrap_or_default() };
-        self.attempt = Attempt::default();
+        let usage = Usage { unknown: true, ..self.attempt.usage.unwrap_or_default() };
+        self.earlier.push(self.summary(usage, true));
+        self.forwarded = 0;
+        self.attempt = Progress::default();
         self.push(Event::Restart { error: Box::new(error) });
     }
 
@@ -195,9 +213,39 @@ impl Emitter {
             Event::Sealed { sealed, .. } => self.sealed(sealed),
             Event::ToolResult(result) => self.tool_result(*result),
             Event::Usage(usage) => self.usage(usage),
-            Event::Restart { error } => self.restart(*error),
-            Event::Stop(stop) => self.finish(stop.reason, stop.error),
+            Event::Restart { error } => {
+                let forwarded = self.forwarded + 1;
+                self.restart(*error);
+                self.forwarded = forwarded;
+            }
+            Event::Stop(mut stop) => {
+                if let Some(last) = stop.attempts.pop() {
+                    self.earlier.truncate(self.earlier.len() - std::mem::take(&mut self.forwarded));
+                    self.earlier.extend(stop.attempts.drain(..).map(|attempt| Attempt {
+                        model: attempt.model.or_else(|| self.model.clone()),
+                        ..attempt
+                    }));
+                    self.model = last.model.or(self.model.take());
+                    self.attempt.unsent = last.failed;
+                }
+                self.refuse_seals(stop.refused_seals);
+                self.finish(stop.reason, stop.error);
+            }
         }
+    }
+
+    /// Reports that the provider refused sealed data, which the request is now sent without.
+    pub fn refuse_seals(&mut self, refused: RefusedSeals) {
+        self.refused_seals.merge(refused);
+    }
+
+    pub(crate) fn refused_seals(&self) -> &RefusedSeals {
+        &self.refused_seals
+    }
+
+    /// Says which model makes the attempts, unless that is known already.
+    pub(crate) fn name_model(&mut self, model: impl FnOnce() -> ModelInfo) {
+        self.model.get_or_insert_with(model);
     }
 
     /// Whether the reply has ended.
@@ -243,6 +291,7 @@ impl Emitter {
         }
         let seen = reported || self.has_output();
         self.restart(error);
+        self.attempt.unsent = true;
         if !seen {
             self.queue.pop_back();
         }
@@ -252,7 +301,9 @@ impl Emitter {
     pub(crate) fn adopt(&mut self, other: Self) {
         self.queue.extend(other.queue);
         self.attempt = other.attempt;
-        self.billed += other.billed;
+        self.model = other.model;
+        self.earlier.extend(other.earlier);
+        self.refused_seals.merge(other.refused_seals);
         (self.tail, self.stopped) = (other.tail, other.stopped);
     }
 
@@ -280,6 +331,11 @@ impl Emitter {
         if self.arguments(index).is_some() {
             self.attempt.open.remove(&index);
         }
+    }
+
+    fn summary(&self, usage: Usage, failed: bool) -> Attempt {
+        let Progress { output_bytes, unsent, .. } = self.attempt;
+        Attempt { model: self.model.clone(), usage, output_bytes, failed: failed || unsent }
     }
 
     fn push(&mut self, event: Event) {
@@ -342,9 +398,9 @@ impl Emitter {
         let whole = matches!(reason, StopReason::EndTurn | StopReason::ToolUse);
         let broken = matches!(reason, StopReason::Aborted | StopReason::Error);
         if broken {
-            self.attempt.open.retain(|open| !matches!(open, Open::Call { .. }));
+            self.attempt.open.retain(|_, open| !matches!(open, Open::Call { .. }));
         }
-        while let Some(index) = self.attempt.open.first_key() {
+        while let Some(&index) = self.attempt.open.keys().next() {
             self.end(index, None);
         }
         if whole {
@@ -365,11 +421,15 @@ impl Emitter {
         }
         let prompt_tokens = Some(last.input_tokens).filter(|&tokens| tokens > 0);
         let error = error.filter(|_| reason == StopReason::Error);
+        let mut attempts = self.earlier.clone();
+        attempts.push(self.summary(last, error.is_some()));
         self.push(Event::Stop(Box::new(Stop {
             reason,
-            usage: self.billed + last,
+            usage: attempts.iter().fold(Usage::default(), |sum, attempt| sum + attempt.usage),
             prompt_tokens,
             error,
+            attempts,
+            refused_seals: self.refused_seals.clone(),
         })));
         self.stopped = true;
     }

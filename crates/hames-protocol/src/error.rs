@@ -1,10 +1,11 @@
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 /// Why a reply failed, sorted by what the caller can do about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum ErrorKind {
     /// The key is missing, wrong or not allowed to do this.
     Auth,
@@ -65,6 +66,24 @@ pub struct Error {
     /// How long the provider asked us to wait.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_after: Option<Duration>,
+    #[serde(skip)]
+    pub(crate) source: Source,
+}
+
+/// The error that caused an [`Error`]. The message repeats its words, so it is not stored, compared or printed.
+#[derive(Clone, Default)]
+pub(crate) struct Source(Option<Arc<dyn std::error::Error + Send + Sync>>);
+
+impl PartialEq for Source {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.0.is_some() { "Some(..)" } else { "None" })
+    }
 }
 
 impl Error {
@@ -79,7 +98,14 @@ impl Error {
             status: None,
             request_id: None,
             retry_after: None,
+            source: Source::default(),
         }
+    }
+
+    /// Sets what [`std::error::Error::source`] returns.
+    #[must_use]
+    pub fn with_source(self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self { source: Source(Some(source.into().into())), ..self }
     }
 
     pub(crate) fn cut() -> Self {
@@ -100,4 +126,8 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.source.0.as_deref()?)
+    }
+}

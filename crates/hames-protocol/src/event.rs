@@ -1,6 +1,12 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Sealed, ToolCall, ToolResult, Usage};
+use crate::{
+    error::Error,
+    message::{ToolCall, ToolResult},
+    sealed::Sealed,
+    stop::Stop,
+    usage::Usage,
+};
 
 /// One step of a model's reply, the same for every provider.
 ///
@@ -10,6 +16,7 @@ use crate::{Error, Sealed, ToolCall, ToolResult, Usage};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[allow(missing_docs, reason = "the fields are described with their variants")]
+#[non_exhaustive]
 pub enum Event {
     /// Text begins.
     TextStart { index: usize },
@@ -47,40 +54,4 @@ pub enum Event {
     Restart { error: Box<Error> },
     /// The reply is over.
     Stop(Box<Stop>),
-}
-
-/// How a reply ended.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stop {
-    /// Why it ended.
-    pub reason: StopReason,
-    /// What is billed: the totals of every attempt, failed ones included.
-    pub usage: Usage,
-    /// The size of the prompt in the last attempt, if the provider reported it.
-    pub prompt_tokens: Option<u64>,
-    /// Present exactly when `reason` is [`StopReason::Error`].
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub error: Option<Error>,
-}
-
-/// Why a reply ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum StopReason {
-    /// The model finished, and no call awaits a result.
-    EndTurn,
-    /// The model finished, and at least one complete call awaits a result.
-    ToolUse,
-    /// The output limit cut the reply off.
-    MaxTokens,
-    /// The model wrote one of the request's stop sequences.
-    StopSequence,
-    /// The model or a filter declined.
-    Refusal,
-    /// The provider paused a long turn: send the history again with this reply appended.
-    Pause,
-    /// The request was cancelled.
-    Aborted,
-    /// The request failed.
-    Error,
 }

@@ -27,39 +27,43 @@ mod ask;
 #[cfg(feature = "http")]
 mod codec;
 mod dialect;
+mod digest;
 mod emitter;
 mod error;
 mod event;
 mod file;
 #[cfg(feature = "http")]
 mod http;
+mod info;
 pub mod limits;
 mod media;
+#[cfg(feature = "http")]
+mod memo;
 mod message;
 mod messages;
-mod parts;
-mod rare;
 mod reply;
 mod request;
 mod retry;
 mod sealed;
+mod stop;
 mod stream;
 mod usage;
 #[cfg(feature = "http")]
 mod vendor;
 
-pub use adapter::{Adapter, Capabilities, ModelInfo};
+pub use adapter::Adapter;
 pub use ask::{Ask, AskError};
 pub use dialect::{Dialect, UnknownDialect};
 pub use emitter::Emitter;
 pub use error::{Error, ErrorKind};
-pub use event::{Event, Stop, StopReason};
+pub use event::Event;
 pub use file::FileError;
 #[cfg(feature = "http")]
 pub use http::{
     ConfigError, HookError, HttpRequest, Model, ModelBuilder, REQUEST_ID_HEADERS, Secrets,
     decode_response, http_client, model,
 };
+pub use info::{Capabilities, ModelInfo};
 pub use media::Media;
 pub use message::{Content, Message, Part, Role, ToolCall, ToolResult};
 pub use messages::Messages;
@@ -69,14 +73,10 @@ pub use request::{Effort, OutputSchema, Request, Settings, ToolChoice, ToolSpec}
 #[cfg(feature = "http")]
 pub use reqwest;
 pub use retry::{Fallback, Retry, RetryPolicy};
-pub use sealed::{Origin, Sealed};
+pub use sealed::{Origin, RefusedSeals, Sealed};
+pub use stop::{Attempt, Charge, Stop, StopReason};
 pub use stream::EventStream;
 pub use tokio_util::sync::CancellationToken;
 pub use usage::Usage;
 #[cfg(feature = "http")]
 pub use vendor::{CacheHint, Quirks, ReasoningControl, ToolChoiceSupport, Vendor};
-
-/// Locks, ignoring poison: no lock here is held across a half-made change.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -1,6 +1,6 @@
 //! How much a provider may send. Past a limit the reply fails at once with [`ErrorKind::Protocol`].
 
-use crate::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind};
 
 const MIB: usize = 1 << 20;
 

@@ -2,7 +2,10 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Media, Sealed};
+use crate::{
+    media::Media,
+    sealed::{RefusedSeals, Sealed},
+};
 
 /// Which side of the conversation a message is on. Tool results are on the user's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,12 +81,23 @@ impl Message {
     /// This message as it must be sent once earlier history was edited: without [bound](Sealed::bound) data.
     #[must_use]
     pub fn unbound(&self) -> Self {
-        let is_bound = |part: &Part| part.sealed().is_some_and(Sealed::is_bound);
-        if !self.parts().iter().any(is_bound) {
+        self.unseal(Sealed::is_bound)
+    }
+
+    /// This message without the sealed data that a provider has [refused](crate::Stop::refused_seals).
+    #[must_use]
+    pub fn without(&self, refused: &RefusedSeals) -> Self {
+        self.unseal(|sealed| refused.contains(sealed))
+    }
+
+    /// Text and calls lose their seal; reasoning and provider blocks are nothing without it.
+    fn unseal(&self, is_void: impl Fn(&Sealed) -> bool) -> Self {
+        let is_void = |part: &Part| part.sealed().is_some_and(&is_void);
+        if !self.parts().iter().any(is_void) {
             return self.clone();
         }
         let parts = self.parts().iter().filter_map(|part| match part {
-            part if !is_bound(part) => Some(part.clone()),
+            part if !is_void(part) => Some(part.clone()),
             Part::Text { text, .. } => Some(Part::text(text)),
             Part::ToolCall(call) => Some(Part::ToolCall(ToolCall { sealed: None, ..call.clone() })),
             _ => None,
@@ -132,6 +146,7 @@ impl From<ToolResult> for Message {
 /// One piece of a [`Message`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Part {
     /// Text meant to be read.
     Text {
@@ -237,6 +252,7 @@ impl ToolResult {
 /// One piece of a [`ToolResult`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Content {
     /// Text, JSON included.
     Text {

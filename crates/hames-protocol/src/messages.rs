@@ -1,12 +1,14 @@
 use std::{
+    any::Any,
     fmt,
     ops::{Deref, DerefMut},
     sync::Arc,
 };
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::Message;
+use crate::{message::Message, sealed::RefusedSeals};
 
 /// A conversation. It is used as a `Vec<Message>`, but clones share it.
 ///
@@ -19,9 +21,19 @@ pub struct Messages(Arc<Inner>);
 #[serde(transparent)]
 struct Inner {
     list: Vec<Message>,
-    #[cfg(feature = "http")]
     #[serde(skip)]
-    bodies: crate::codec::Bodies,
+    #[cfg_attr(not(feature = "http"), expect(dead_code))]
+    encodings: Encodings,
+}
+
+/// Request bodies that the start of a list was encoded to. Only the codec knows their type.
+#[derive(Default)]
+pub(crate) struct Encodings(pub(crate) Mutex<Vec<Arc<dyn Any + Send + Sync>>>);
+
+impl Clone for Encodings {
+    fn clone(&self) -> Self {
+        Self(Mutex::new(self.0.lock().clone()))
+    }
 }
 
 impl Messages {
@@ -30,10 +42,16 @@ impl Messages {
         self.extend([message]);
     }
 
-    /// The requests that the start of this list was encoded to.
+    /// Applies [`Message::without`] to every message. It costs nothing if nothing was refused.
+    pub fn remove_seals(&mut self, refused: &RefusedSeals) {
+        if !refused.is_empty() {
+            *self = self.iter().map(|message| message.without(refused)).collect();
+        }
+    }
+
     #[cfg(feature = "http")]
-    pub(crate) fn bodies(&self) -> &crate::codec::Bodies {
-        &self.0.bodies
+    pub(crate) fn encodings(&self) -> &Encodings {
+        &self.0.encodings
     }
 }
 
@@ -60,11 +78,7 @@ impl DerefMut for Messages {
 
 impl From<Vec<Message>> for Messages {
     fn from(list: Vec<Message>) -> Self {
-        Self(Arc::new(Inner {
-            list,
-            #[cfg(feature = "http")]
-            bodies: Default::default(),
-        }))
+        Self(Arc::new(Inner { list, encodings: Encodings::default() }))
     }
 }
 

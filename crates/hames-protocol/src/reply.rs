@@ -1,11 +1,15 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    Event, Message, Part, Role, Stop, StopReason, ToolCall, ToolResult, Usage, parts::PartMap,
+    event::Event,
+    message::{Message, Part, Role, ToolCall, ToolResult},
+    stop::{Stop, StopReason},
+    usage::Usage,
 };
 
 /// A whole reply.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Reply {
     /// What the model wrote in its last attempt. Every call in it is complete.
     pub message: Message,
@@ -20,7 +24,7 @@ pub struct Reply {
 /// Folds events into a [`Reply`], for a consumer that also wants to see them one by one.
 #[derive(Debug, Default)]
 pub struct ReplyBuilder {
-    parts: PartMap<usize, Part>,
+    parts: BTreeMap<usize, Part>,
     open_calls: BTreeMap<usize, ToolCall>,
     results: Vec<ToolResult>,
     stop: Option<Stop>,
@@ -30,7 +34,7 @@ impl ReplyBuilder {
     /// Takes in the next event.
     pub fn push(&mut self, event: &Event) {
         match event {
-            Event::TextStart { index } => self.parts.insert(*index, Part::text("")),
+            Event::TextStart { index } => _ = self.parts.insert(*index, Part::text("")),
             Event::ThinkingStart { index } => {
                 self.parts.insert(*index, Part::Thinking { text: String::new(), sealed: None });
             }
@@ -56,7 +60,7 @@ impl ReplyBuilder {
                 self.parts.insert(*index, Part::ToolCall(ToolCall::clone(call)));
             }
             Event::Sealed { index, sealed } => {
-                self.parts.insert(*index, Part::Sealed(sealed.clone()))
+                self.parts.insert(*index, Part::Sealed(sealed.clone()));
             }
             Event::ToolResult(result) => self.results.push(ToolResult::clone(result)),
             Event::Restart { .. } => *self = Self::default(),
@@ -67,17 +71,11 @@ impl ReplyBuilder {
 
     /// The reply so far. Without a `Stop` it counts as aborted.
     pub fn finish(self) -> Reply {
-        let aborted = Stop {
-            reason: StopReason::Aborted,
-            usage: Usage::UNKNOWN,
-            prompt_tokens: None,
-            error: None,
-        };
         Reply {
             message: Message::new(Role::Assistant, self.parts.into_values()),
             cut_calls: self.open_calls.into_values().collect(),
             results: self.results,
-            stop: self.stop.unwrap_or(aborted),
+            stop: self.stop.unwrap_or_else(|| Stop::new(StopReason::Aborted, Usage::UNKNOWN)),
         }
     }
 }

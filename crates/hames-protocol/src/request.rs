@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Message, Messages};
+use crate::{message::Message, messages::Messages};
 
 /// Everything that one model call needs. Clones share the history.
 #[derive(Clone, Debug, Default)]
@@ -70,6 +70,7 @@ impl Default for Settings {
 /// How hard a model thinks before it answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Effort {
     /// No reasoning.
     None,
@@ -120,7 +121,7 @@ struct Spec {
     schema: Value,
     #[cfg(feature = "http")]
     #[serde(skip)]
-    encoded: [crate::codec::Memo<String>; crate::Dialect::ALL.len()],
+    encoded: [crate::memo::Memo<String>; crate::dialect::Dialect::ALL.len()],
 }
 
 impl ToolSpec {
@@ -163,7 +164,11 @@ impl ToolSpec {
 
     /// Its JSON in `dialect`; `encode` runs only the first time.
     #[cfg(feature = "http")]
-    pub(crate) fn encoded(&self, dialect: crate::Dialect, encode: impl FnOnce() -> String) -> &str {
+    pub(crate) fn encoded(
+        &self,
+        dialect: crate::dialect::Dialect,
+        encode: impl FnOnce() -> String,
+    ) -> &str {
         self.0.encoded[dialect as usize].get(encode)
     }
 }

@@ -8,7 +8,14 @@ use std::{
 
 use tokio::time::sleep;
 
-use crate::{Adapter, Error, ErrorKind, EventStream, ModelInfo, Request, StopReason, stream::Pull};
+use crate::{
+    adapter::Adapter,
+    error::{Error, ErrorKind},
+    info::ModelInfo,
+    request::Request,
+    stop::StopReason,
+    stream::{EventStream, Pull},
+};
 
 /// When and how often to send a request again. Only [retryable](Error::retryable) errors are retried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -169,16 +176,21 @@ impl Adapter for Fallback {
 /// Runs attempts into one emitter. After a failure, `next` names the adapter to try and how long to wait first.
 fn attempts(
     first: &dyn Adapter,
-    request: Request,
+    mut request: Request,
     after_output: bool,
     mut next: impl FnMut(&Error) -> Option<(Arc<dyn Adapter>, Duration)> + Send + 'static,
 ) -> EventStream {
-    first.stream(request.clone()).abort_on(&request.cancel).or_else(move |out| {
+    attempt(first, &request).or_else(move |out| {
         let failure = out.failure().filter(|_| after_output || !out.has_output());
         let (adapter, wait) = failure.and_then(&mut next)?;
         out.reopen();
+        request.messages.remove_seals(out.refused_seals());
         Some(later(adapter, request.clone(), wait))
     })
+}
+
+fn attempt(adapter: &dyn Adapter, request: &Request) -> EventStream {
+    adapter.stream(request.clone()).abort_on(&request.cancel).made_by(|| adapter.info())
 }
 
 /// An attempt that starts after a wait.
@@ -190,7 +202,7 @@ fn later(adapter: Arc<dyn Adapter>, request: Request, wait: Duration) -> Pull {
             return pull(cx, out);
         }
         if ready!(waiting.as_mut().poll(cx)).is_some() {
-            running = adapter.stream(request.clone()).abort_on(&request.cancel).continue_in(out);
+            running = attempt(&*adapter, &request).continue_in(out);
         }
         if running.is_none() {
             out.stop(StopReason::Aborted);

@@ -1,12 +1,13 @@
-#[cfg(feature = "http")]
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::{
+    collections::BTreeSet,
     fmt,
     hash::{Hash, Hasher},
     sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
+
+use crate::digest::digest;
 
 /// The dialect, endpoint and model that made a [`Sealed`]. It is stored, so it must hold no credential.
 #[derive(Clone, Serialize, Deserialize)]
@@ -61,10 +62,6 @@ struct Inner {
     origin: Origin,
     data: String,
     bound: bool,
-    /// Set once its origin has refused it.
-    #[cfg(feature = "http")]
-    #[serde(skip)]
-    refused: crate::codec::Memo<()>,
 }
 
 impl Sealed {
@@ -79,13 +76,7 @@ impl Sealed {
     }
 
     fn seal(origin: &Origin, data: String, bound: bool) -> Self {
-        Self(Arc::new(Inner {
-            origin: origin.clone(),
-            data,
-            bound,
-            #[cfg(feature = "http")]
-            refused: Default::default(),
-        }))
+        Self(Arc::new(Inner { origin: origin.clone(), data, bound }))
     }
 
     /// The data, if `origin` made it.
@@ -105,31 +96,37 @@ impl Sealed {
     }
 }
 
-#[cfg(feature = "http")]
-impl Sealed {
-    /// The data, if `origin` made it and has not refused it since.
-    pub(crate) fn replay(&self, origin: &Origin) -> Option<&str> {
-        self.open(origin).filter(|_| !self.0.refused.is_set())
-    }
-
-    /// Keeps it, and its clones, out of later requests.
-    pub(crate) fn refuse(&self) {
-        self.0.refused.get(|| ());
-        REFUSALS.fetch_add(1, Ordering::SeqCst);
-    }
-}
-
-#[cfg(feature = "http")]
-static REFUSALS: AtomicU64 = AtomicU64::new(0);
-
-/// How many seals have been refused. A body that was encoded at a lower count may hold one of them.
-#[cfg(feature = "http")]
-pub(crate) fn refusals() -> u64 {
-    REFUSALS.load(Ordering::SeqCst)
-}
-
 impl fmt::Debug for Sealed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Sealed({} bytes)", self.size())
+    }
+}
+
+/// The origins whose [`Sealed`] data a provider has refused. It can be stored.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+// Digests, because the name of an origin in a stored journal may hold a key.
+pub struct RefusedSeals(BTreeSet<String>);
+
+impl RefusedSeals {
+    /// Whether nothing was refused.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether `sealed` comes from a refused origin.
+    pub fn contains(&self, sealed: &Sealed) -> bool {
+        !self.is_empty() && self.0.contains(&digest(&sealed.0.origin.name, 0))
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+}
+
+/// Refuses the origins of the given seals.
+impl<'a> FromIterator<&'a Sealed> for RefusedSeals {
+    fn from_iter<I: IntoIterator<Item = &'a Sealed>>(seals: I) -> Self {
+        Self(seals.into_iter().map(|sealed| digest(&sealed.0.origin.name, 0)).collect())
     }
 }

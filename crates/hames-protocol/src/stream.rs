@@ -7,7 +7,14 @@ use std::{
 use futures_util::{Stream, StreamExt, future::BoxFuture, stream};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Emitter, Error, Event, Reply, ReplyBuilder, StopReason, rare::Rare};
+use crate::{
+    emitter::Emitter,
+    error::Error,
+    event::Event,
+    info::ModelInfo,
+    reply::{Reply, ReplyBuilder},
+    stop::StopReason,
+};
 
 pub(crate) type Pull = Box<dyn FnMut(&mut Context<'_>, &mut Emitter) -> Poll<()> + Send>;
 type Recover = Box<dyn FnMut(&mut Emitter) -> Option<Pull> + Send>;
@@ -73,9 +80,9 @@ impl EventStream {
         cancel: &CancellationToken,
         mut pull: impl FnMut(&mut Context<'_>, &mut Emitter) -> Poll<()> + Send + 'static,
     ) -> Self {
-        let mut cancelled = Rare::new(cancel.clone().cancelled_owned());
+        let mut cancelled = Box::pin(cancel.clone().cancelled_owned());
         let pull = move |cx: &mut Context<'_>, out: &mut Emitter| {
-            if cancelled.poll(cx).is_ready() {
+            if cancelled.as_mut().poll(cx).is_ready() {
                 out.stop(StopReason::Aborted);
                 return Poll::Ready(());
             }
@@ -101,6 +108,13 @@ impl EventStream {
             Some(source) => Self { out: self.out, ..Self::cancellable(cancel, source.into_pull()) },
             None => self,
         }
+    }
+
+    /// Names the model in [`Stop::attempts`](crate::Stop::attempts), unless an inner adapter has. An adapter that
+    /// chooses among others calls this on the stream of the one it chose.
+    pub fn made_by(mut self, model: impl FnOnce() -> ModelInfo) -> Self {
+        self.out.name_model(model);
+        self
     }
 
     /// Hands the reply over to `out`, so that a wrapper costs no second pass over its events.

@@ -58,6 +58,11 @@ async fn the_fixtures_have_every_kind_of_entry_and_lose_no_field() {
     assert_eq!(session.identity().modes, ["open"]);
 }
 
+fn line(mut value: Value) -> String {
+    value.sort_all_objects();
+    format!("{value}\n")
+}
+
 fn kind(entry: &Entry) -> String {
     format!("{entry:?}").chars().take_while(char::is_ascii_alphabetic).collect()
 }
@@ -74,7 +79,7 @@ async fn the_fixture_leads_to_the_same_request_as_ever() {
     lines.extend(request.messages.iter().map(|message| json!(message)));
     let effects = shop.effects().into_iter();
     lines.extend(effects.map(|effect| json!({ "ran": effect })));
-    insta::assert_snapshot!(lines.iter().map(|line| format!("{line}\n")).collect::<String>());
+    insta::assert_snapshot!(lines.into_iter().map(line).collect::<String>());
 }
 
 #[tokio::test]
@@ -87,7 +92,5 @@ async fn the_strict_server_accepts_that_request() {
 #[test]
 fn what_was_retracted_restored_or_cleared_by_hand_folds_as_ever() {
     let messages = Session::import(UNDONE).unwrap().messages();
-    insta::assert_snapshot!(
-        messages.iter().map(|it| format!("{}\n", json!(it))).collect::<String>()
-    );
+    insta::assert_snapshot!(messages.iter().map(|it| line(json!(it))).collect::<String>());
 }

@@ -75,9 +75,9 @@ fn agent(job: &Job) -> Result<Agent, Failure> {
     let dialect: Dialect = job.dialect.parse()?;
     let (vendor, version) = match dialect {
         Dialect::Anthropic => ("anthropic", "/v1"),
-        Dialect::OpenAiChat => ("compatible", "/v1"),
         Dialect::OpenAiResponses => ("openai", "/v1"),
         Dialect::Gemini => ("google", "/v1beta"),
+        _ => ("compatible", "/v1"),
     };
     let window = job.context_window;
     let model = Model::builder(format!("{vendor}/{}", job.model))

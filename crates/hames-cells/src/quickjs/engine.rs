@@ -190,7 +190,7 @@ fn raise<T>(ctx: &Ctx<'_>, result: Result<T, CellError>) -> rquickjs::Result<T> 
 fn result_json((_, output): &Reply) -> String {
     let media = output.content.iter().filter_map(|piece| match piece {
         Content::Media(media) => Some(json!({"type": media.media_type(), "data": media.base64()})),
-        Content::Text { .. } => None,
+        _ => None,
     });
     let media: Vec<_> = media.collect();
     json!({"text": output.text(), "media": media, "isError": output.is_error}).to_string()

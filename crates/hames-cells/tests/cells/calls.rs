@@ -147,7 +147,7 @@ async fn a_script_gets_a_results_media_and_never_its_details() {
     let code = "const { media, ...rest } = await tools.shot.raw(); image(media[0]); return rest";
     let played = play([execute(code)], |it| it.tool(shot).with(cells())).await;
 
-    let rest = Content::text(r#"{"isError":false,"text":"A dot."}"#);
+    let rest = Content::text(r#"{"text":"A dot.","isError":false}"#);
     assert_eq!(played.outputs[0].content, [Content::Media(pixel), rest]);
 }
 

@@ -105,6 +105,6 @@ fn code(kind: ErrorKind) -> u16 {
         ErrorKind::ContextOverflow => 413,
         ErrorKind::RateLimit => 429,
         ErrorKind::Overloaded => 503,
-        ErrorKind::Server | ErrorKind::Transport | ErrorKind::Protocol => 500,
+        _ => 500,
     }
 }

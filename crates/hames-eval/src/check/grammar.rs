@@ -119,7 +119,6 @@ impl Reply {
             Event::TextEnd { index, .. } => self.end(*index, Kind::Text)?,
             Event::ThinkingEnd { index, .. } => self.end(*index, Kind::Thinking)?,
             Event::ToolCallEnd { index, .. } => self.end(*index, Kind::Call)?,
-            Event::ToolResult(_) => {}
             Event::Usage(_) => self.after_usage = true,
             Event::Restart { .. } => *self = Self::default(),
             Event::Stop(stop) => {
@@ -129,6 +128,7 @@ impl Reply {
                 let agrees = stop.error.is_some() == (stop.reason == StopReason::Error);
                 require(agrees, "`Stop`'s reason and error disagree")?;
             }
+            _ => {}
         }
         Ok(())
     }

@@ -23,13 +23,13 @@ fn part_bytes(part: &Part) -> usize {
         Part::Media(_) => MEDIA_BYTES,
         Part::ToolCall(call) => call.name.len() + call.arguments.len(),
         Part::ToolResult(result) => result.content.iter().map(content_bytes).sum(),
-        Part::Sealed(_) => 0,
+        _ => 0,
     }
 }
 
 fn content_bytes(content: &Content) -> usize {
     match content {
         Content::Text { text } => text.len(),
-        Content::Media(_) => MEDIA_BYTES,
+        _ => MEDIA_BYTES,
     }
 }

@@ -92,10 +92,11 @@ fn part_digest(speaker: Speaker, part: &Part) -> u64 {
             let pieces = result.content.iter().map(|piece| match piece {
                 Content::Text { text } => digest(text),
                 Content::Media(file) => media(file),
+                _ => 0,
             });
             digest((&result.call_id, result.is_error, pieces.collect::<Vec<_>>()))
         }
-        Part::Sealed(_) => 0,
+        _ => 0,
     };
     digest((speaker, std::mem::discriminant(part), content, sealed_data(part)))
 }

@@ -120,7 +120,7 @@ impl FauxServer {
     pub fn base_url(&self, dialect: Dialect) -> String {
         match dialect {
             Dialect::Anthropic | Dialect::Gemini => self.url(),
-            Dialect::OpenAiChat | Dialect::OpenAiResponses => format!("{}/v1", self.url()),
+            _ => format!("{}/v1", self.url()),
         }
     }
 
@@ -203,9 +203,9 @@ impl Drop for FauxServer {
 pub(crate) fn model_at(dialect: Dialect, base_url: &str, api_key: &str) -> ModelBuilder {
     let name = match dialect {
         Dialect::Anthropic => "anthropic/scripted",
-        Dialect::OpenAiChat => "compatible/scripted",
         Dialect::OpenAiResponses => "openai/scripted",
         Dialect::Gemini => "google/scripted",
+        _ => "compatible/scripted",
     };
     // The caller's own keys and endpoints must not come into it.
     Model::builder(name).env(|_| None).dialect(dialect).base_url(base_url).api_key(api_key)

@@ -45,16 +45,16 @@ impl Refusal {
     pub(super) fn overflow(dialect: Dialect, tokens: u64, window: u64) -> Self {
         let message = match dialect {
             Dialect::Anthropic => format!("prompt is too long: {tokens} tokens > {window} maximum"),
-            Dialect::OpenAiChat => format!(
-                "This model's maximum context length is {window} tokens. However, your messages \
-                 resulted in {tokens} tokens. Please reduce the length of the messages."
-            ),
             Dialect::OpenAiResponses => "Your input exceeds the context window of this model. \
                  Please adjust your input and try again."
                 .into(),
             Dialect::Gemini => format!(
                 "The input token count ({tokens}) exceeds the maximum number of tokens allowed \
                  ({window})."
+            ),
+            _ => format!(
+                "This model's maximum context length is {window} tokens. However, your messages \
+                 resulted in {tokens} tokens. Please reduce the length of the messages."
             ),
         };
         Self::new(ErrorKind::ContextOverflow, message)
@@ -85,15 +85,15 @@ impl Refusal {
             (ErrorKind::Overloaded, _) => 503,
             (ErrorKind::ContextOverflow | ErrorKind::InvalidRequest, _) => 400,
             (ErrorKind::NotFound, _) => 404,
-            (ErrorKind::Server | ErrorKind::Transport | ErrorKind::Protocol, _) => 500,
+            _ => 500,
         })
     }
 
     pub(super) fn body(&self, dialect: Dialect) -> Value {
         match dialect {
             Dialect::Anthropic => self.anthropic(),
-            Dialect::OpenAiChat | Dialect::OpenAiResponses => self.openai(),
             Dialect::Gemini => self.gemini(),
+            _ => self.openai(),
         }
     }
 
@@ -116,7 +116,7 @@ impl Refusal {
             ErrorKind::Overloaded => "overloaded_error",
             ErrorKind::ContextOverflow | ErrorKind::InvalidRequest => "invalid_request_error",
             ErrorKind::NotFound => "not_found_error",
-            ErrorKind::Server | ErrorKind::Transport | ErrorKind::Protocol => "api_error",
+            _ => "api_error",
         };
         json!({"type": "error", "error": {"type": kind, "message": self.message("prompt is too long")}})
     }
@@ -132,9 +132,7 @@ impl Refusal {
             }
             ErrorKind::InvalidRequest => ("invalid_request_error", None),
             ErrorKind::NotFound => ("invalid_request_error", Some("model_not_found")),
-            ErrorKind::Server | ErrorKind::Transport | ErrorKind::Protocol => {
-                ("server_error", Some("server_error"))
-            }
+            _ => ("server_error", Some("server_error")),
         };
         let message = &self.error.message;
         json!({"error": {"message": message, "type": kind, "param": null, "code": self.code.or(code)}})
@@ -154,7 +152,7 @@ impl Refusal {
             ErrorKind::Overloaded => ("UNAVAILABLE", None),
             ErrorKind::ContextOverflow | ErrorKind::InvalidRequest => ("INVALID_ARGUMENT", None),
             ErrorKind::NotFound => ("NOT_FOUND", None),
-            ErrorKind::Server | ErrorKind::Transport | ErrorKind::Protocol => ("INTERNAL", None),
+            _ => ("INTERNAL", None),
         };
         let wait = self.error.retry_after.map(|wait| {
             json!({"@type": detail("RetryInfo"), "retryDelay": format!("{}s", wait.as_secs_f64())})

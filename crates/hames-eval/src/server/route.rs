@@ -50,7 +50,7 @@ impl<'a> Route<'a> {
         let own = http.header(match self.dialect {
             Dialect::Anthropic => "x-api-key",
             Dialect::Gemini => "x-goog-api-key",
-            Dialect::OpenAiChat | Dialect::OpenAiResponses => "api-key",
+            _ => "api-key",
         });
         if key.is_some() && own.or(bearer) != key {
             return Err(Refusal::new(ErrorKind::Auth, "Incorrect API key provided."));

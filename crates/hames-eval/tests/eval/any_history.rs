@@ -123,8 +123,7 @@ fn any_history_is_accepted_in_every_dialect() {
     let Bench { runtime, server, models, own } = Bench::new();
     let result = runner().run(&(text(), vec(message(own), 0..7)), |(system, messages)| {
         let tools = [ToolSpec::new("add", "Adds.", json!({"type": "object"}))].into();
-        // A copy, since the adapter stops sending a seal that has been refused.
-        let messages = serde_json::from_value(json!(messages)).unwrap();
+        let messages = messages.into();
         let request = Request { system: system.into(), messages, tools, ..Request::default() };
         let has_pdf = format!("{:?}", request.messages).contains("application/pdf");
         // For some vendors a PDF is not a broken history but a typed error.

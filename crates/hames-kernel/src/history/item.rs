@@ -149,7 +149,7 @@ impl Item {
             (BodyKind::Media, Part::ToolResult(result), _) => {
                 let content = result.content.iter().map(|piece| match piece {
                     Content::Media(media) => self.media_marker(media),
-                    Content::Text { .. } => piece.clone(),
+                    _ => piece.clone(),
                 });
                 Part::ToolResult(ToolResult { content: content.collect(), ..result.clone() })
             }

@@ -85,19 +85,21 @@ impl Size {
         let content = |piece: &Content| match piece {
             Content::Text { text } => Self::text(text.len()),
             Content::Media(media) => Self::media(media),
+            _ => Self::default(),
         };
         let sealed =
             Self { bytes: part.sealed().map_or(0, Sealed::size) as u64, ..Self::default() };
         sealed
             + match part {
                 // Reasoning with no seal is never sent.
-                Part::Thinking { sealed: None, .. } | Part::Sealed(_) => Self::default(),
+                Part::Thinking { sealed: None, .. } => Self::default(),
                 Part::Text { text, .. } | Part::Thinking { text, .. } => Self::text(text.len()),
                 Part::Media(media) => Self::media(media),
                 Part::ToolCall(call) => {
                     Self::text(FRAMING_BYTES + call.name.len() + call.arguments.len())
                 }
                 Part::ToolResult(result) => result.content.iter().map(content).sum(),
+                _ => Self::default(),
             }
     }
 

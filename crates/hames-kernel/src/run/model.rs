@@ -135,8 +135,8 @@ fn record(
     is_last: bool,
     capped: bool,
 ) -> Result<Result<bool, Box<Error>>, RunStop> {
-    let Reply { mut message, cut_calls, results, stop } = reply;
-    let Stop { reason, usage, prompt_tokens, error } = stop;
+    let Reply { mut message, cut_calls, results, stop, .. } = reply;
+    let Stop { reason, usage, prompt_tokens, error, .. } = stop;
     if matches!(reason, StopReason::Aborted | StopReason::Error) {
         let error = error.map(Box::new);
         run.record(Entry::Failed { usage, error: error.clone(), partial: message.text() });

@@ -32,6 +32,7 @@ pub(super) fn finish_reason(reason: StopReason) -> &'static str {
         StopReason::Error => "error",
         StopReason::Pause => "pause",
         StopReason::Aborted => "aborted",
+        _ => "other",
     }
 }
 
@@ -49,7 +50,7 @@ fn parts(message: &Message) -> Value {
             Part::ToolResult(result) => {
                 json!({ "type": "tool_call_response", "id": result.call_id, "response": result.text() })
             }
-            Part::Sealed(_) => return None,
+            _ => return None,
         })
     });
     parts.collect()

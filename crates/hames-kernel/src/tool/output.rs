@@ -91,7 +91,7 @@ impl ToolOutput {
     pub(crate) fn text_len(&self) -> usize {
         let length = |piece: &Content| match piece {
             Content::Text { text } => text.len(),
-            Content::Media(_) => 0,
+            _ => 0,
         };
         self.content.iter().map(length).sum()
     }

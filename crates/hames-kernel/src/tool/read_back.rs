@@ -93,7 +93,7 @@ fn body(entry: &Entry) -> Option<Vec<Content>> {
             Part::ToolCall(call) => {
                 Some(Content::text(format!("{}({})", call.name, call.arguments)))
             }
-            Part::Thinking { .. } | Part::ToolResult(_) | Part::Sealed(_) => None,
+            _ => None,
         });
         pieces.collect()
     };

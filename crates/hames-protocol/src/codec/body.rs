@@ -1,6 +1,6 @@
 //! A request's body. It is kept with its messages, so that the next request only adds to it.
 
-use std::sync::Mutex;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
@@ -11,7 +11,7 @@ use super::{
     responses,
     target::Draft,
 };
-use crate::{Dialect, Error, lock, sealed};
+use crate::{dialect::Dialect, error::Error, messages::Encodings};
 
 /// A shorter history costs less to encode again than to keep.
 const WORTH_KEEPING: usize = 4096;
@@ -22,10 +22,7 @@ const END: &str = "]}";
 /// What follows the place of a turn's cache marker: the ends of its last part, of the parts and of the turn.
 const AFTER_MARKER: &str = "}]}";
 
-/// The last body for each of the latest models.
-#[derive(Default)]
-pub(crate) struct Bodies(Mutex<Vec<Kept>>);
-
+/// The last body for one model.
 #[derive(Clone)]
 struct Kept {
     bytes: Bytes,
@@ -37,7 +34,6 @@ struct Kept {
 struct Outline {
     target: Target,
     marked: bool,
-    refused_seals: u64,
     /// How many bytes come before the first turn.
     head: usize,
     messages: usize,
@@ -62,8 +58,8 @@ pub(super) fn write(draft: &Draft<'_>) -> Result<Bytes, Error> {
     // The comma after a system message belongs to the head, which may change.
     json.next();
 
-    let bodies = request.messages.bodies();
-    let mut outline = match bodies.take(draft) {
+    let bodies = request.messages.encodings();
+    let mut outline = match Kept::take(bodies, draft) {
         Some(kept) => kept.reopen(&mut json),
         None => Outline::empty(draft, json.len()),
     };
@@ -79,7 +75,7 @@ pub(super) fn write(draft: &Draft<'_>) -> Result<Bytes, Error> {
     bytes.extend_from_slice(END.as_bytes());
     let bytes = Bytes::from(bytes);
     if mended.is_settled && bytes.len() - outline.head >= WORTH_KEEPING {
-        bodies.keep(Kept { bytes: bytes.clone(), outline });
+        Kept { bytes: bytes.clone(), outline }.store(bodies);
     }
     Ok(bytes)
 }
@@ -89,7 +85,6 @@ impl Outline {
         Self {
             target: draft.target.clone(),
             marked: draft.is_marked(),
-            refused_seals: sealed::refusals(),
             head,
             messages: 0,
             past: Past::default(),
@@ -138,27 +133,20 @@ impl Kept {
         *json = Json::from(bytes);
         outline
     }
-}
 
-impl Bodies {
-    fn take(&self, draft: &Draft<'_>) -> Option<Kept> {
-        let mut all = lock(&self.0);
-        let kept = all.extract_if(.., |kept| kept.outline.target == *draft.target).last()?;
-        let Outline { marked, refused_seals, .. } = kept.outline;
-        (marked == draft.is_marked() && refused_seals == sealed::refusals()).then_some(kept)
+    fn take(bodies: &Encodings, draft: &Draft<'_>) -> Option<Self> {
+        let is_ours = |kept: &Self| kept.outline.target == *draft.target;
+        let mut all = bodies.0.lock();
+        let kept = all.extract_if(.., |kept| kept.downcast_ref().is_some_and(is_ours)).last()?;
+        let kept: Self = Arc::unwrap_or_clone(kept.downcast().ok()?);
+        (kept.outline.marked == draft.is_marked()).then_some(kept)
     }
 
-    fn keep(&self, kept: Kept) {
-        let mut all = lock(&self.0);
+    fn store(self, bodies: &Encodings) {
+        let mut all = bodies.0.lock();
         if all.len() == MODELS {
             all.remove(0);
         }
-        all.push(kept);
-    }
-}
-
-impl Clone for Bodies {
-    fn clone(&self) -> Self {
-        Self(Mutex::new(lock(&self.0).clone()))
+        all.push(Arc::new(self));
     }
 }

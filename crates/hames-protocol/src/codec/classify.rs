@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::tolerant::is_blank;
-use crate::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind};
 
 /// The message of an error that came with no body.
 pub(crate) const NO_REASON: &str = "the server gave no reason";

@@ -6,7 +6,14 @@ use serde::{
 };
 
 use super::{anthropic, chat, gemini, responses, tolerant};
-use crate::{Dialect, Emitter, Error, ErrorKind, Origin, StopReason, Usage};
+use crate::{
+    dialect::Dialect,
+    emitter::Emitter,
+    error::{Error, ErrorKind},
+    sealed::Origin,
+    stop::StopReason,
+    usage::Usage,
+};
 
 /// Turns the frames of one reply into events. It never stops the reply itself.
 pub(crate) trait Decoder: Send {
@@ -100,6 +107,7 @@ impl From<Fault> for Error {
         match fault {
             Fault::Json(error) => {
                 Self::new(ErrorKind::Protocol, format!("an event could not be read: {error}"))
+                    .with_source(error)
             }
             Fault::Failed(error) => *error,
         }

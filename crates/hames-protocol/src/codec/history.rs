@@ -11,7 +11,12 @@ use super::{
     json::Json,
     media::MediaCheck,
 };
-use crate::{Content, Dialect, Error, ErrorKind, Media, Message, Part, Role, ToolResult};
+use crate::{
+    dialect::Dialect,
+    error::{Error, ErrorKind},
+    media::Media,
+    message::{Content, Message, Part, Role, ToolResult},
+};
 
 const NO_RESULT: &str = "The call was interrupted and has no result.";
 const NO_OUTPUT: &str = "(no output)";
@@ -149,7 +154,7 @@ impl<'a> Mender<'a, '_> {
         let mut outputs = Vec::with_capacity(message.parts().len());
         let mut answers = Vec::new();
         for part in message.parts() {
-            let seal = part.sealed().and_then(|sealed| sealed.replay(&self.target.origin));
+            let seal = part.sealed().and_then(|sealed| sealed.open(&self.target.origin));
             match (part, seal) {
                 (Part::Text { text, .. }, _) => {
                     // Gemini may sign a part that has no text.

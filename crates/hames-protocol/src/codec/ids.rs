@@ -3,7 +3,11 @@
 use std::{borrow::Cow, collections::HashSet};
 
 use super::Target;
-use crate::{Dialect, Request, ToolSpec};
+use crate::{
+    dialect::Dialect,
+    digest::digest,
+    request::{Request, ToolSpec},
+};
 
 /// Hands out call ids that are legal for the target, need no escaping, and are distinct within a request.
 pub(super) struct CallIds<'a> {
@@ -59,13 +63,4 @@ pub(crate) fn cache_key(request: &Request) -> Option<Cow<'_, str>> {
     let key = request.cache_key.as_deref().filter(|key| !key.is_empty())?;
     let fits = key.len() <= 64 && key.bytes().all(|byte| byte.is_ascii_graphic());
     Some(if fits { key.into() } else { digest(key, 0).into() })
-}
-
-/// FNV-1a, which unlike the standard hasher is the same in every release. The best-mixed digits come first.
-pub(crate) fn digest(text: &str, salt: u64) -> String {
-    let bytes = salt.to_le_bytes().into_iter().chain(text.bytes()).chain([0; 4]);
-    let hash = bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
-    });
-    format!("{hash:016x}")
 }

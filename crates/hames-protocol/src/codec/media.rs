@@ -1,5 +1,9 @@
 use super::{Target, invalid, json::Json};
-use crate::{Dialect, Error, ErrorKind, Media};
+use crate::{
+    dialect::Dialect,
+    error::{Error, ErrorKind},
+    media::Media,
+};
 
 const PDF: &str = "application/pdf";
 const MB: usize = 1_000_000;

@@ -10,16 +10,13 @@ mod history;
 mod ids;
 mod json;
 mod media;
-mod memo;
 mod responses;
 mod schema;
 mod target;
 mod text;
 mod tolerant;
 
-pub(crate) use body::Bodies;
 pub(crate) use classify::{NO_REASON, classify, is_error, refuses_seal};
 pub(crate) use decoder::{AnyDecoder, Decoder, Fault, Flow, is_foreign};
-pub(crate) use ids::{cache_key, digest};
-pub(crate) use memo::Memo;
+pub(crate) use ids::cache_key;
 pub(crate) use target::{Target, invalid};

@@ -8,7 +8,7 @@ use std::{
 use serde_json::{Map, Value, json};
 
 use super::{ids::legal_name, json::Json};
-use crate::{Dialect, OutputSchema};
+use crate::{dialect::Dialect, request::OutputSchema};
 
 type Node = Map<String, Value>;
 
@@ -60,12 +60,12 @@ pub(super) fn parameters(schema: &Value, dialect: Dialect) -> Value {
 /// The schema with only the rewrites that lose nothing.
 pub(super) fn portable(mut schema: Value, dialect: Dialect) -> Value {
     walk(&mut schema, &mut |node| {
-        node.remove("$schema");
+        node.shift_remove("$schema");
         if has_type(node, "array") {
             node.entry("items").or_insert_with(|| json!({}));
         }
         if dialect == Dialect::Gemini {
-            if let Some(value) = node.remove("const") {
+            if let Some(value) = node.shift_remove("const") {
                 node.insert("enum".into(), json!([value]));
             }
             isolate_reference(node);
@@ -82,7 +82,7 @@ pub(super) fn strict(schema: &Value, dialect: Dialect) -> Result<Value, &'static
     if let Some(Value::Object(named)) = resolve(schema, schema.get("$ref")).cloned()
         && let Some(root) = strict.as_object_mut()
     {
-        root.remove("$ref");
+        root.shift_remove("$ref");
         root.extend(named);
     }
     if openai && (strict["type"] != "object" || UNIONS.iter().any(|key| strict.get(key).is_some()))
@@ -102,10 +102,10 @@ pub(super) fn openai_format(json: &mut Json, output: &OutputSchema, dialect: Dia
 }
 
 fn tighten(node: &mut Node, openai: bool) -> Result<(), &'static str> {
-    if let Some(options) = node.remove("oneOf") {
+    if let Some(options) = node.shift_remove("oneOf") {
         node.insert("anyOf".into(), options);
     }
-    match node.remove("allOf") {
+    match node.shift_remove("allOf") {
         Some(Value::Array(one)) if one.len() == 1 => _ = node.insert("anyOf".into(), one.into()),
         Some(_) => return Err("has an `allOf`"),
         None => {}
@@ -157,7 +157,7 @@ fn describe_constraints(node: &mut Node, openai: bool) {
 fn isolate_reference(node: &mut Node) {
     if node.keys().any(|key| !key.starts_with('$'))
         && !node.contains_key("anyOf")
-        && let Some(reference) = node.remove("$ref")
+        && let Some(reference) = node.shift_remove("$ref")
     {
         node.insert("anyOf".into(), json!([{ "$ref": reference }]));
     }

@@ -4,8 +4,12 @@ use bytes::Bytes;
 
 use super::{AnyDecoder, body, json::Json};
 use crate::{
-    Dialect, Effort, Error, ErrorKind, ModelInfo, Origin, Quirks, Request, Settings, ToolChoice,
-    ToolChoiceSupport, ToolSpec, Vendor,
+    dialect::Dialect,
+    error::{Error, ErrorKind},
+    info::ModelInfo,
+    request::{Effort, Request, Settings, ToolChoice, ToolSpec},
+    sealed::Origin,
+    vendor::{Quirks, ToolChoiceSupport, Vendor},
 };
 
 /// One model at one endpoint.

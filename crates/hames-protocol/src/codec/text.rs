@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, de::Visitor};
 
-use crate::{Emitter, Sealed};
+use crate::{emitter::Emitter, sealed::Sealed};
 
 /// A JSON string that may hold unpaired surrogates, as WTF-8. Its one allocation becomes the delta's `String`.
 #[derive(Default)]

@@ -11,7 +11,13 @@ use super::{
     endpoint,
     model::{Hook, Http},
 };
-use crate::{Capabilities, Dialect, Retry, RetryPolicy, UnknownDialect, Vendor, codec::Target};
+use crate::{
+    codec::Target,
+    dialect::{Dialect, UnknownDialect},
+    info::Capabilities,
+    retry::{Retry, RetryPolicy},
+    vendor::Vendor,
+};
 
 /// Why a [`Model`] could not be set up. It never holds a credential.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

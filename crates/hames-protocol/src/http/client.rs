@@ -6,7 +6,7 @@ use reqwest::{
     redirect,
 };
 
-use crate::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: usize = 5;
@@ -90,5 +90,5 @@ pub(super) fn transport(context: &str, error: reqwest::Error) -> Error {
     let first: &dyn std::error::Error = &error;
     let causes = std::iter::successors(Some(first), |cause| cause.source());
     let message = causes.fold(context.to_owned(), |text, cause| format!("{text}: {cause}"));
-    Error::new(ErrorKind::Transport, message)
+    Error::new(ErrorKind::Transport, message).with_source(error)
 }

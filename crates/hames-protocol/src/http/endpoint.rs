@@ -3,7 +3,7 @@
 use reqwest::Url;
 
 use super::secrets::{self, REDACTED};
-use crate::{Dialect, Origin, Vendor, codec::digest};
+use crate::{dialect::Dialect, digest::digest, sealed::Origin, vendor::Vendor};
 
 /// The error says what is wrong without quoting `base`, which may hold a password.
 pub(super) fn url(

@@ -13,18 +13,47 @@ use tokio::time::{Sleep, sleep};
 use super::{
     HttpRequest, client::transport, endpoint, model::Http, response::Response, secrets::Secrets,
 };
-use crate::{Emitter, Error, ErrorKind, EventStream, Message, Part, Request, codec, rare::Rare};
+use crate::{
+    codec,
+    emitter::Emitter,
+    error::{Error, ErrorKind},
+    message::{Message, Part},
+    request::Request,
+    sealed::RefusedSeals,
+    stream::EventStream,
+};
 
 const TICKS: u32 = 8;
 
+/// Sends `request`. A provider refuses its own signatures after a change of key or route, so after such a refusal the
+/// request is sent once more without them.
 pub(super) fn start(http: Arc<Http>, request: Request) -> EventStream {
+    let mut spare = Some(request.clone());
+    attempt(http.clone(), request).or_else(move |out| {
+        out.failure().filter(|error| codec::refuses_seal(error) && !out.has_output())?;
+        let mut request = spare.take()?;
+        let seals = request.messages.iter().flat_map(Message::parts).filter_map(Part::sealed);
+        let refused: RefusedSeals =
+            seals.filter(|seal| seal.open(&http.target.origin).is_some()).collect();
+        if refused.is_empty() {
+            return None;
+        }
+        request.messages.remove_seals(&refused);
+        out.reopen();
+        out.refuse_seals(refused);
+        attempt(http.clone(), request).continue_in(out)
+    })
+}
+
+fn attempt(http: Arc<Http>, request: Request) -> EventStream {
+    let info = http.target.info.clone();
     let cancel = request.cancel.clone();
     let mut exchange = Exchange {
         idle_timeout: http.idle_timeout,
         silence: Silence::new(http.idle_timeout),
         state: State::Sending(Box::pin(send(http, request))),
     };
-    EventStream::cancellable(&cancel, move |cx, out| exchange.pull(cx, out))
+    EventStream::cancellable(&cancel, move |cx, out| exchange.pull(cx, out)).made_by(|| info)
 }
 
 struct Exchange {
@@ -91,7 +120,6 @@ async fn send(http: Arc<Http>, request: Request) -> Result<Box<Reading>, Error> 
         if bare_400 && http.target.quirks.bare_400_is_overflow {
             error.kind = ErrorKind::ContextOverflow;
         }
-        drop_refused_seals(error, &http, &request.messages);
     });
     Ok(Box::new(Reading { body, response }))
 }
@@ -101,7 +129,10 @@ async fn run_hook(http: &Http, request: HttpRequest) -> Result<HttpRequest, Erro
     let (url, before) = (request.url.clone(), request.headers.clone());
     let mut request = hook(request).await.map_err(|error| {
         let error = error.downcast::<Error>().map_or_else(
-            |other| Error::new(ErrorKind::Auth, format!("the request hook failed: {other}")),
+            |other| {
+                Error::new(ErrorKind::Auth, format!("the request hook failed: {other}"))
+                    .with_source(other)
+            },
             |error| *error,
         );
         Secrets::of(&url, &before).scrub(error)
@@ -113,25 +144,13 @@ async fn run_hook(http: &Http, request: HttpRequest) -> Result<HttpRequest, Erro
     Ok(request)
 }
 
-/// A provider refuses its own signatures after a change of key or route. The request can pass without them.
-fn drop_refused_seals(error: &mut Error, http: &Http, messages: &[Message]) {
-    if !codec::refuses_seal(error) {
-        return;
-    }
-    let seals = messages.iter().flat_map(Message::parts).filter_map(Part::sealed);
-    for seal in seals.filter(|seal| seal.replay(&http.target.origin).is_some()) {
-        seal.refuse();
-        error.retryable = true;
-    }
-}
-
 /// Times how long a future stays pending, to within one of [`TICKS`], without reading the clock for each delta.
 /// The time that a slow consumer takes does not count.
 struct Silence {
     limit: Duration,
     heard: bool,
     quiet_ticks: u32,
-    tick: Option<Rare<Sleep>>,
+    tick: Option<Pin<Box<Sleep>>>,
 }
 
 impl Silence {
@@ -149,7 +168,8 @@ impl Silence {
             return Poll::Ready(Ok(output));
         }
         while self.quiet_ticks < TICKS {
-            ready!(self.tick.get_or_insert_with(|| Rare::new(sleep(self.limit / TICKS))).poll(cx));
+            let tick = self.tick.get_or_insert_with(|| Box::pin(sleep(self.limit / TICKS)));
+            ready!(tick.as_mut().poll(cx));
             self.tick = None;
             self.quiet_ticks =
                 if std::mem::take(&mut self.heard) { 0 } else { self.quiet_ticks + 1 };

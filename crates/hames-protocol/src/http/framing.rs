@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use bytes::{Buf, Bytes};
 use sse_core::{MessageEvent, SseDecoder, SseEvent};
 
-use crate::{Error, limits};
+use crate::{error::Error, limits};
 
 /// How much of a body to keep for the error, in case it has no frames.
 const EXCERPT_BYTES: usize = 2048;

@@ -9,8 +9,15 @@ use reqwest::{
 
 use super::{ConfigError, ModelBuilder, client::LazyClient, endpoint, exchange};
 use crate::{
-    Adapter, CacheHint, Dialect, Error, EventStream, ModelInfo, Request, Retry,
+    adapter::Adapter,
     codec::{self, Target},
+    dialect::Dialect,
+    error::Error,
+    info::ModelInfo,
+    request::Request,
+    retry::Retry,
+    stream::EventStream,
+    vendor::CacheHint,
 };
 
 /// The model named `vendor/model`, set up from the vendor's usual environment variables.
@@ -41,7 +48,7 @@ impl Model {
     /// Like [`decode_response`](crate::decode_response), with sealed data that this model can open.
     pub fn decode(&self, saved: impl Into<Vec<u8>>) -> EventStream {
         let target = &self.0.inner().0.target;
-        super::saved::decode(target.decoder(None), saved.into())
+        super::saved::decode(target.decoder(None), saved.into()).made_by(|| self.info())
     }
 }
 

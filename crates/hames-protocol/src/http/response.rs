@@ -11,8 +11,9 @@ use super::{
     secrets::Secrets,
 };
 use crate::{
-    Emitter, Error, ErrorKind,
     codec::{AnyDecoder, Fault, Flow, classify, is_error, is_foreign},
+    emitter::Emitter,
+    error::{Error, ErrorKind},
     limits,
 };
 

@@ -7,7 +7,14 @@ use reqwest::{
 };
 
 use super::{response::Response, secrets::Secrets};
-use crate::{CancellationToken, Dialect, Error, ErrorKind, EventStream, Origin, codec::AnyDecoder};
+use crate::{
+    CancellationToken,
+    codec::AnyDecoder,
+    dialect::Dialect,
+    error::{Error, ErrorKind},
+    sealed::Origin,
+    stream::EventStream,
+};
 
 /// Decodes a response as `curl -i` saves it, through the code that live traffic takes.
 ///

@@ -4,7 +4,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use percent_encoding::percent_decode_str;
 use reqwest::{Url, header::HeaderMap};
 
-use crate::Error;
+use crate::error::{Error, Source};
 
 pub(super) const REDACTED: &str = "[redacted]";
 const MAX_MESSAGE_BYTES: usize = 4096;
@@ -67,7 +67,11 @@ impl Secrets {
     }
 
     pub(super) fn scrub(&self, mut error: Error) -> Error {
-        error.message = self.redact(error.message);
+        let redacted = self.redact(error.message.clone());
+        if redacted != error.message {
+            // The source says the same, and cannot be redacted.
+            (error.message, error.source) = (redacted, Source::default());
+        }
         error.request_id = error.request_id.map(|id| self.redact(id));
         if error.message.len() > MAX_MESSAGE_BYTES {
             error.message.truncate(error.message.floor_char_boundary(MAX_MESSAGE_BYTES));

@@ -231,3 +231,40 @@ fn fallback_reports_a_window_that_every_model_has() {
     let info = Fallback::new(flaky("large", [])).or(flaky("S", [])).info();
     assert_eq!((&*info.model, info.capabilities.context_window), ("large", 1000));
 }
+
+/// Passes every event on through an emitter of its own.
+struct Forwarding<A>(A);
+
+impl<A: Adapter> Adapter for Forwarding<A> {
+    fn stream(&self, request: Request) -> EventStream {
+        let cancel = request.cancel.clone();
+        EventStream::new(&cancel, self.0.stream(request), |event, out| out.forward(event))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_attempts_usage_belongs_to_the_model_that_made_it() {
+    let chain = || {
+        Fallback::new(Retry::new(flaky("A", vec![error(ErrorKind::Server); 9]), Default::default()))
+            .or(flaky("", [error(ErrorKind::Quota)]))
+            .or(flaky("C", []))
+    };
+    for stop in [ask(&chain()).await.stop, ask(&Forwarding(chain())).await.stop] {
+        let asked = chain().info();
+        let names = stop.attempts.iter().map(|attempt| &*attempt.model.as_ref().unwrap().model);
+        assert_eq!(Vec::from_iter(names), ["A", "A", "A", "A", "", "C"]);
+        let charges = stop.charges(&asked, 999);
+        let owed = charges.iter().map(|charge| (&*charge.model.model, charge.usage.input_tokens));
+        assert_eq!(Vec::from_iter(owed), [("A", 40), ("C", 10)]);
+        assert_eq!((&*stop.answered_by(&asked).model, stop.usage.input_tokens), ("C", 50));
+    }
+}
+
+#[tokio::test]
+async fn usage_that_went_unreported_is_charged_by_estimate_unless_the_request_was_turned_away() {
+    for (errors, tokens) in [(vec![], 999), (vec![error(ErrorKind::Auth)], 0)] {
+        let model = flaky("", errors);
+        let charges = ask(&model).await.stop.charges(&model.info(), 999);
+        assert_eq!(Vec::from_iter(charges.iter().map(|it| it.usage.input_tokens)), [tokens]);
+    }
+}

@@ -10,6 +10,7 @@ fn parameters(dialect: Dialect, schema: &Value) -> Value {
         Dialect::OpenAiChat => "/tools/0/function/parameters",
         Dialect::OpenAiResponses => "/tools/0/parameters",
         Dialect::Gemini => "/tools/0/functionDeclarations/0/parametersJsonSchema",
+        other => panic!("no case for {other}"),
     };
     body(&native(dialect), &request).pointer(pointer).unwrap().clone()
 }

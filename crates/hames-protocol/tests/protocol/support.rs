@@ -15,6 +15,7 @@ pub(crate) fn sample(dialect: Dialect) -> &'static str {
         Dialect::OpenAiChat => include_str!("streams/openai-chat.sse"),
         Dialect::OpenAiResponses => include_str!("streams/openai-responses.sse"),
         Dialect::Gemini => include_str!("streams/gemini.sse"),
+        other => panic!("no sample for {other}"),
     }
 }
 
@@ -50,6 +51,7 @@ pub(crate) fn native(dialect: Dialect) -> Model {
         Dialect::OpenAiChat => "openrouter/some/model",
         Dialect::OpenAiResponses => "openai/gpt-6.2-sol",
         Dialect::Gemini => "google/gemini-4-argon",
+        other => panic!("no model for {other}"),
     };
     offline(name).build().unwrap()
 }
@@ -136,6 +138,7 @@ pub(crate) fn assert_well_formed(events: &[Event]) {
             Event::Restart { .. } => (open, started, ids, awaiting) = Default::default(),
             Event::Usage(_) => {}
             Event::Stop(_) => panic!("two stops: {events:?}"),
+            other => panic!("not in the grammar: {other:?}"),
         }
     }
     assert!(open.values().all(|&kind| kind == "call"), "{events:?}");

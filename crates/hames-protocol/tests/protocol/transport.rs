@@ -265,23 +265,46 @@ async fn the_users_own_proxy_is_used() {
 }
 
 #[tokio::test]
-async fn a_refused_signature_is_dropped_once_and_for_good() {
-    let refusal = Answer::new(
-        400,
-        r#"{"error":{"message":"thinking is bound to a different conversation"}}"#,
-    );
-    let server = Server::start([refusal]).await;
+async fn a_refused_signature_is_left_out_within_the_reply_and_reported() {
+    let words = r#"{"error":{"message":"thinking is bound to a different conversation"}}"#;
+    let ok = Answer::ok(sample(Anthropic));
+    let server = Server::start([Answer::new(400, words), Answer::new(529, ""), ok]).await;
     let model = server.model(Anthropic).retry(quick()).build().unwrap();
-    let request =
+    let mut request =
         Request::new([Message::user("Hi"), model.decode(sample(Anthropic)).await.message]);
-    for _ in 0..2 {
-        assert_eq!(
-            model.stream(request.clone()).await.stop.error.unwrap().kind,
-            ErrorKind::InvalidRequest
-        );
-    }
+
+    let stop = model.stream(request.clone()).await.stop;
+    assert_eq!((&stop.error, stop.attempts.len()), (&None, 3));
+    model.stream(request.clone()).await;
+    let stored = serde_json::to_string(&stop.refused_seals).unwrap();
+    request.messages.remove_seals(&serde_json::from_str(&stored).unwrap());
+    model.stream(request).await;
+
     let signed: Vec<_> = server.seen().iter().map(|seen| seen.body.contains("OPAQUE")).collect();
-    assert_eq!(signed, [true, false, false]);
+    assert_eq!(signed, [true, false, false, true, false]);
+}
+
+#[tokio::test]
+async fn a_refused_signature_is_retried_once_whatever_the_policy() {
+    let words = r#"{"error":{"message":"Invalid `signature` in `thinking` block"}}"#;
+    let server = Server::start([Answer::new(400, words)]).await;
+    let model = server.model(Anthropic).build().unwrap();
+    let signed = model.decode(sample(Anthropic)).await.message;
+    let foreign = native(Gemini).decode(sample(Gemini)).await.message;
+
+    let stop =
+        model.stream(Request::new(["Hi".into(), signed.clone(), foreign.clone()])).await.stop;
+
+    assert_eq!((stop.error.unwrap().kind, server.seen().len()), (ErrorKind::InvalidRequest, 2));
+    assert!(signed.without(&stop.refused_seals).parts().iter().all(|it| it.sealed().is_none()));
+    assert_eq!(foreign.without(&stop.refused_seals), foreign);
+}
+
+#[tokio::test]
+async fn a_transport_error_keeps_its_source() {
+    let server = Server::start([Answer::nothing(Then::Cut)]).await;
+    let error = ask(&server.model(Anthropic).build().unwrap()).await.stop.error.unwrap();
+    assert!(std::error::Error::source(&error).unwrap().is::<reqwest::Error>());
 }
 
 #[tokio::test]

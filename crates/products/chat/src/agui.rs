@@ -198,6 +198,7 @@ impl From<&[Content]> for Body {
                 let (value, mime_type) = (media.base64().into(), media.media_type().into());
                 Piece::Image { source: Source::Data { value, mime_type } }
             }
+            _ => Piece::Text { text: String::new() },
         };
         match content {
             [Content::Text { text }] => Self::Text(text.clone()),

@@ -29,9 +29,9 @@ impl Call {
 pub(crate) fn render(dialect: Dialect, texts: &[String], call: Option<&Call>) -> Frames {
     match dialect {
         Dialect::Anthropic => anthropic(texts, call),
-        Dialect::OpenAiChat => chat(texts, call),
         Dialect::OpenAiResponses => responses(texts, call),
         Dialect::Gemini => gemini(texts, call),
+        _ => chat(texts, call),
     }
 }
 

@@ -95,15 +95,6 @@ fn wire_reasons(dialect: Dialect) -> (&'static str, WireReasons) {
                 ("schema_enforcement_failed", ERROR),
             ],
         ),
-        Dialect::OpenAiChat => (
-            "length",
-            &[
-                ("stop end eos", EndTurn),
-                ("model_length model_context_window_exceeded", MaxTokens),
-                ("content_filter sensitive", Refusal),
-                ("error network_error insufficient_system_resource", ERROR),
-            ],
-        ),
         Dialect::OpenAiResponses => ("max_output_tokens", &[("content_filter", Refusal)]),
         Dialect::Gemini => (
             "MAX_TOKENS",
@@ -116,6 +107,15 @@ fn wire_reasons(dialect: Dialect) -> (&'static str, WireReasons) {
                 ("ESCALATION IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT IMAGE_RECITATION", Refusal),
                 ("MALFORMED_FUNCTION_CALL UNEXPECTED_TOOL_CALL MALFORMED_RESPONSE OTHER", ERROR),
                 ("MISSING_THOUGHT_SIGNATURE TOO_MANY_TOOL_CALLS NO_IMAGE IMAGE_OTHER", ERROR),
+            ],
+        ),
+        _ => (
+            "length",
+            &[
+                ("stop end eos", EndTurn),
+                ("model_length model_context_window_exceeded", MaxTokens),
+                ("content_filter sensitive", Refusal),
+                ("error network_error insufficient_system_resource", ERROR),
             ],
         ),
     }

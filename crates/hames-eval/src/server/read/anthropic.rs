@@ -228,7 +228,7 @@ fn entry(raw: &RawValue) -> Result<Entry, Refusal> {
         let allowed = match part {
             Part::ToolCall(_) | Part::Thinking { .. } => speaker == Speaker::Assistant,
             Part::ToolResult(_) | Part::Media(_) => speaker == Speaker::User,
-            Part::Text { .. } | Part::Sealed(_) => true,
+            _ => true,
         };
         ensure!(allowed, "this type of block is not permitted in `{}` messages", message.role);
     }

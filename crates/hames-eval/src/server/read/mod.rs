@@ -49,17 +49,17 @@ fn root_digest(request: &Request) -> u64 {
 pub(super) fn max_body_bytes(dialect: Dialect) -> usize {
     match dialect {
         Dialect::Anthropic => 128_000_000,
-        Dialect::OpenAiChat | Dialect::OpenAiResponses => 512_000_000,
         Dialect::Gemini => 20 << 20,
+        _ => 512_000_000,
     }
 }
 
 pub(super) fn read(route: Route<'_>, source: &Source<'_>) -> Result<Asked, Refusal> {
     let (asked, max_images) = match route.dialect {
         Dialect::Anthropic => (anthropic::read(source)?, 600),
-        Dialect::OpenAiChat => (chat::read(route.vendor, source)?, 1500),
         Dialect::OpenAiResponses => (responses::read(source)?, 1500),
         Dialect::Gemini => (gemini::read(route, source)?, 3600),
+        _ => (chat::read(route.vendor, source)?, 1500),
     };
     let images: usize = asked.history.entries.iter().map(|entry| entry.images).sum();
     ensure!(images <= max_images, "Too many images: {images}, and the maximum is {max_images}");

@@ -91,13 +91,13 @@ fn paused_on(draft: &Draft) -> Option<Value> {
 
 fn reason(draft: &Draft) -> &'static str {
     match draft.reason {
-        StopReason::EndTurn | StopReason::Aborted => "end_turn",
         StopReason::ToolUse => "tool_use",
         StopReason::MaxTokens => "max_tokens",
         StopReason::StopSequence => "stop_sequence",
         StopReason::Refusal => "refusal",
         StopReason::Pause => "pause_turn",
         StopReason::Error => "schema_enforcement_failed",
+        _ => "end_turn",
     }
 }
 

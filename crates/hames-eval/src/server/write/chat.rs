@@ -56,14 +56,11 @@ fn call(block: &Block) -> Option<Value> {
 
 fn reason(draft: &Draft) -> &'static str {
     match draft.reason {
-        StopReason::EndTurn
-        | StopReason::StopSequence
-        | StopReason::Pause
-        | StopReason::Aborted => "stop",
         StopReason::ToolUse => "tool_calls",
         StopReason::MaxTokens => "length",
         StopReason::Refusal => "content_filter",
         StopReason::Error => "error",
+        _ => "stop",
     }
 }
 

@@ -104,9 +104,9 @@ impl Draft {
     pub(super) fn frames(&mut self, step: Step<'_>) -> String {
         let values = match self.dialect {
             Dialect::Anthropic => anthropic::frames(self, step),
-            Dialect::OpenAiChat => chat::frames(self, step),
             Dialect::OpenAiResponses => responses::frames(self, step),
             Dialect::Gemini => gemini::frames(self, step),
+            _ => chat::frames(self, step),
         };
         let mut text = String::new();
         for mut value in values {
@@ -130,9 +130,9 @@ impl Draft {
     pub(super) fn whole(&self) -> Value {
         match self.dialect {
             Dialect::Anthropic => anthropic::whole(self),
-            Dialect::OpenAiChat => chat::whole(self),
             Dialect::OpenAiResponses => responses::whole(self),
             Dialect::Gemini => gemini::whole(self),
+            _ => chat::whole(self),
         }
     }
 

@@ -4,7 +4,6 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::wire::{Counts, Delta, Frame, Message, Start};
 use crate::{
-    Emitter, Error, ErrorKind, Origin, Sealed, StopReason, Usage,
     codec::{
         Decoder, Fault, Flow, classify,
         decoder::{failed, report, type_of},
@@ -12,7 +11,11 @@ use crate::{
         text::{Slot, Text, some},
         tolerant,
     },
-    parts::PartMap,
+    emitter::Emitter,
+    error::{Error, ErrorKind},
+    sealed::{Origin, Sealed},
+    stop::StopReason,
+    usage::Usage,
 };
 
 enum Block {
@@ -38,7 +41,7 @@ enum Block {
 
 pub(in crate::codec) struct Reader {
     origin: Origin,
-    blocks: PartMap<u64, Block>,
+    blocks: BTreeMap<u64, Block>,
     counts: Counts,
     stop_reason: Option<Box<str>>,
     done: bool,
@@ -48,7 +51,7 @@ impl Reader {
     pub(in crate::codec) fn new(origin: Origin) -> Self {
         Self {
             origin,
-            blocks: PartMap::default(),
+            blocks: BTreeMap::new(),
             counts: Counts::default(),
             stop_reason: None,
             done: false,
@@ -201,7 +204,7 @@ impl Reader {
             Some(reason @ ("schema_enforcement_failed" | "server_timeout")) => {
                 return Err(failed(reason));
             }
-            None if self.blocks.first_key().is_some() => return Err(Error::cut()),
+            None if !self.blocks.is_empty() => return Err(Error::cut()),
             _ => StopReason::EndTurn,
         })
     }

@@ -1,5 +1,4 @@
 use crate::{
-    Dialect, Effort, Error, Media, ToolChoice, ToolSpec,
     codec::{
         history::{Answer, Input, Output, Turn},
         invalid,
@@ -7,6 +6,10 @@ use crate::{
         schema,
         target::{Draft, name_tool},
     },
+    dialect::Dialect,
+    error::Error,
+    media::Media,
+    request::{Effort, ToolChoice, ToolSpec},
 };
 
 const MIN_THINKING_BUDGET: u64 = 1024;

@@ -7,11 +7,12 @@ use serde_json::Value;
 
 use super::wire::CallDelta;
 use crate::{
-    Emitter, Origin, Sealed,
     codec::{
         json::Json,
         text::{Slot, Text},
     },
+    emitter::Emitter,
+    sealed::{Origin, Sealed},
 };
 
 #[derive(Default)]

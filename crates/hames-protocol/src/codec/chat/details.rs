@@ -5,8 +5,9 @@ use std::{borrow::Cow, collections::BTreeMap};
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::{
-    Emitter, Origin, Sealed,
     codec::{json::Json, text::Text},
+    emitter::Emitter,
+    sealed::{Origin, Sealed},
 };
 
 pub(super) type Piece<'a> = BTreeMap<Cow<'a, str>, &'a RawValue>;

@@ -5,13 +5,16 @@ use super::{
     wire::{CallDelta, Chunk, Content, Delta, Function},
 };
 use crate::{
-    Emitter, Error, ErrorKind, Origin, Sealed, StopReason,
     codec::{
         Decoder, Fault, Flow, classify,
         decoder::{failed, report},
         text::{Prose, Text, Voice, some},
         tolerant,
     },
+    emitter::Emitter,
+    error::{Error, ErrorKind},
+    sealed::{Origin, Sealed},
+    stop::StopReason,
 };
 
 pub(in crate::codec) struct Reader {

@@ -10,12 +10,12 @@ use serde_json::value::RawValue;
 
 use super::details::Piece;
 use crate::{
-    Usage,
     codec::{
         decoder::{First, Indexed, TokenDetails, include_reasoning},
         text::Text,
         tolerant,
     },
+    usage::Usage,
 };
 
 #[derive(Deserialize)]

@@ -1,6 +1,5 @@
 use super::{REASONING, REASONING_CONTENT, THINKING_PART};
 use crate::{
-    CacheHint, Dialect, Effort, Error, Media, Quirks, ReasoningControl, ToolChoice, ToolSpec,
     codec::{
         cache_key,
         history::{Answer, Call, Input, Output, Turn},
@@ -9,6 +8,11 @@ use crate::{
         schema,
         target::{Draft, name_tool},
     },
+    dialect::Dialect,
+    error::Error,
+    media::Media,
+    request::{Effort, ToolChoice, ToolSpec},
+    vendor::{CacheHint, Quirks, ReasoningControl},
 };
 
 /// Writes everything that comes before the first turn.

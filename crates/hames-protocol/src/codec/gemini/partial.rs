@@ -3,7 +3,11 @@
 use serde::Deserialize;
 use serde_json::{Number, Value};
 
-use crate::{Emitter, Error, ErrorKind, codec::text::Text};
+use crate::{
+    codec::text::Text,
+    emitter::Emitter,
+    error::{Error, ErrorKind},
+};
 
 const MAX_STEPS: usize = 64;
 

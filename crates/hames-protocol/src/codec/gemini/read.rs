@@ -3,7 +3,6 @@ use serde_json::{Value, value::RawValue};
 
 use super::partial::PartialArg;
 use crate::{
-    Emitter, Error, ErrorKind, Origin, Sealed, StopReason, Usage,
     codec::{
         Decoder, Fault, Flow, classify,
         decoder::{First, Indexed, failed, report},
@@ -11,6 +10,11 @@ use crate::{
         text::{Prose, Text, Voice},
         tolerant,
     },
+    emitter::Emitter,
+    error::{Error, ErrorKind},
+    sealed::{Origin, Sealed},
+    stop::StopReason,
+    usage::Usage,
 };
 
 #[derive(Deserialize)]

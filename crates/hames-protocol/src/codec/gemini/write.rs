@@ -1,11 +1,14 @@
 use crate::{
-    Dialect, Effort, Error, Media, ToolChoice, ToolSpec,
     codec::{
         history::{Answer, Input, Output, Turn},
         json::Json,
         schema,
         target::{Draft, name_tool},
     },
+    dialect::Dialect,
+    error::Error,
+    media::Media,
+    request::{Effort, ToolChoice, ToolSpec},
 };
 
 /// Google's own stand-in for the signature of a call that Gemini did not make.

@@ -7,13 +7,17 @@ use super::{
     wire::{ContentPart, Frame, Item, Kind, Labels, Response},
 };
 use crate::{
-    Emitter, Error, ErrorKind, Origin, Sealed, StopReason, Usage,
     codec::{
         Decoder, Fault, Flow, classify,
         decoder::{failed, report},
         text::{Slot, Text, some},
         tolerant,
     },
+    emitter::Emitter,
+    error::{Error, ErrorKind},
+    sealed::{Origin, Sealed},
+    stop::StopReason,
+    usage::Usage,
 };
 
 pub(in crate::codec) struct Reader {

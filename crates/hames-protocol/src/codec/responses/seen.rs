@@ -1,7 +1,7 @@
 use super::wire::Kind;
 use crate::{
-    Emitter,
     codec::text::{Slot, Text},
+    emitter::Emitter,
 };
 
 /// An output item that has been seen. Servers leave out the position, or change the id from event to event.

@@ -4,12 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::{
-    Usage,
     codec::{
         decoder::{TokenDetails, include_reasoning, type_of},
         text::Text,
         tolerant,
     },
+    usage::Usage,
 };
 
 #[derive(Deserialize)]

@@ -1,6 +1,5 @@
 use super::wire::Labels;
 use crate::{
-    Dialect, Effort, Error, ToolChoice, ToolSpec,
     codec::{
         cache_key,
         history::{Answer, Input, Output, Turn},
@@ -9,6 +8,9 @@ use crate::{
         schema,
         target::{Draft, name_tool},
     },
+    dialect::Dialect,
+    error::Error,
+    request::{Effort, ToolChoice, ToolSpec},
 };
 
 /// Writes everything that comes before the first turn.

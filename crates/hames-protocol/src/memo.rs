@@ -8,10 +8,6 @@ impl<T> Memo<T> {
     pub(crate) fn get(&self, compute: impl FnOnce() -> T) -> &T {
         self.0.get_or_init(compute)
     }
-
-    pub(crate) fn is_set(&self) -> bool {
-        self.0.get().is_some()
-    }
 }
 
 impl<T> Default for Memo<T> {
@@ -25,5 +21,3 @@ impl<T> PartialEq for Memo<T> {
         true
     }
 }
-
-impl<T> Eq for Memo<T> {}
