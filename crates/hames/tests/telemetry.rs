@@ -271,3 +271,15 @@ fn failures_have_a_type_and_their_words_count_as_content() {
         assert_eq!([all.contains("secret fault"), all.contains("secret cause")], [content; 2]);
     }
 }
+
+#[test]
+fn after_a_fallback_the_span_names_the_model_that_answered() {
+    let cut = Turn::new().text("Hal").usage(Usage::new(100, 7)).error(ErrorKind::Server, "Oops");
+    let backup = FauxAdapter::new([Turn::new().text("Hi").usage(Usage::new(20, 2))]);
+    let model = hames::protocol::Fallback::new(FauxAdapter::new([cut])).or(backup.named("backup"));
+
+    let chat = attributes(named(&run(Agent::builder(model)), "chat scripted"));
+
+    assert_eq!(chat["gen_ai.request.model"], "backup");
+    assert_eq!(chat["gen_ai.usage.input_tokens"], 20);
+}

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "helpers fail their test by panicking")]
 
+mod attempts;
 mod clearing;
 mod context;
 mod ending;

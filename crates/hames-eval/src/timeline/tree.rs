@@ -74,7 +74,7 @@ impl Tree {
             Entry::Replied { message, reason, usage, prompt_tokens, .. } => {
                 self.reply(record, message, *reason, *usage, *prompt_tokens);
             }
-            Entry::Failed { usage, error, partial } => {
+            Entry::Failed { usage, error, partial, .. } => {
                 if let Some(step) = self.end_turn(record, *usage, None) {
                     (step.label, step.text) = match error {
                         Some(it) => (format!("failed ({})", it.kind.as_str()), it.message.clone()),

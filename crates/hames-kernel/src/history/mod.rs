@@ -10,7 +10,7 @@ use std::{
     sync::Arc,
 };
 
-use hames_protocol::{Content, Message, Messages, Part, ToolSpec};
+use hames_protocol::{Content, Message, Messages, Part, RefusedSeals, ToolSpec};
 pub(crate) use item::{Item, Kind};
 pub use ledger::{CallSeries, Ledger};
 pub use size::Size;
@@ -83,6 +83,15 @@ impl History {
         (self.system, self.tools) = (system.clone(), tools.clone());
         self.frame_size = Size::of_frame(system, tools);
         self.edited();
+    }
+
+    pub(crate) fn remove_seals(&mut self, refused: &RefusedSeals) {
+        for item in &mut self.items {
+            item.message = item.message.without(refused);
+            item.size = Size::of(&item.message);
+        }
+        self.uncleared.iter_mut().for_each(|uncleared| uncleared.remove_seals(refused));
+        self.recount();
     }
 
     /// What the model has not replied to.

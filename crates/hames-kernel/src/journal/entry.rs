@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use hames_protocol::{Error, Message, StopReason, ToolSpec, Usage};
+use hames_protocol::{Error, Message, RefusedSeals, StopReason, ToolSpec, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -34,9 +34,19 @@ pub enum Entry {
         prompt_tokens: Option<u64>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         barred: Vec<usize>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        models: Vec<ModelUsage>,
     },
     /// The request failed, or was aborted if there is no `error`. Its `partial` text is never sent again.
-    Failed { usage: Usage, error: Option<Box<Error>>, partial: String },
+    Failed {
+        usage: Usage,
+        error: Option<Box<Error>>,
+        partial: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        models: Vec<ModelUsage>,
+    },
+    /// The provider refused these seals, so the messages so far lose them: an edit.
+    SealsRefused { seals: RefusedSeals },
     /// The tool of call `parent` called `tool`.
     Nested { parent: CallId, tool: String, arguments: Arc<str> },
     /// A call needs approval of exactly this input.
@@ -74,6 +84,15 @@ pub enum Entry {
     Halted { stop: RunStop },
     /// A run ended.
     RunEnded { stop: RunStop },
+}
+
+/// What one model used for a reply. They are listed only if a model other than the requested one took part.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelUsage {
+    /// The model's id.
+    pub model: Arc<str>,
+    /// Its tokens.
+    pub usage: Usage,
 }
 
 /// Where a message for the model came from.

@@ -11,7 +11,7 @@ mod record;
 mod thread;
 
 pub(crate) use calls::{CallState, Slot, denied};
-pub use entry::{Answer, Entry, Prepared, Source, Spawn};
+pub use entry::{Answer, Entry, ModelUsage, Prepared, Source, Spawn};
 pub(crate) use log::{Backing, Book, Journal};
 pub use record::{FORMAT, JournalError, Record};
 pub(crate) use thread::Thread;

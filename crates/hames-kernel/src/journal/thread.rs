@@ -73,6 +73,7 @@ impl Thread {
                 prompt_tokens.inspect(|tokens| self.history.calibrate(*tokens));
                 self.reply(seq, message, *reason, barred);
             }
+            Entry::SealsRefused { seals } => self.history.remove_seals(seals),
             Entry::Failed { .. } => self.in_flight = false,
             Entry::Nested { parent, tool, arguments } => {
                 let mut slot = Slot::new("", tool, arguments);

@@ -84,6 +84,8 @@ impl Assembly {
         if run.thread(|thread| thread.history.system != system || thread.history.tools != specs) {
             run.record(Entry::Framed { system: system.clone(), tools: specs.clone() });
         }
+        // Equal schemas may differ in the order of their keys, and the journal's is what the model has seen.
+        let specs = run.thread(|thread| thread.history.tools.clone());
         self.frame = Some(Frame { overlay: overlay.cloned(), visible, system, specs });
     }
 

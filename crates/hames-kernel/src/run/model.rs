@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use hames_protocol::{
-    Error, ErrorKind, Event, EventStream, Message, Part, Reply, ReplyBuilder, Role, Stop,
-    StopReason, Usage,
+    Error, ErrorKind, EventStream, Message, Part, Reply, ReplyBuilder, Role, Stop, StopReason,
 };
 use tokio::task::JoinError;
 use tokio_util::task::AbortOnDropHandle;
@@ -17,9 +16,9 @@ use super::{
     fit::{fit, recover},
 };
 use crate::{
-    Budget, CallId, RunEvent, RunStop, Size, ToolOutput,
+    Budget, CallId, RunEvent, RunStop, ToolOutput,
     guard::guarded,
-    journal::Entry,
+    journal::{Entry, ModelUsage},
     seams::ops::{Admission, ModelCall},
     telemetry::ModelSpan,
 };
@@ -70,34 +69,38 @@ async fn call(run: &RunContext, assembly: &Assembly) -> Result<Result<bool, Box<
     let stream = span.0.in_scope(|| assembly.model.stream(request)).abort_on(&cancel);
     // In a task of its own, so that each delta wakes one small future and not the whole loop.
     let relaying = tokio::spawn(relay(run.clone(), stream).instrument(span.0.clone()));
-    let (reply, written) =
-        match AbortOnDropHandle::new(relaying).await.map_err(JoinError::try_into_panic) {
-            Ok(relayed) => relayed,
-            Err(Ok(panic)) => std::panic::resume_unwind(panic),
-            Err(Err(_)) => return Err(RunStop::Aborted),
-        };
-    span.close(run, &reply);
+    let reply = match AbortOnDropHandle::new(relaying).await.map_err(JoinError::try_into_panic) {
+        Ok(relayed) => relayed,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        Err(Err(_)) => return Err(RunStop::Aborted),
+    };
+    span.close(run, model, &reply);
 
-    let charge = billable(&reply.stop, size.tokens, written);
-    run.0.account.charge(reply.stop.usage, charge.total_tokens());
+    let charges = reply.stop.charges(model, size.tokens);
+    run.0.account.charge(reply.stop.usage, charges.iter().map(|it| it.usage.total_tokens()).sum());
     let capped = reservation.cap.is_some();
     drop(reservation);
-    let outcome = record(run, reply, assembly.is_last, capped);
+    let fell_back = charges.iter().any(|it| !it.model.is(model));
+    let models = charges.iter().filter(|_| fell_back);
+    let models = models.map(|it| ModelUsage { model: it.model.model.clone(), usage: it.usage });
+    let outcome = record(run, reply, models.collect(), assembly.is_last, capped);
     // The tokens are spent, so one meter's failure must not hide them from the others.
     let mut told = Ok(());
     for meter in meters() {
-        let telling = guarded(run.limits().hook_timeout, meter.record(metered, charge));
-        told = told.and(Box::pin(telling).await);
+        for charge in &charges {
+            let call = ModelCall { model: &charge.model, ..metered };
+            let telling = guarded(run.limits().hook_timeout, meter.record(call, charge.usage));
+            told = told.and(Box::pin(telling).await);
+        }
     }
     told.map_err(RunStop::seam_failed("a meter")).and(outcome)
 }
 
-/// Hands each event on at once. Returns the reply, and how many bytes the model wrote in all its attempts.
-async fn relay(run: RunContext, mut stream: EventStream) -> (Reply, usize) {
-    let (mut reply, mut written) = (ReplyBuilder::default(), 0);
+/// Hands each event on at once.
+async fn relay(run: RunContext, mut stream: EventStream) -> Reply {
+    let mut reply = ReplyBuilder::default();
     let direct = run.unobserved_queue();
     while let Some(event) = stream.next().await {
-        written += generated(&event);
         reply.push(&event);
         let event = RunEvent::Model { event };
         let is_full = match direct {
@@ -108,38 +111,24 @@ async fn relay(run: RunContext, mut stream: EventStream) -> (Reply, usize) {
             run.room().await;
         }
     }
-    (reply.finish(), written)
-}
-
-fn generated(event: &Event) -> usize {
-    match event {
-        Event::TextDelta { text, .. } | Event::ThinkingDelta { text, .. } => text.len(),
-        Event::ToolCallDelta { arguments, .. } => arguments.len(),
-        _ => 0,
-    }
-}
-
-/// What was reported, with an estimate for what was not. A request that was turned away cost nothing.
-fn billable(stop: &Stop, prompt_tokens: u64, written: usize) -> Usage {
-    let mut usage = stop.usage;
-    if usage.unknown && (stop.error.is_none() || written > 0) {
-        usage.input_tokens = usage.input_tokens.max(stop.prompt_tokens.unwrap_or(prompt_tokens));
-        usage.output_tokens = usage.output_tokens.max(Size::text(written).tokens);
-    }
-    usage
+    reply.finish()
 }
 
 fn record(
     run: &RunContext,
     reply: Reply,
+    models: Vec<ModelUsage>,
     is_last: bool,
     capped: bool,
 ) -> Result<Result<bool, Box<Error>>, RunStop> {
     let Reply { mut message, cut_calls, results, stop, .. } = reply;
-    let Stop { reason, usage, prompt_tokens, error, .. } = stop;
+    let Stop { reason, usage, prompt_tokens, error, refused_seals, .. } = stop;
+    if !refused_seals.is_empty() {
+        run.record(Entry::SealsRefused { seals: refused_seals });
+    }
     if matches!(reason, StopReason::Aborted | StopReason::Error) {
         let error = error.map(Box::new);
-        run.record(Entry::Failed { usage, error: error.clone(), partial: message.text() });
+        run.record(Entry::Failed { usage, error: error.clone(), partial: message.text(), models });
         return error.map(Err).ok_or_else(|| run.check().err().unwrap_or(RunStop::Aborted));
     }
 
@@ -170,7 +159,7 @@ fn record(
     let barred = foregone.iter().map(|(index, _)| *index).collect();
     let refused_calls = reason == StopReason::Refusal && !foregone.is_empty();
     if let Some(entry) =
-        run.record(Entry::Replied { message, reason, usage, prompt_tokens, barred })
+        run.record(Entry::Replied { message, reason, usage, prompt_tokens, barred, models })
     {
         for (index, output) in foregone {
             if let Some(finished) = dispatch::record_result(run, CallId { entry, index }, output) {

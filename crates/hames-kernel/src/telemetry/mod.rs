@@ -84,12 +84,19 @@ impl ModelSpan {
         ))
     }
 
-    pub(crate) fn close(self, run: &RunContext, reply: &Reply) {
+    pub(crate) fn close(self, run: &RunContext, asked: &ModelInfo, reply: &Reply) {
         let Some(span) = finishing(&self.0, run) else { return };
+        let model = reply.stop.answered_by(asked);
+        if !model.is(asked) {
+            span.record("gen_ai.provider.name", provider(&model.vendor));
+            span.record("gen_ai.request.model", &*model.model);
+        }
+        // What a model used before it failed is not this model's.
+        let usage = reply.stop.answering_usage();
         let reason = content::finish_reason(reply.stop.reason);
         // `tracing` has no arrays, so this one is JSON text.
         span.record("gen_ai.response.finish_reasons", json!([reason]).to_string());
-        record_usage(span, reply.stop.usage);
+        record_usage(span, usage);
         if run.config().trace_content {
             span.record("gen_ai.output.messages", content::output(&reply.message, reason));
         }
