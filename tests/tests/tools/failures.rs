@@ -90,7 +90,7 @@ async fn an_unknown_name_and_malformed_arguments_say_what_to_change() {
     let expected = [
         "not valid JSON (key must be a string at line 1 column 2); send one JSON object and nothing else",
         "`bottom`: missing, expected an integer; `top`: expected an integer, got \"one\"; \
-         `botom`: no such field, the fields are `bottom`, `top`",
+         `botom`: no such field, the fields are `top`, `bottom`",
         "`bottom`: invalid value: integer `3000000000`, expected i32",
     ];
     assert_eq!(faults, expected);
