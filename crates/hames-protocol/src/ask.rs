@@ -1,8 +1,8 @@
 //! One question and its answer, with every other ending as an error.
 
 use crate::{
-    adapter::Adapter, error::Error, event::StopReason, message::Message, reply::Reply,
-    request::Request,
+    adapter::Adapter, error::Error, message::Message, reply::Reply, request::Request,
+    stop::StopReason,
 };
 
 /// Gives every [`Adapter`] its `ask`.
