@@ -18,8 +18,6 @@ const SKIPPED: &[&str] = &[
     //
     "hames-mcp",
     //
-    "hames-protocol",
-    //
 ];
 
 const ROOT: &str = "lib.rs";

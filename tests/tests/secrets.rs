@@ -26,7 +26,7 @@ struct Way {
 
 const KEY: &str = "sk-hunter2/0123";
 const PLAIN: Way = Way { name: "", url: "http://HOST/v1", set: |model| model, forms: &[KEY] };
-const WAYS: [Way; 8] = [
+const WAYS: [Way; 9] = [
     Way { name: "key", set: |model| model.api_key(KEY), ..PLAIN },
     Way {
         name: "variable",
@@ -54,6 +54,12 @@ const WAYS: [Way; 8] = [
         name: "path",
         url: "http://HOST/sk-hunter2%2F0123/v1",
         forms: &[KEY, "sk-hunter2%2F0123"],
+        ..PLAIN
+    },
+    Way {
+        name: "word in path",
+        url: "http://HOST/huntersmoon/v1",
+        forms: &["huntersmoon"],
         ..PLAIN
     },
     Way {
@@ -147,8 +153,14 @@ async fn reasoning_that_was_stamped_with_a_key_in_its_path_is_still_sent() {
         String::from_utf8_lossy(&model(key).encode(&request).unwrap().body).contains("Hm.")
     };
 
-    let stamp = &journal[journal.find("[redacted]/v1/messages#").unwrap()..][..27];
-    assert!(is_sent(&journal.replace(stamp, "sk-0123456789/v1/messages"), "sk-0123456789"));
+    // The two forms that stored journals have.
+    let digest =
+        &journal[journal.find(&format!("{}#", server.url())).unwrap() + server.url().len()..][..5];
+    for stored in ["/sk-0123456789/v1/messages".into(), format!("/[redacted]/v1/messages{digest}")]
+    {
+        let stored = journal.replace(digest, &stored);
+        assert!(is_sent(&stored, "sk-0123456789") && !is_sent(&stored, "another-route"));
+    }
     assert!(is_sent(&journal, "sk-0123456789"));
     assert!(!is_sent(&journal, "another-route") && !is_sent(&journal, "other"));
 }
@@ -173,14 +185,17 @@ async fn a_recording_that_has_a_key_in_its_path_still_replays() {
 }
 
 #[test]
-fn the_words_and_names_in_a_path_are_not_taken_for_keys() {
-    for path in [
-        "/compatible-mode/v1/chat/completions",
-        "/openai/deployments/gpt-6-mini/responses",
-        "/v1beta1/projects/shop-123456/locations/us-central1/publishers/google/models/g-3:streamGenerateContent",
-    ] {
-        let url = format!("https://host{path}").parse().unwrap();
-        assert_eq!(Secrets::in_url(&url), [""; 0]);
+fn a_path_is_never_shown_however_it_looks() {
+    for key in ["abc", "abcdefghijk", "models/secret"] {
+        let model = Model::builder("compatible/m")
+            .base_url(format!("https://host/{key}/v1"))
+            .build()
+            .unwrap();
+        let request = model.encode(&Request::new(["Hi"])).unwrap();
+        assert!(format!("{request:?}").starts_with("POST https://host ("));
+        let echo = format!("Cannot POST {}", request.url.path());
+        let secrets = Secrets::from_iter(Secrets::in_url(&request.url));
+        assert_eq!(secrets.redact(echo), "Cannot POST /[redacted]");
     }
 }
 
@@ -202,14 +217,19 @@ async fn no_key_reaches_debug_errors_events_spans_logs_recordings_or_journals() 
     assert_clean(&log, "spans and logs");
 }
 
-#[test]
-fn a_route_with_a_name_is_hidden_in_its_path_and_nowhere_else() {
-    for name in ["customer-support", "llama-3.1-70b"] {
-        let url = format!("https://host/{name}/v1/messages").parse().unwrap();
-        let secrets = Secrets::from_iter(Secrets::in_url(&url));
-        let said = secrets.redact(format!("no model {name} at /{name}/v1/messages"));
-        assert_eq!(said, format!("no model {name} at /[redacted]"));
-    }
+#[tokio::test]
+async fn a_word_of_the_path_stays_in_what_a_recorded_model_says() {
+    let (server, recorder) =
+        (FauxServer::start(["Two projects."]).await.unwrap(), Recorder::start().await.unwrap());
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let model =
+        || Model::builder("compatible/m").env(|_| None).base_url(server.url() + "/projects/v1");
+    let ask = async |model: ModelBuilder| model.build().unwrap().stream(Request::new(["Hi"])).await;
+    ask(recorder.attach(model())).await;
+    recorder.save(&file).await.unwrap();
+
+    let replay = Replay::open(&file).await.unwrap();
+    assert_eq!(ask(replay.attach(model())).await.message.text(), "Two projects.");
 }
 
 #[test]

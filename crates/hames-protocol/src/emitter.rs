@@ -307,6 +307,12 @@ impl Emitter {
         (self.tail, self.stopped) = (other.tail, other.stopped);
     }
 
+    /// How much the attempt holds so far.
+    #[cfg(feature = "http")]
+    pub(crate) fn size(&self) -> usize {
+        self.attempt.bytes
+    }
+
     /// The arguments that an open call has so far.
     #[cfg(feature = "http")]
     pub(crate) fn arguments(&mut self, index: usize) -> Option<&mut String> {

@@ -17,7 +17,7 @@ pub enum ErrorKind {
     Overloaded,
     /// The request holds more tokens or bytes than the model takes; a shorter history helps.
     ContextOverflow,
-    /// The request cannot be honoured as it stands.
+    /// The provider refuses this request or something in it: a setting, a file, or words that its moderation flags.
     InvalidRequest,
     /// No such model or endpoint.
     NotFound,

@@ -11,7 +11,7 @@ use crate::{message::Message, messages::Messages};
 pub struct Request {
     /// The system prompt; empty for none.
     pub system: Arc<str>,
-    /// The conversation. Adapters mend whatever the target would refuse.
+    /// The conversation. Adapters repair whatever the target would refuse.
     pub messages: Messages,
     /// The tools on offer.
     pub tools: Arc<[ToolSpec]>,

@@ -106,7 +106,7 @@ impl<A: Adapter> Adapter for Retry<A> {
 
 /// Tries other models, in order, when one cannot serve a request.
 ///
-/// An invalid or oversized request is the caller's to mend, so it is not passed on. If every model fails, the
+/// An invalid or oversized request is the caller's to fix, so it is not passed on. If every model fails, the
 /// error is the last one's.
 #[derive(Clone, Debug)]
 pub struct Fallback {
@@ -120,7 +120,9 @@ impl Fallback {
     /// Starts with the preferred model.
     pub fn new(first: impl Adapter) -> Self {
         let when = |error: &Error| {
+            // A 403 or 404 is the refusal of one route, such as its moderation, and no fault in the request.
             error.retryable
+                || matches!(error.status, Some(403 | 404))
                 || !matches!(error.kind, ErrorKind::InvalidRequest | ErrorKind::ContextOverflow)
         };
         Self { first: Arc::new(first), others: Vec::new(), when, after_output: true }

@@ -2,6 +2,7 @@ use std::{
     collections::BTreeSet,
     fmt,
     hash::{Hash, Hasher},
+    panic::RefUnwindSafe,
     sync::Arc,
 };
 
@@ -14,10 +15,12 @@ use crate::digest::digest;
 #[serde(transparent)]
 pub struct Origin {
     name: Arc<str>,
-    /// Another name whose data it can open. It may hold a credential, so it is never written or shown.
+    /// Recognises the names that earlier releases gave this origin.
     #[serde(skip)]
-    alias: Option<Arc<str>>,
+    alias: Option<Alias>,
 }
+
+type Alias = Arc<dyn Fn(&str) -> bool + Send + Sync + RefUnwindSafe>;
 
 impl Origin {
     /// Two origins are the same if their names are.
@@ -26,8 +29,11 @@ impl Origin {
     }
 
     #[cfg(feature = "http")]
-    pub(crate) fn alias(self, other: Self) -> Self {
-        Self { alias: Some(other.name), ..self }
+    pub(crate) fn also_opening(
+        self,
+        alias: impl Fn(&str) -> bool + Send + Sync + RefUnwindSafe + 'static,
+    ) -> Self {
+        Self { alias: Some(Arc::new(alias)), ..self }
     }
 }
 
@@ -82,7 +88,8 @@ impl Sealed {
     /// The data, if `origin` made it.
     pub fn open(&self, origin: &Origin) -> Option<&str> {
         let made_by = &self.0.origin;
-        (made_by == origin || origin.alias.as_ref() == Some(&made_by.name)).then_some(&self.0.data)
+        (made_by == origin || origin.alias.as_ref().is_some_and(|alias| alias(&made_by.name)))
+            .then_some(&self.0.data)
     }
 
     /// Whether an edit to earlier history voids it.

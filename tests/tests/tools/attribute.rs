@@ -78,6 +78,17 @@ async fn a_missing_dependency_ends_the_run_before_the_model_is_called() {
 }
 
 #[test]
+fn parameters_keep_their_declared_order() {
+    #[tool]
+    fn edit(path: String, old: String, new: String) -> String {
+        path + &old + &new
+    }
+    let tool = edit();
+    let names = tool.spec().schema()["properties"].as_object().unwrap().keys();
+    assert_eq!(Vec::from_iter(names), ["path", "old", "new"]);
+}
+
+#[test]
 fn each_option_sets_its_attribute_and_none_is_set_by_default() {
     #[tool(name = "look-up", read_only, idempotent, permission = ask, priority = -2, timeout = Duration::from_secs(3))]
     fn all() {}

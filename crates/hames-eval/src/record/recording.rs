@@ -56,15 +56,41 @@ pub(super) struct RecordedRequest {
 
 impl RecordedRequest {
     pub(super) fn new(path: &str, body: &[u8], secrets: &Secrets) -> Self {
-        let text = secrets.remove(body);
+        let text = secrets.remove_from_request(body);
         let body = serde_json::from_str(&text).unwrap_or(Value::String(text));
-        Self { path: secrets.remove(path.as_bytes()), body }
+        Self { path: hames_protocol::Secrets::redact_path(path), body }
     }
 
-    /// Whether this recorded request matches `sent`. A stored recording may have kept a key that was in its path.
-    pub(super) fn is(&self, sent: &Self, secrets: &Secrets) -> bool {
-        let redacted = || Self::new(&self.path, self.body.to_string().as_bytes(), secrets);
-        self == sent || (self.path != sent.path && redacted() == *sent)
+    /// Whether this was recorded for `sent`. A stored recording may have kept more of its path.
+    pub(super) fn is(&self, sent: &Self) -> bool {
+        hames_protocol::Secrets::redact_path(&self.path) == sent.path
+            && asks_the_same(&self.body, &sent.body)
+    }
+}
+
+/// Members that ask the model for nothing, and that differ between sessions or releases.
+const HINTS: [&str; 1] = ["propertyOrdering"];
+
+fn asks_the_same(recorded: &Value, sent: &Value) -> bool {
+    match (recorded, sent) {
+        (Value::Object(recorded), Value::Object(sent)) => {
+            let mut keys =
+                recorded.keys().chain(sent.keys().filter(|key| !recorded.contains_key(*key)));
+            keys.all(|key| match (recorded.get(key), sent.get(key)) {
+                _ if HINTS.contains(&key.as_str()) => true,
+                // A schema's `required` is a set.
+                (Some(Value::Array(old)), Some(Value::Array(new))) if key == "required" => {
+                    old.len() == new.len() && old.iter().all(|name| new.contains(name))
+                }
+                (Some(old), Some(new)) => asks_the_same(old, new),
+                _ => false,
+            })
+        }
+        (Value::Array(recorded), Value::Array(sent)) => {
+            recorded.len() == sent.len()
+                && recorded.iter().zip(sent).all(|(old, new)| asks_the_same(old, new))
+        }
+        _ => recorded == sent,
     }
 }
 

@@ -71,13 +71,9 @@ impl ReplayState {
         }
     }
 
-    fn answer(
-        &self,
-        asked: &RecordedRequest,
-        secrets: &Secrets,
-    ) -> Result<RecordedResponse, String> {
+    fn answer(&self, asked: &RecordedRequest) -> Result<RecordedResponse, String> {
         let mut unused = self.unused.lock();
-        let found = unused.iter().position(|exchange| exchange.request.is(asked, secrets));
+        let found = unused.iter().position(|exchange| exchange.request.is(asked));
         if let Some(exchange) = found.and_then(|index| unused.remove(index)) {
             return Ok(exchange.response);
         }
@@ -96,8 +92,7 @@ impl Handler for ReplayState {
         let url = self.destinations.of(&http)?;
         let secrets = Secrets::of(&url, &http);
         let asked = RecordedRequest::new(url.path(), &http.body, &secrets);
-        let RecordedResponse { status, headers, body, ending } = match self.answer(&asked, &secrets)
-        {
+        let RecordedResponse { status, headers, body, ending } = match self.answer(&asked) {
             Ok(answer) => answer,
             Err(message) => {
                 self.first_difference.lock().get_or_insert_with(|| message.clone());

@@ -7,6 +7,7 @@ use std::{
 };
 
 use hames_protocol::{Content, Dialect, Media, Message, Origin, Part, Role, Sealed};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::refusal::Refusal;
@@ -43,7 +44,10 @@ pub(super) struct Entry {
     pub(super) message: Message,
     /// One for each part.
     pub(super) digests: Vec<u64>,
-    pub(super) images: usize,
+    /// The longer side of each image in pixels, or 0 if it cannot be read.
+    pub(super) images: Vec<usize>,
+    /// The blocks that have no neutral form.
+    pub(super) blocks: Vec<Block>,
     pub(super) cache_markers: usize,
     /// The id of a Responses item.
     pub(super) id: Option<String>,
@@ -53,13 +57,29 @@ pub(super) struct Entry {
     pub(super) result_names: Vec<String>,
 }
 
+/// What pairs a provider's own call with its result.
+#[derive(Debug, Deserialize)]
+pub(super) struct Block {
+    #[serde(rename = "type")]
+    pub(super) kind: String,
+    pub(super) id: Option<String>,
+    pub(super) tool_use_id: Option<String>,
+    pub(super) call_id: Option<String>,
+    pub(super) execution: Option<String>,
+}
+
 impl Entry {
     pub(super) fn new(speaker: Speaker, parts: Vec<Part>) -> Self {
         let role = if speaker == Speaker::Assistant { Role::Assistant } else { Role::User };
         Self {
             speaker,
             digests: parts.iter().map(|part| part_digest(speaker, part)).collect(),
-            images: parts.iter().map(images).sum(),
+            images: parts.iter().flat_map(images).collect(),
+            blocks: parts
+                .iter()
+                .filter(|part| matches!(part, Part::Sealed(_)))
+                .filter_map(|part| serde_json::from_str(sealed_data(part)?).ok())
+                .collect(),
             message: Message::new(role, parts),
             cache_markers: 0,
             id: None,
@@ -73,13 +93,21 @@ impl Entry {
     }
 }
 
-fn images(part: &Part) -> usize {
-    let is_image = |piece: &&Content| matches!(piece, Content::Media(media) if media.is_image());
-    match part {
-        Part::Media(media) => usize::from(media.is_image()),
-        Part::ToolResult(result) => result.content.iter().filter(is_image).count(),
-        _ => 0,
-    }
+fn images(part: &Part) -> Vec<usize> {
+    let media = match part {
+        Part::Media(media) => vec![media],
+        Part::ToolResult(result) => {
+            let media = result.content.iter().filter_map(|piece| match piece {
+                Content::Media(media) => Some(media),
+                _ => None,
+            });
+            media.collect()
+        }
+        _ => Vec::new(),
+    };
+    let sizes = media.into_iter().filter(|media| media.is_image());
+    let sizes = sizes.map(|image| imagesize::blob_size(&image.bytes()?).ok());
+    sizes.map(|size| size.map_or(0, |size| size.width.max(size.height))).collect()
 }
 
 fn part_digest(speaker: Speaker, part: &Part) -> u64 {

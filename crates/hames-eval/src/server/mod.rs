@@ -111,7 +111,8 @@ impl FauxServer {
     /// `http://127.0.0.1:PORT`. The end of a path chooses the dialect, so any prefix may follow this.
     ///
     /// A first segment of `/openai`, `/mistral`, `/deepseek`, `/moonshot`, `/groq`, `/cerebras`, `/openrouter` or
-    /// `/llamacpp` applies that vendor's own rules for Chat Completions.
+    /// `/llamacpp` applies that vendor's own rules for Chat Completions. `/alternating` applies, in every dialect, the
+    /// rule of chat templates that user and assistant take turns.
     pub fn url(&self) -> String {
         self.listener.url()
     }

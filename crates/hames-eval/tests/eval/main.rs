@@ -7,6 +7,7 @@ mod faults;
 mod matrix;
 mod raw;
 mod record;
+mod recovery;
 mod script;
 mod server;
 mod server_rules;

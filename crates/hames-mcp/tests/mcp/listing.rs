@@ -100,3 +100,15 @@ async fn a_server_that_hangs_while_listing_keeps_its_old_tools() {
     play(&mcp, [call("grow", json!({"name": "stop_listing"}))]).await;
     assert_eq!(names(&mcp).await, before);
 }
+
+#[tokio::test]
+async fn a_schema_keeps_the_order_of_its_properties() {
+    let schema = json!({"type": "object", "properties": {"path": {}, "old": {}, "new": {}}});
+    let mut edit = tool("edit");
+    edit.input_schema = schema.as_object().cloned().unwrap().into();
+    let site = Site::start(Mock::with([edit])).await;
+
+    let tools = connect(site.server().hide(["read_resource"])).await.list().await;
+
+    assert_eq!(tools[0].spec().schema().to_string(), schema.to_string());
+}

@@ -6,10 +6,12 @@ use bytes::Bytes;
 
 use super::{
     Target, anthropic, chat, gemini,
-    history::{self, Past, Turn},
+    history::{self, Past},
+    images,
     json::{CACHE_MARKER, Json},
     responses,
     target::Draft,
+    turn::Turn,
 };
 use crate::{dialect::Dialect, error::Error, messages::Encodings};
 
@@ -38,8 +40,6 @@ struct Outline {
     head: usize,
     messages: usize,
     past: Past,
-    /// The last turn is results and nothing else.
-    after_results: bool,
     /// Where the cache markers go, counted from the first turn. One ends the last turn, to write the cache. One
     /// ends the turn before the last reply, to read the cache however many blocks have been added since.
     markers: [Option<usize>; 2],
@@ -64,8 +64,16 @@ pub(super) fn write(draft: &Draft<'_>) -> Result<Bytes, Error> {
         None => Outline::empty(draft, json.len()),
     };
     let new = request.messages.get(outline.messages..).unwrap_or_default();
-    let mended = history::mend(target, new, &mut outline.past)?;
-    mended.turns.iter().for_each(|turn| outline.add(&mut json, draft, turn));
+    let mut new = history::normalise(target, new, &mut outline.past)?;
+    let is_crowded = outline.past.images.is_crowded();
+    if outline.messages > 0 && (new.changes_past || is_crowded) {
+        // Earlier turns change. Their body has been taken, so this starts from nothing.
+        return write(draft);
+    }
+    if is_crowded {
+        images::thin_out(&mut new.turns);
+    }
+    new.turns.iter().for_each(|turn| outline.add(&mut json, draft, turn));
     outline.messages = request.messages.len();
 
     let mut bytes = json.into_bytes();
@@ -74,7 +82,7 @@ pub(super) fn write(draft: &Draft<'_>) -> Result<Bytes, Error> {
     }
     bytes.extend_from_slice(END.as_bytes());
     let bytes = Bytes::from(bytes);
-    if mended.is_settled && bytes.len() - outline.head >= WORTH_KEEPING {
+    if new.is_settled && !is_crowded && bytes.len() - outline.head >= WORTH_KEEPING {
         Kept { bytes: bytes.clone(), outline }.store(bodies);
     }
     Ok(bytes)
@@ -88,7 +96,6 @@ impl Outline {
             head,
             messages: 0,
             past: Past::default(),
-            after_results: false,
             markers: [None; 2],
         }
     }
@@ -96,12 +103,10 @@ impl Outline {
     fn add(&mut self, json: &mut Json, draft: &Draft<'_>, turn: &Turn<'_>) {
         match draft.target.dialect {
             Dialect::Anthropic => anthropic::turn(json, turn),
-            Dialect::OpenAiChat => chat::turn(json, draft, turn, self.after_results),
+            Dialect::OpenAiChat => chat::turn(json, draft, turn),
             Dialect::OpenAiResponses => responses::turn(json, turn),
             Dialect::Gemini => gemini::turn(json, draft, turn),
         }
-        self.after_results = matches!(turn, Turn::Results(answers)
-            if answers.iter().all(|answer| answer.media().next().is_none()));
         let [before_reply, last] = &mut self.markers;
         match turn {
             Turn::Assistant(_) => *before_reply = last.take(),

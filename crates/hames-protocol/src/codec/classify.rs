@@ -37,7 +37,6 @@ const RATE_LIMIT: &[&str] = &[
     "rate-limit",
     "ratelimit",
     "too many requests",
-    "too many tokens",
     "throttl",
     "slow_down",
     "resource_exhausted",
@@ -70,6 +69,93 @@ const OVERFLOW: &[&str] = &[
     "request payload size exceeds",
     " 1261 ",
 ];
+/// An overflow in words that no list has: something that is counted in tokens, and too much of it.
+const COUNTED: &[&str] = &[
+    "context length",
+    "context window",
+    "context size",
+    "context limit",
+    "context_length",
+    "n_ctx",
+    "max_model_len",
+    "max_seq_len",
+    "model length",
+    "sequence length",
+    "`inputs`",
+    "input length",
+    "input token",
+    "input is",
+    "prompt length",
+    "prompt token",
+    "prompt is",
+    "prompt contains",
+    "total tokens",
+    "total number of tokens",
+    "total token count",
+    "conversation is",
+];
+const EXCESS: &[&str] = &[
+    "exceed",
+    "overflow",
+    "too long",
+    "too large",
+    "too many",
+    "must be <",
+    "less than",
+    "longer than",
+    "larger than",
+    "greater than",
+    "more than",
+    "at most",
+    "over the",
+    "not fit",
+    "maximum",
+    "limit is",
+];
+/// The provider will not take what the request holds. These come as a 403, a 404 or a 500, or inside a 200.
+const REFUSED_CONTENT: &[&str] = &[
+    "no endpoints found that",
+    "not support image",
+    "n't support image",
+    "not support vision",
+    "not support audio",
+    "not support video",
+    "not support file",
+    "not support tool",
+    "not support multimodal",
+    "not a multimodal",
+    "image input",
+    "images are not supported",
+    "invalid image",
+    "unsupported image",
+    "to load image",
+    "to decode image",
+    "process image",
+    "process input image",
+    "permission to access the file",
+    "items are not persisted",
+    "requires moderation",
+    "moderation_blocked",
+    "by moderation",
+    "input was flagged",
+    "prompt was flagged",
+    "content was flagged",
+    "request was flagged",
+    "content_policy",
+    "content policy",
+    "content_filter",
+    "content filter",
+    "content management policy",
+    "violates usage guidelines",
+    "prohibited_content",
+    "data_inspection_failed",
+    "inappropriate content",
+    "sensitive content",
+    "content exists risk",
+    " 1301 ",
+];
+/// With a 403, these words are about the content and not about the key.
+const MODERATION: &[&str] = &["moderation", "guardrail", "safety", "prompt injection"];
 const AUTH: &[&str] = &[
     "authentication_error",
     "permission_error",
@@ -88,7 +174,20 @@ const OVERLOADED: &[&str] = &["overloaded", "insufficient_system_resource", " un
 const SERVER: &[&str] = &["server_error", "api_error", "timeout_error", "internal"];
 const INVALID: &[&str] = &["invalid_", "invalid-", "_policy", "data_residency_mismatch", "image_"];
 /// llama.cpp answers these mistakes with a 500, though sending them again cannot help.
-const MISTAKES: &[&str] = &["input is not supported", "requires --jinja", "cannot use both"];
+const MISTAKES: &[&str] = &[
+    "input is not supported",
+    "requires --jinja",
+    "cannot use both",
+    "jinja exception",
+    "template error",
+];
+const NEEDS_ALTERNATION: &[&str] = &[
+    "must alternate",
+    "should alternate",
+    "successive user",
+    "consecutive user",
+    "role 'user' after role",
+];
 const REFUSED_SEAL: &[&str] = &[
     "bound to a different conversation",
     "invalid `signature`",
@@ -133,10 +232,7 @@ pub(crate) fn classify(status: Option<u16>, body: &str, otherwise: ErrorKind) ->
     failure.retryable |= evidence.labels.contains("tool_use_failed");
     failure.request_id = root["request_id"].as_str().map(str::to_owned);
     let delay = details.iter().find_map(|detail| detail["retryDelay"].as_str());
-    failure.retry_after = delay.or_else(|| evidence.delay()).and_then(|delay| {
-        let seconds = delay.trim_end_matches('.').strip_suffix('s')?.parse().ok()?;
-        Duration::try_from_secs_f64(seconds).ok()
-    });
+    failure.retry_after = delay.and_then(duration).or_else(|| evidence.delay());
     failure
 }
 
@@ -168,9 +264,36 @@ fn without_names(message: String) -> String {
 
 /// Whether the provider refused a signature or encrypted reasoning that it had made.
 pub(crate) fn refuses_seal(error: &Error) -> bool {
+    refuses(error, REFUSED_SEAL)
+}
+
+/// Whether the model's chat template refused two messages of one role in a row.
+pub(crate) fn needs_alternation(error: &Error) -> bool {
+    refuses(error, NEEDS_ALTERNATION)
+}
+
+fn refuses(error: &Error, phrases: &[&str]) -> bool {
     let message = error.message.to_lowercase();
-    error.kind == ErrorKind::InvalidRequest
-        && REFUSED_SEAL.iter().any(|text| message.contains(text))
+    error.kind == ErrorKind::InvalidRequest && phrases.iter().any(|text| message.contains(text))
+}
+
+/// Reads the start of `text` as a wait, such as `11.054s`, `250ms`, `1m30s` or `20 seconds`.
+fn duration(mut text: &str) -> Option<Duration> {
+    let mut total = None;
+    loop {
+        let unit = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+        let number = text[..text.len() - unit.len()].parse::<f64>();
+        let unit = unit.trim_start();
+        text = unit.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+        let seconds = match (number, &unit[..unit.len() - text.len()]) {
+            (Ok(number), "ms" | "milliseconds") => number / 1000.0,
+            (Ok(number), "s" | "sec" | "second" | "seconds") => number,
+            (Ok(number), "m" | "min" | "minute" | "minutes") => number * 60.0,
+            (Ok(number), "h" | "hour" | "hours") => number * 3600.0,
+            _ => return Duration::try_from_secs_f64(total?).ok(),
+        };
+        *total.get_or_insert(0.0) += seconds;
+    }
 }
 
 fn words(error: &Value) -> Option<String> {
@@ -197,9 +320,10 @@ struct Evidence {
 }
 
 impl Evidence {
-    /// The wait that Google spells out in its message.
-    fn delay(&self) -> Option<&str> {
-        self.message.split_once("please retry in ")?.1.split_whitespace().next()
+    /// The wait that the message spells out.
+    fn delay(&self) -> Option<Duration> {
+        let leads = ["retry in ", "try again in ", "retry after ", "try again after "];
+        leads.into_iter().find_map(|lead| duration(self.message.split_once(lead)?.1))
     }
 
     fn kind(&self) -> Option<ErrorKind> {
@@ -213,7 +337,10 @@ impl Evidence {
         // Google words its limits alike, and only the quota's id tells which one clears soon.
         let google = self.labels.contains("resource_exhausted");
         let spent = self.details.contains("PerDay") || mentions("limit: 0");
-        let token_count = mentions("input token count") && mentions("exceeds the maximum");
+        let overflows = says(OVERFLOW) || says(COUNTED) && says(EXCESS);
+        // Bedrock throttles with these words, and other servers begin an overflow with them.
+        let throttled =
+            says(RATE_LIMIT) || mentions("per minute") || mentions("too many tokens") && !overflows;
         Some(match self.status {
             Some(401) => ErrorKind::Auth,
             Some(402) => ErrorKind::Quota,
@@ -227,13 +354,19 @@ impl Evidence {
             _ if mentions("request too large for") => ErrorKind::ContextOverflow,
             Some(429) if says(OVERLOADED) => ErrorKind::Overloaded,
             Some(429) => ErrorKind::RateLimit,
-            _ if says(RATE_LIMIT) && !labelled(OVERFLOW) => ErrorKind::RateLimit,
-            _ if says(OVERFLOW) || token_count => ErrorKind::ContextOverflow,
+            _ if throttled && !labelled(OVERFLOW) => ErrorKind::RateLimit,
+            _ if overflows => ErrorKind::ContextOverflow,
+            _ if says(REFUSED_CONTENT) || says(NEEDS_ALTERNATION) || says(MISTAKES) => {
+                ErrorKind::InvalidRequest
+            }
+            _ if says(REFUSED_SEAL) && !says(AUTH) && self.status != Some(403) => {
+                ErrorKind::InvalidRequest
+            }
+            Some(403) if says(MODERATION) => ErrorKind::InvalidRequest,
             _ if says(AUTH) => ErrorKind::Auth,
             Some(403) => ErrorKind::Auth,
             Some(404) => ErrorKind::NotFound,
             _ if says(NOT_FOUND) => ErrorKind::NotFound,
-            Some(500) if says(MISTAKES) => ErrorKind::InvalidRequest,
             Some(503 | 529) => ErrorKind::Overloaded,
             Some(500..) | None if says(OVERLOADED) => ErrorKind::Overloaded,
             Some(408 | 409 | 500..) => ErrorKind::Server,

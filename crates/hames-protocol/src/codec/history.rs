@@ -9,7 +9,9 @@ use super::{
     Target,
     ids::{CallIds, legal_name},
     json::Json,
-    media::MediaCheck,
+    media::{ImageTally, MediaCheck},
+    provider_block::{Half, half},
+    turn::{Answer, Call, Input, Output, Turn},
 };
 use crate::{
     dialect::Dialect,
@@ -21,140 +23,103 @@ use crate::{
 const NO_RESULT: &str = "The call was interrupted and has no result.";
 const NO_OUTPUT: &str = "(no output)";
 const NO_VISION: &str = "(An image was left out, because this model cannot see images.)";
+/// What the assistant says between tool results and a user message, where a server needs something there.
+pub(super) const BRIDGE: &str = "Noted.";
 const SEE_MEDIA: &str = "(see the attached media)";
-
-/// Starts with `User`, never has two `Assistant`s in a row, and does not end on one, unless that one is paused.
-/// An `Assistant` with calls is followed by `Results`, with one answer for each call, in order.
-/// No turn is empty.
-pub(super) enum Turn<'a> {
-    User(Vec<Input<'a>>),
-    Assistant(Vec<Output<'a>>),
-    Results(Vec<Answer<'a>>),
-}
-
-pub(super) enum Input<'a> {
-    Text(Cow<'a, str>),
-    Media(&'a Media),
-}
-
-/// A part of a reply. Every `seal` is the target's own.
-pub(super) enum Output<'a> {
-    Text { text: &'a str, seal: Option<&'a str> },
-    Thinking { text: &'a str, seal: &'a str },
-    Call(Call<'a>),
-    Sealed(&'a str),
-}
-
-pub(super) struct Call<'a> {
-    pub(super) id: Cow<'a, str>,
-    pub(super) name: Cow<'a, str>,
-    /// A JSON object.
-    pub(super) arguments: Cow<'a, str>,
-    pub(super) seal: Option<&'a str>,
-}
-
-pub(super) struct Answer<'a> {
-    pub(super) id: Cow<'a, str>,
-    pub(super) name: Cow<'a, str>,
-    /// All its text; never blank.
-    pub(super) text: Cow<'a, str>,
-    /// Its text and media in order, or nothing if it has no media.
-    pub(super) mixed: Vec<Input<'a>>,
-    pub(super) is_error: bool,
-    /// The id that the history knows the call by, until a result is found.
-    awaits: Option<&'a str>,
-}
-
-impl<'a> Answer<'a> {
-    pub(super) fn media(&self) -> impl Iterator<Item = &'a Media> {
-        self.mixed.iter().filter_map(|input| match input {
-            Input::Media(media) => Some(*media),
-            Input::Text(_) => None,
-        })
-    }
-
-    /// Its media under a label, for a target that takes none inside a result. Empty if it has no media.
-    pub(super) fn attachment(&self) -> impl Iterator<Item = Input<'a>> {
-        let label = |_| format!("Attached to the result of `{}` ({}):", self.name, self.id);
-        let label = self.media().next().map(label).map(|label| Input::Text(label.into()));
-        label.into_iter().chain(self.media().map(Input::Media))
-    }
-}
-
-impl<'a> Output<'a> {
-    pub(super) fn call(&self) -> Option<&Call<'a>> {
-        match self {
-            Self::Call(call) => Some(call),
-            _ => None,
-        }
-    }
-}
 
 /// What later turns depend on of those before them.
 #[derive(Clone, Default)]
 pub(super) struct Past {
-    has_turns: bool,
+    last: Option<Side>,
     ids: HashSet<String>,
-    images: u64,
+    pub(super) images: ImageTally,
 }
 
-pub(super) struct Mended<'a> {
+/// Which kind of turn a settled history ends with.
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    User,
+    Results,
+}
+
+pub(super) struct Normalised<'a> {
     pub(super) turns: Vec<Turn<'a>>,
-    /// No later message can change these turns, so [`mend`] can go on after them.
+    /// No later message can change these turns, so [`normalise`] can go on after them.
     pub(super) is_settled: bool,
+    /// The first turn belongs to the last one of the past, so the whole history must be normalised again.
+    pub(super) changes_past: bool,
 }
 
 /// The turns to send for `messages`, which follow settled turns that left `past`.
-pub(super) fn mend<'a>(
+pub(super) fn normalise<'a>(
     target: &'a Target,
     messages: &'a [Message],
     past: &mut Past,
-) -> Result<Mended<'a>, Error> {
-    let mut mender = Mender {
+) -> Result<Normalised<'a>, Error> {
+    let mut normaliser = Normaliser {
         target,
         turns: Vec::with_capacity(messages.len() + 1),
-        is_first: !std::mem::replace(&mut past.has_turns, true),
+        before: past.last,
         ids: CallIds::new(target, &mut past.ids),
         media: MediaCheck::new(target, &mut past.images),
         results: None,
+        provider_calls: Vec::new(),
     };
     for message in messages {
         match message.role() {
-            Role::Assistant => mender.assistant(message),
-            Role::User => mender.user(message)?,
+            Role::Assistant => normaliser.assistant(message),
+            Role::User => normaliser.user(message)?,
         }
-        message.tool_results().try_for_each(|result| mender.result(result))?;
+        message.tool_results().try_for_each(|result| normaliser.result(result))?;
     }
-    let is_settled = mender.is_settled();
-    mender.prompt();
-    Ok(Mended { turns: mender.turns, is_settled })
+    let is_settled = normaliser.is_settled();
+    normaliser.prompt();
+    let turns = normaliser.turns;
+    let changes_past = target.quirks.merge_user_messages
+        && matches!((past.last, turns.first()), (Some(Side::User), Some(Turn::User(_))));
+    past.last = turns.last().map(side).or(past.last);
+    Ok(Normalised { turns, is_settled, changes_past })
 }
 
-struct Mender<'a, 'p> {
+fn side(turn: &Turn<'_>) -> Side {
+    if matches!(turn, Turn::Results(_)) { Side::Results } else { Side::User }
+}
+
+struct Normaliser<'a, 'p> {
     target: &'a Target,
     turns: Vec<Turn<'a>>,
-    /// No turn came before `turns`.
-    is_first: bool,
+    /// The turn that came before `turns`.
+    before: Option<Side>,
     ids: CallIds<'p>,
     media: MediaCheck<'p>,
     /// Where the answers to the latest reply are in `turns`, and which of them to try first.
     results: Option<(usize, usize)>,
+    /// The calls that the provider began to run and has given no result for: each id and its block.
+    provider_calls: Vec<(String, &'a str)>,
 }
 
-impl<'a> Mender<'a, '_> {
+impl<'a> Normaliser<'a, '_> {
     /// Whether the turns end on the user's side, with no result still to come.
     fn is_settled(&self) -> bool {
         let awaits = matches!(self.results.and_then(|(at, _)| self.turns.get(at)),
             Some(Turn::Results(answers)) if answers.iter().any(|answer| answer.awaits.is_some()));
         let is_prompted = |turn: &Turn<'_>| !matches!(turn, Turn::Assistant(_));
-        !awaits && self.turns.last().map_or(!self.is_first, is_prompted)
+        !awaits
+            && self.provider_calls.is_empty()
+            && self.turns.last().map_or(self.before.is_some(), is_prompted)
     }
 
     fn assistant(&mut self, message: &'a Message) {
         let mut outputs = Vec::with_capacity(message.parts().len());
         let mut answers = Vec::new();
+        let origin = &self.target.origin;
+        if message.parts().iter().all(|part| part.sealed().and_then(|it| it.open(origin)).is_none())
+        {
+            // Whoever wrote this reply did not go on with the provider's calls.
+            self.abandon_provider_calls();
+        }
         for part in message.parts() {
-            let seal = part.sealed().and_then(|sealed| sealed.open(&self.target.origin));
+            let seal = part.sealed().and_then(|sealed| sealed.open(origin));
             match (part, seal) {
                 (Part::Text { text, .. }, _) => {
                     // Gemini may sign a part that has no text.
@@ -166,7 +131,9 @@ impl<'a> Mender<'a, '_> {
                 (Part::Thinking { text, .. }, Some(seal)) => {
                     outputs.push(Output::Thinking { text, seal })
                 }
-                (Part::Sealed(_), Some(seal)) => outputs.push(Output::Sealed(seal)),
+                (Part::Sealed(_), Some(block)) if self.pair(block) => {
+                    outputs.push(Output::Sealed(block))
+                }
                 (Part::ToolCall(call), _) => {
                     let (id, name) = (self.ids.assign(&call.id), legal_name(&call.name));
                     answers.push(Answer {
@@ -183,17 +150,11 @@ impl<'a> Mender<'a, '_> {
                 _ => {}
             }
         }
-        // Reasoning that led to nothing is refused.
-        while let Some(Output::Thinking { .. }) = outputs.last() {
-            outputs.pop();
+        // Only Anthropic gives a call's result in a later reply.
+        if self.target.dialect != Dialect::Anthropic {
+            remove_calls(&mut outputs, &std::mem::take(&mut self.provider_calls));
         }
-        let stands_alone = |output: &Output<'_>| match output {
-            Output::Text { text, .. } => !text.is_empty(),
-            Output::Call(_) => true,
-            Output::Sealed(_) => self.target.dialect != Dialect::OpenAiChat,
-            Output::Thinking { .. } => false,
-        };
-        if !outputs.iter().any(stands_alone) {
+        if !trim(&mut outputs, self.target.dialect) {
             return;
         }
         self.prompt();
@@ -204,10 +165,47 @@ impl<'a> Mender<'a, '_> {
         });
     }
 
+    /// Matches a provider's block with its other half. False for a result whose call is not being sent.
+    fn pair(&mut self, block: &'a str) -> bool {
+        match half(self.target.dialect, block) {
+            Some(Half::Call(id)) => self.provider_calls.push((id, block)),
+            Some(Half::Result(id)) => {
+                let call = self.provider_calls.iter().rposition(|(open, _)| *open == id);
+                return call.map(|at| self.provider_calls.remove(at)).is_some();
+            }
+            None => {}
+        }
+        true
+    }
+
+    /// Leaves out the provider's calls that have no result, since the conversation has moved on without one.
+    fn abandon_provider_calls(&mut self) {
+        let calls = std::mem::take(&mut self.provider_calls);
+        let mut left = calls.len();
+        for at in (0..self.turns.len()).rev() {
+            if left == 0 {
+                break;
+            }
+            let Turn::Assistant(outputs) = &mut self.turns[at] else { continue };
+            left = left.saturating_sub(outputs.iter().filter(|it| is_among(it, &calls)).count());
+            remove_calls(outputs, &calls);
+            for output in outputs.iter_mut() {
+                // A call's seal names the provider's call that made it.
+                if let Output::Call(call) = output {
+                    call.seal = None;
+                }
+            }
+            if !trim(outputs, self.target.dialect) {
+                self.turns.remove(at);
+                self.results.iter_mut().for_each(|(turn, _)| *turn -= usize::from(*turn > at));
+            }
+        }
+    }
+
     /// Adds a user turn where a reply would otherwise answer nothing.
     fn prompt(&mut self) {
         let text = match self.turns.last() {
-            None if self.is_first => "(empty message)",
+            None if self.before.is_none() => "(empty message)",
             // Anthropic pauses among its server-side blocks, and resumes from the reply itself.
             Some(Turn::Assistant(outputs))
                 if self.target.dialect == Dialect::Anthropic
@@ -232,8 +230,21 @@ impl<'a> Mender<'a, '_> {
                 _ => {}
             }
         }
-        if !inputs.is_empty() {
-            self.turns.push(Turn::User(inputs));
+        if inputs.is_empty() {
+            return Ok(());
+        }
+        self.abandon_provider_calls();
+        let quirks = &self.target.quirks;
+        let before = self.turns.last().map(side).or(self.before);
+        match self.turns.last_mut() {
+            Some(Turn::User(earlier)) if quirks.merge_user_messages => earlier.append(&mut inputs),
+            _ => {
+                if before == Some(Side::Results) && quirks.bridge_after_results {
+                    self.turns
+                        .push(Turn::Assistant(vec![Output::Text { text: BRIDGE, seal: None }]));
+                }
+                self.turns.push(Turn::User(inputs));
+            }
         }
         Ok(())
     }
@@ -295,6 +306,34 @@ impl<'a> Mender<'a, '_> {
         });
         let joined = texts.collect::<Vec<_>>().join("\n");
         Ok((if joined.is_empty() { SEE_MEDIA.into() } else { joined.into() }, mixed))
+    }
+}
+
+/// Removes reasoning that led to nothing, which is refused. False if nothing that can be sent is left.
+fn trim(outputs: &mut Vec<Output<'_>>, dialect: Dialect) -> bool {
+    while let Some(Output::Thinking { .. }) = outputs.last() {
+        outputs.pop();
+    }
+    outputs.iter().any(|output| match output {
+        Output::Text { text, .. } => !text.is_empty(),
+        Output::Call(_) => true,
+        Output::Sealed(_) => dialect != Dialect::OpenAiChat,
+        Output::Thinking { .. } => false,
+    })
+}
+
+fn is_among(output: &Output<'_>, calls: &[(String, &str)]) -> bool {
+    matches!(output, Output::Sealed(block) if calls.iter().any(|(_, call)| std::ptr::eq(*call, *block)))
+}
+
+/// Removes each of the provider's `calls`, with the reasoning that led to it.
+fn remove_calls(outputs: &mut Vec<Output<'_>>, calls: &[(String, &str)]) {
+    for output in std::mem::take(outputs) {
+        if is_among(&output, calls) {
+            while outputs.pop_if(|last| matches!(last, Output::Thinking { .. })).is_some() {}
+        } else {
+            outputs.push(output);
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-use super::{Target, invalid, json::Json};
+use super::{Target, images, invalid, json::Json};
 use crate::{
     dialect::Dialect,
     error::{Error, ErrorKind},
@@ -11,17 +11,31 @@ const MB: usize = 1_000_000;
 /// Holds a request's media to the target's limits on type, size and count.
 pub(super) struct MediaCheck<'a> {
     target: &'a Target,
-    images: &'a mut u64,
+    tally: &'a mut ImageTally,
+}
+
+/// The images of a request so far.
+#[derive(Clone, Copy, Default)]
+pub(super) struct ImageTally {
+    count: u64,
+    has_large: bool,
+}
+
+impl ImageTally {
+    /// Whether the target would refuse them together, though it takes each alone.
+    pub(super) fn is_crowded(self) -> bool {
+        self.has_large && self.count > images::MANY as u64
+    }
 }
 
 impl<'a> MediaCheck<'a> {
-    pub(super) fn new(target: &'a Target, images: &'a mut u64) -> Self {
-        Self { target, images }
+    pub(super) fn new(target: &'a Target, tally: &'a mut ImageTally) -> Self {
+        Self { target, tally }
     }
 
     /// Whether to send `media`. An image for a model without vision is left out; other misfits are errors.
     pub(super) fn admit(&mut self, media: &Media) -> Result<bool, Error> {
-        let Self { target, images } = self;
+        let Self { target, tally } = self;
         let capabilities = &target.info.capabilities;
         if media.is_image() && !capabilities.vision {
             return Ok(false);
@@ -55,8 +69,17 @@ impl<'a> MediaCheck<'a> {
                 "a `{kind}` of {size} bytes in base64 is over the size limit of {limit} bytes for {target}"
             )));
         }
-        **images += u64::from(media.is_image());
-        if **images > capabilities.max_images {
+        if media.is_image() && target.is_claude() {
+            let (pixels, limit) = (images::longer_side(media), images::MAX_PIXELS);
+            if pixels > limit {
+                return Err(invalid(format!(
+                    "an image with a side of {pixels} pixels is over the limit of {limit} for {target}"
+                )));
+            }
+            tally.has_large |= pixels > images::MAX_PIXELS_AMONG_MANY;
+        }
+        tally.count += u64::from(media.is_image());
+        if tally.count > capabilities.max_images {
             let limit = capabilities.max_images;
             let message =
                 format!("the request is over the count limit of {limit} images for {target}");

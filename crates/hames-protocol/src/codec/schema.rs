@@ -69,6 +69,12 @@ pub(super) fn portable(mut schema: Value, dialect: Dialect) -> Value {
                 node.insert("enum".into(), json!([value]));
             }
             isolate_reference(node);
+            // Gemini may read an object's members in any order.
+            let properties = node.get("properties").and_then(Value::as_object);
+            if let Some(properties) = properties.filter(|properties| properties.len() > 1) {
+                let names = properties.keys().map(String::as_str).collect();
+                node.entry("propertyOrdering").or_insert(names);
+            }
         }
     });
     schema
@@ -147,6 +153,7 @@ fn describe_constraints(node: &mut Node, openai: bool) {
         keep
     });
     if !notes.is_empty() {
+        notes.sort();
         let text = node.get("description").and_then(Value::as_str).unwrap_or_default();
         let text = format!("{text} ({})", notes.join(", "));
         node.insert("description".into(), text.trim_start().into());

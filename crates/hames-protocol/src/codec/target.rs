@@ -2,7 +2,7 @@ use std::fmt;
 
 use bytes::Bytes;
 
-use super::{AnyDecoder, body, json::Json};
+use super::{AnyDecoder, body, json::Json, needs_alternation};
 use crate::{
     dialect::Dialect,
     error::{Error, ErrorKind},
@@ -63,6 +63,21 @@ impl Target {
             return Err(Error::new(ErrorKind::ContextOverflow, message));
         }
         Ok(body)
+    }
+
+    /// Whether Claude's rules apply, whoever serves it.
+    pub(super) fn is_claude(&self) -> bool {
+        self.dialect == Dialect::Anthropic || self.info.model.contains("claude")
+    }
+
+    /// The target as `error` shows it to be, if that differs in a way that lets the request pass.
+    pub(crate) fn corrected_by(&self, error: &Error) -> Option<Self> {
+        let mut corrected = self.clone();
+        if needs_alternation(error) {
+            corrected.quirks.merge_user_messages = true;
+            corrected.quirks.bridge_after_results = true;
+        }
+        (corrected != *self).then_some(corrected)
     }
 
     /// The error for a setting that the target would ignore or has no field for.

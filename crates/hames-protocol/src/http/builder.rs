@@ -10,6 +10,7 @@ use super::{
     client::{Configure, LazyClient},
     endpoint,
     model::{Hook, Http},
+    silence::Timeouts,
 };
 use crate::{
     codec::Target,
@@ -60,6 +61,7 @@ pub struct ModelBuilder {
     capabilities: Vec<Adjust>,
     retry: RetryPolicy,
     idle_timeout: Duration,
+    content_timeout: Option<Duration>,
     hook: Option<Hook>,
     http: Option<Configure>,
 }
@@ -77,6 +79,7 @@ impl ModelBuilder {
             capabilities: Vec::new(),
             retry: RetryPolicy::default(),
             idle_timeout: Duration::from_secs(300),
+            content_timeout: None,
             hook: None,
             http: None,
         }
@@ -96,7 +99,7 @@ impl ModelBuilder {
     }
 
     /// Where the server is, as its own SDK takes it: with the version (`/v1`) for the OpenAI dialects, and with
-    /// or without for the others.
+    /// or without for the others. The whole URL of an endpoint is taken too, and chooses its dialect.
     pub fn base_url(mut self, url: impl Into<String>) -> Self {
         self.base_url = Some(url.into());
         self
@@ -141,6 +144,13 @@ impl ModelBuilder {
         self
     }
 
+    /// How long the server may send keep-alives and nothing of the reply. Defaults to 12 idle timeouts, an hour,
+    /// which is as long as providers let a model think.
+    pub fn content_timeout(mut self, timeout: Duration) -> Self {
+        self.content_timeout = Some(timeout);
+        self
+    }
+
     /// Runs before each attempt and may change its URL, headers and body, to sign it or to add a fresh token.
     /// With a hook no key is needed. If it fails, the reply fails with an auth error. Hooks run in the order added.
     pub fn before_send<F>(mut self, hook: impl Fn(HttpRequest) -> F + Send + Sync + 'static) -> Self
@@ -172,16 +182,18 @@ impl ModelBuilder {
     /// Checks the settings. Nothing is sent.
     pub fn build(self) -> Result<Model, ConfigError> {
         let (vendor, model) = self.find_vendor()?;
-        let dialect = self.choose_dialect(vendor)?;
         let base_url = self.base_url.clone().or_else(|| self.first_var(&vendor.base_url_vars));
         let base_url = base_url.or_else(|| vendor.base_url.clone()).ok_or_else(|| {
             let variables = vendor.base_url_vars.clone();
             ConfigError::MissingBaseUrl { vendor: vendor.name.clone(), variables }
         })?;
-        let url = endpoint::url(&base_url, vendor, dialect, model)
-            .map_err(|reason| ConfigError::BaseUrl { vendor: vendor.name.clone(), reason })?;
+        let invalid = |reason| ConfigError::BaseUrl { vendor: vendor.name.clone(), reason };
+        let (base, implied) = endpoint::base(&base_url).map_err(invalid)?;
+        let dialect = self.choose_dialect(vendor, implied)?;
+        let url = endpoint::url(base, vendor, dialect, model).map_err(invalid)?;
         let private_headers = self.private_headers(vendor, dialect)?;
 
+        let public_names = format!("{} {model}", vendor.base_url.as_deref().unwrap_or_default());
         let mut target =
             Target::new(vendor, dialect, model, endpoint::origin(&url, dialect, model));
         for adjust in self.capabilities {
@@ -189,10 +201,14 @@ impl ModelBuilder {
         }
         let http = Http {
             client: LazyClient::new(&url, self.http),
-            target,
+            target: Arc::new(target).into(),
+            public_names,
             url,
             private_headers,
-            idle_timeout: self.idle_timeout,
+            timeouts: Timeouts {
+                idle: self.idle_timeout,
+                content: self.content_timeout.unwrap_or(self.idle_timeout.saturating_mul(12)),
+            },
             hook: self.hook,
         };
         Ok(Model(Retry::new(http.into(), self.retry)))
@@ -208,14 +224,21 @@ impl ModelBuilder {
         Ok((vendor.ok_or_else(unknown)?, model))
     }
 
-    fn choose_dialect(&self, vendor: &Vendor) -> Result<Dialect, ConfigError> {
+    /// `implied` is the dialect whose endpoint the base URL ended in.
+    fn choose_dialect(
+        &self,
+        vendor: &Vendor,
+        implied: Option<Dialect>,
+    ) -> Result<Dialect, ConfigError> {
         let dialect = match (self.dialect, self.first_var([&vendor.dialect_var])) {
             (Some(dialect), _) => dialect,
             (None, Some(name)) => name.parse().map_err(|source| ConfigError::UnknownDialect {
                 variable: vendor.dialect_var.clone(),
                 source,
             })?,
-            (None, None) => vendor.dialects.first().copied().unwrap_or(Dialect::OpenAiChat),
+            (None, None) => {
+                implied.or(vendor.dialects.first().copied()).unwrap_or(Dialect::OpenAiChat)
+            }
         };
         if !vendor.dialects.contains(&dialect) {
             return Err(ConfigError::UnspokenDialect { vendor: vendor.name.clone(), dialect });

@@ -1,5 +1,6 @@
-use std::{net::IpAddr, sync::OnceLock, time::Duration};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use reqwest::{
     Client, ClientBuilder, StatusCode, Url,
     header::{ACCEPT_ENCODING, HeaderValue},
@@ -9,6 +10,8 @@ use reqwest::{
 use crate::error::{Error, ErrorKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long an HTTP/2 connection may be silent before it is pinged, and how long it then has to answer.
+const PING: Duration = Duration::from_secs(20);
 const MAX_REDIRECTS: usize = 5;
 
 pub(super) type Configure = Box<dyn Fn(ClientBuilder) -> ClientBuilder + Send + Sync>;
@@ -24,7 +27,7 @@ pub fn http_client(
 
 /// A connection pool, made on first use because loading root certificates takes milliseconds.
 pub(super) struct LazyClient {
-    client: OnceLock<Result<Client, Error>>,
+    client: Mutex<Option<Arc<Client>>>,
     configure: Option<Configure>,
     tls: bool,
     loopback: bool,
@@ -35,11 +38,21 @@ impl LazyClient {
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let local = |ip: IpAddr| ip.is_loopback() || ip.is_unspecified();
         let loopback = host == "localhost" || host.parse().is_ok_and(local);
-        Self { client: OnceLock::new(), configure, tls: url.scheme() == "https", loopback }
+        Self { client: Mutex::default(), configure, tls: url.scheme() == "https", loopback }
     }
 
-    pub(super) fn get(&self) -> Result<&Client, Error> {
-        self.client.get_or_init(|| self.build()).as_ref().map_err(Error::clone)
+    pub(super) fn get(&self) -> Result<Arc<Client>, Error> {
+        let mut client = self.client.lock();
+        match &*client {
+            Some(client) => Ok(client.clone()),
+            None => Ok(client.insert(Arc::new(self.build()?)).clone()),
+        }
+    }
+
+    /// Gives later requests a new pool in place of `used`, since HTTP/2 would put them on its silent connection.
+    /// Requests under way keep theirs.
+    pub(super) fn discard(&self, used: &Arc<Client>) {
+        self.client.lock().take_if(|current| Arc::ptr_eq(current, used));
     }
 
     fn build(&self) -> Result<Client, Error> {
@@ -54,7 +67,9 @@ impl LazyClient {
         let mut builder = Client::builder()
             .default_headers(identity.into_iter().collect())
             .user_agent(concat!("hames/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT);
+            .connect_timeout(CONNECT_TIMEOUT)
+            .http2_keep_alive_interval(PING)
+            .http2_keep_alive_timeout(PING);
         if !self.tls {
             builder = builder.tls_certs_only([]);
         }

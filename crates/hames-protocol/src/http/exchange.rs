@@ -1,74 +1,49 @@
 //! One attempt on the network: send, then feed the body to a [`Response`].
 
 use std::{
-    pin::{Pin, pin},
+    pin::pin,
     sync::Arc,
     task::{Context, Poll, ready},
-    time::Duration,
 };
 
 use futures_util::future::BoxFuture;
-use tokio::time::{Sleep, sleep};
+use reqwest::Client;
 
 use super::{
     HttpRequest, client::transport, endpoint, model::Http, response::Response, secrets::Secrets,
+    silence::Silence,
 };
 use crate::{
-    codec,
+    codec::{self, Target},
     emitter::Emitter,
     error::{Error, ErrorKind},
-    message::{Message, Part},
     request::Request,
-    sealed::RefusedSeals,
     stream::EventStream,
 };
 
-const TICKS: u32 = 8;
-
-/// Sends `request`. A provider refuses its own signatures after a change of key or route, so after such a refusal the
-/// request is sent once more without them.
-pub(super) fn start(http: Arc<Http>, request: Request) -> EventStream {
-    let mut spare = Some(request.clone());
-    attempt(http.clone(), request).or_else(move |out| {
-        out.failure().filter(|error| codec::refuses_seal(error) && !out.has_output())?;
-        let mut request = spare.take()?;
-        let seals = request.messages.iter().flat_map(Message::parts).filter_map(Part::sealed);
-        let refused: RefusedSeals =
-            seals.filter(|seal| seal.open(&http.target.origin).is_some()).collect();
-        if refused.is_empty() {
-            return None;
-        }
-        request.messages.remove_seals(&refused);
-        out.reopen();
-        out.refuse_seals(refused);
-        attempt(http.clone(), request).continue_in(out)
-    })
-}
-
-fn attempt(http: Arc<Http>, request: Request) -> EventStream {
-    let info = http.target.info.clone();
-    let cancel = request.cancel.clone();
+pub(super) fn start(http: Arc<Http>, target: Arc<Target>, request: Request) -> EventStream {
+    let (cancel, info) = (request.cancel.clone(), target.info.clone());
     let mut exchange = Exchange {
-        idle_timeout: http.idle_timeout,
-        silence: Silence::new(http.idle_timeout),
-        state: State::Sending(Box::pin(send(http, request))),
+        silence: Silence::new(http.timeouts),
+        state: State::New(Box::new((target, request))),
+        client: None,
+        http,
     };
     EventStream::cancellable(&cancel, move |cx, out| exchange.pull(cx, out)).made_by(|| info)
 }
 
 struct Exchange {
+    http: Arc<Http>,
+    /// The pool that the request went to.
+    client: Option<Arc<Client>>,
     state: State,
-    idle_timeout: Duration,
     silence: Silence,
 }
 
-#[expect(
-    clippy::large_enum_variant,
-    reason = "a box would be one more pointer to follow for each delta"
-)]
 enum State {
+    New(Box<(Arc<Target>, Request)>),
     Sending(BoxFuture<'static, Result<Box<Reading>, Error>>),
-    Reading(Reading),
+    Reading(Box<Reading>),
 }
 
 struct Reading {
@@ -78,21 +53,44 @@ struct Reading {
 
 impl Exchange {
     fn pull(&mut self, cx: &mut Context<'_>, out: &mut Emitter) -> Poll<()> {
-        match &mut self.state {
-            State::Sending(sending) => match ready!(self.silence.watch(sending.as_mut(), cx)) {
-                Ok(Ok(reading)) => self.state = State::Reading(*reading),
-                Ok(Err(error)) | Err(error) => out.fail(error),
+        let Self { http, client, state, silence } = self;
+        let discard_pool = |_: &Error| client.iter().for_each(|used| http.client.discard(used));
+        match state {
+            State::New(new) => match http.client.get() {
+                Ok(pool) => {
+                    let (target, request) = (new.0.clone(), std::mem::take(&mut new.1));
+                    *client = Some(pool.clone());
+                    *state = State::Sending(Box::pin(send(http.clone(), pool, target, request)));
+                }
+                Err(error) => out.fail(error),
             },
-            State::Reading(Reading { body, response }) => {
+            State::Sending(sending) => {
+                match ready!(silence.watch(sending.as_mut(), 0, cx)).inspect_err(discard_pool) {
+                    Ok(Ok(reading)) => *state = State::Reading(reading),
+                    Ok(Err(error)) | Err(error) => out.fail(error),
+                }
+            }
+            State::Reading(reading) => {
+                let Reading { body, response } = &mut **reading;
                 if response.advance(out) {
                     return Poll::Ready(());
                 }
-                self.silence.set_limit(self.idle_timeout.min(response.patience()));
-                let chunk = ready!(self.silence.watch(pin!(body.chunk()), cx));
-                match chunk.and_then(|read| read.map_err(|e| transport("the reply was cut", e))) {
-                    Ok(Some(bytes)) => response.feed(bytes, out),
-                    Ok(None) => response.end(None, out),
-                    Err(error) => response.end(Some(error), out),
+                // After the reply's end, a body that stays open is no sign of a dead connection.
+                let grace = response.grace_period();
+                let idle = http.timeouts.idle;
+                silence.set_idle_limit(grace.map_or(idle, |grace| grace.min(idle)));
+                match ready!(silence.watch(pin!(body.chunk()), out.size(), cx)) {
+                    Ok(Ok(Some(bytes))) => response.feed(bytes, out),
+                    Ok(Ok(None)) => response.end(None, out),
+                    Ok(Err(error)) => {
+                        response.end(Some(transport("the reply was cut", error)), out)
+                    }
+                    Err(timeout) => {
+                        if grace.is_none() {
+                            discard_pool(&timeout);
+                        }
+                        response.end(Some(timeout), out);
+                    }
                 }
             }
         }
@@ -100,26 +98,32 @@ impl Exchange {
     }
 }
 
-async fn send(http: Arc<Http>, request: Request) -> Result<Box<Reading>, Error> {
-    let mut outgoing = http.encode(&request)?;
+async fn send(
+    http: Arc<Http>,
+    client: Arc<Client>,
+    target: Arc<Target>,
+    request: Request,
+) -> Result<Box<Reading>, Error> {
+    let mut outgoing = http.encode(&target, &request)?;
     outgoing.headers.extend(http.private_headers.clone());
     let HttpRequest { url, headers, body } = run_hook(&http, outgoing).await?;
 
-    let secrets = Secrets::of(&url, &headers);
+    let secrets = Secrets::of(&url, &headers, &http.public_names);
     // Built through the client, which turns a user and password in the URL into a header.
-    let sent = http.client.get()?.post(url.clone()).headers(headers).body(body).send().await;
+    let sent = client.post(url.clone()).headers(headers).body(body).send().await;
     let failed = |error| transport(&format!("no reply from {}", endpoint::public(&url)), error);
     let mut body = sent.map_err(|error| secrets.scrub(failed(error)))?;
 
-    let decoder = http.target.decoder(request.settings.max_output_tokens);
+    let decoder = target.decoder(request.settings.max_output_tokens);
     // The headers are views of the connection's read buffer, which could not be reused while they live.
     let headers = std::mem::take(body.headers_mut());
     let mut response = Response::new(decoder, body.status(), &headers, secrets);
     response.on_failure(move |error| {
         let bare_400 = error.status == Some(400) && error.message == codec::NO_REASON;
-        if bare_400 && http.target.quirks.bare_400_is_overflow {
+        if bare_400 && target.quirks.bare_400_is_overflow {
             error.kind = ErrorKind::ContextOverflow;
         }
+        endpoint::explain(error, &http.url, &target.info.model);
     });
     Ok(Box::new(Reading { body, response }))
 }
@@ -135,52 +139,11 @@ async fn run_hook(http: &Http, request: HttpRequest) -> Result<HttpRequest, Erro
             },
             |error| *error,
         );
-        Secrets::of(&url, &before).scrub(error)
+        Secrets::of(&url, &before, &http.public_names).scrub(error)
     })?;
     for (name, value) in &mut request.headers {
         let added = before.get(name).is_none_or(|old| old != value || old.is_sensitive());
         value.set_sensitive(added);
     }
     Ok(request)
-}
-
-/// Times how long a future stays pending, to within one of [`TICKS`], without reading the clock for each delta.
-/// The time that a slow consumer takes does not count.
-struct Silence {
-    limit: Duration,
-    heard: bool,
-    quiet_ticks: u32,
-    tick: Option<Pin<Box<Sleep>>>,
-}
-
-impl Silence {
-    fn new(limit: Duration) -> Self {
-        Self { limit, heard: false, quiet_ticks: 0, tick: None }
-    }
-
-    fn watch<F: Future + ?Sized>(
-        &mut self,
-        future: Pin<&mut F>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Result<F::Output, Error>> {
-        if let Poll::Ready(output) = future.poll(cx) {
-            self.heard = true;
-            return Poll::Ready(Ok(output));
-        }
-        while self.quiet_ticks < TICKS {
-            let tick = self.tick.get_or_insert_with(|| Box::pin(sleep(self.limit / TICKS)));
-            ready!(tick.as_mut().poll(cx));
-            self.tick = None;
-            self.quiet_ticks =
-                if std::mem::take(&mut self.heard) { 0 } else { self.quiet_ticks + 1 };
-        }
-        let message = format!("the server was silent for {:?}, the idle timeout", self.limit);
-        Poll::Ready(Err(Error::new(ErrorKind::Transport, message)))
-    }
-
-    fn set_limit(&mut self, limit: Duration) {
-        if limit != self.limit {
-            *self = Self::new(limit);
-        }
-    }
 }

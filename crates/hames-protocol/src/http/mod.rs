@@ -6,9 +6,11 @@ mod endpoint;
 mod exchange;
 mod framing;
 mod model;
+mod resend;
 mod response;
 mod saved;
 mod secrets;
+mod silence;
 
 pub use builder::{ConfigError, ModelBuilder};
 pub use client::http_client;

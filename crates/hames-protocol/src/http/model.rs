@@ -1,13 +1,14 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use reqwest::{
     Url,
     header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
 };
 
-use super::{ConfigError, ModelBuilder, client::LazyClient, endpoint, exchange};
+use super::{ConfigError, ModelBuilder, client::LazyClient, endpoint, resend, silence::Timeouts};
 use crate::{
     adapter::Adapter,
     codec::{self, Target},
@@ -37,18 +38,22 @@ impl Model {
 
     /// The dialect that it speaks.
     pub fn dialect(&self) -> Dialect {
-        self.0.inner().0.target.dialect
+        self.http().target().dialect
     }
 
     /// What would be sent for `request`, less the key, the builder's headers and what a hook would change.
     pub fn encode(&self, request: &Request) -> Result<HttpRequest, Error> {
-        self.0.inner().0.encode(request)
+        self.http().encode(&self.http().target(), request)
     }
 
     /// Like [`decode_response`](crate::decode_response), with sealed data that this model can open.
     pub fn decode(&self, saved: impl Into<Vec<u8>>) -> EventStream {
-        let target = &self.0.inner().0.target;
-        super::saved::decode(target.decoder(None), saved.into()).made_by(|| self.info())
+        super::saved::decode(self.http().target().decoder(None), saved.into())
+            .made_by(|| self.info())
+    }
+
+    fn http(&self) -> &Arc<Http> {
+        &self.0.inner().0
     }
 }
 
@@ -94,24 +99,31 @@ pub(super) type Hook =
 
 /// All that an attempt needs.
 pub(super) struct Http {
-    pub(super) target: Target,
+    /// Replaced when the server shows that it differs from what was assumed.
+    pub(super) target: Mutex<Arc<Target>>,
     pub(super) url: Url,
     pub(super) private_headers: HeaderMap,
-    pub(super) idle_timeout: Duration,
+    pub(super) timeouts: Timeouts,
+    /// The vendor's own URL and the model's id, no part of which is a secret.
+    pub(super) public_names: String,
     pub(super) hook: Option<Hook>,
     pub(super) client: LazyClient,
 }
 
 impl Http {
-    pub(super) fn encode(&self, request: &Request) -> Result<HttpRequest, Error> {
-        let body = self.target.encode(request)?;
+    pub(super) fn target(&self) -> Arc<Target> {
+        self.target.lock().clone()
+    }
+
+    pub(super) fn encode(&self, target: &Target, request: &Request) -> Result<HttpRequest, Error> {
+        let body = target.encode(request)?;
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        if self.target.dialect == Dialect::Anthropic {
+        if target.dialect == Dialect::Anthropic {
             // The newer version refuses every sampling setting.
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
-        if let CacheHint::Header(name) = &self.target.quirks.cache_hint
+        if let CacheHint::Header(name) = &target.quirks.cache_hint
             && let Some(key) = codec::cache_key(request)
         {
             let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(&*key))
@@ -135,10 +147,10 @@ impl From<Http> for Shared {
 
 impl Adapter for Shared {
     fn stream(&self, request: Request) -> EventStream {
-        exchange::start(self.0.clone(), request)
+        resend::start(self.0.clone(), request)
     }
 
     fn info(&self) -> ModelInfo {
-        self.0.target.info.clone()
+        self.0.target().info.clone()
     }
 }

@@ -95,13 +95,9 @@ impl Response {
         self.trailing.is_some()
     }
 
-    /// How long a silence is worth waiting out, given what may still come.
-    pub(super) fn patience(&mut self) -> Duration {
-        match self.trailing {
-            Some(_) => DRAIN,
-            None if self.decoder.get().is_over() => USAGE_WAIT,
-            None => Duration::MAX,
-        }
+    /// How long to wait for more, once the reply is complete without it.
+    pub(super) fn grace_period(&mut self) -> Option<Duration> {
+        self.trailing.map(|_| DRAIN).or_else(|| self.decoder.get().is_over().then_some(USAGE_WAIT))
     }
 
     /// Takes the next chunk of the body, once [`Self::advance`] has used up the last.
@@ -197,6 +193,7 @@ impl Response {
         match self.framer.finish() {
             Rest::Nothing => Ok(()),
             Rest::Event(event) => match self.frame(&event.event, &event.data, out) {
+                Err(Fault::Json(_)) if self.decoder.get().is_over() => Ok(()),
                 Err(Fault::Json(_)) => Err(Error::cut()),
                 decoded => decoded.map_err(Error::from),
             },

@@ -4,13 +4,13 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use percent_encoding::percent_decode_str;
 use reqwest::{Url, header::HeaderMap};
 
+use super::endpoint::{is_version, split_endpoint};
 use crate::error::{Error, Source};
 
-pub(super) const REDACTED: &str = "[redacted]";
+const REDACTED: &str = "[redacted]";
 const MAX_MESSAGE_BYTES: usize = 4096;
 /// A shorter value, such as the key `x` of a local server, is only looked for as a whole word.
 const DISTINCTIVE_BYTES: usize = 8;
-const LONGEST_WORD: usize = "completions".len();
 
 /// Private values that were sent, so that an error cannot echo them. Collect it from strings.
 #[derive(Default)]
@@ -32,7 +32,8 @@ impl fmt::Debug for Secrets {
 }
 
 impl Secrets {
-    pub(super) fn of(url: &Url, headers: &HeaderMap) -> Self {
+    /// The secrets of a request. What its URL shares with the `public` text is none.
+    pub(super) fn of(url: &Url, headers: &HeaderMap, public: &str) -> Self {
         let private = headers.values().filter(|value| value.is_sensitive());
         let private = private.map(|value| String::from_utf8_lossy(value.as_bytes()));
         // The token of `Bearer token` may be echoed alone.
@@ -40,13 +41,21 @@ impl Secrets {
             Some((_, token)) => token.to_owned(),
             None => value.into_owned(),
         });
-        tokens.chain(Self::in_url(url)).collect()
+        let is_public = |text: &String| public.split(['/', ' ']).any(|name| name == text);
+        tokens.chain(Self::in_url(url).into_iter().filter(|text| !is_public(text))).collect()
     }
 
-    /// The credentials in `url`, in each form in which a server may echo them: as written, decoded, and as the
-    /// `Basic` token that a user and password are sent as. Each value in the query counts, but for the standard ones;
-    /// and so does each segment of the path that may be a key. One that reads as a name, such as `support-bot`, counts
-    /// only with the rest of the path after it, since alone it may be ordinary text.
+    /// `path`, with `[redacted]` in place of all that comes before the API's own version and endpoint.
+    pub fn redact_path(path: &str) -> String {
+        match split_path(path) {
+            ("", standard) => standard.to_owned(),
+            (_, standard) => format!("/{REDACTED}{standard}"),
+        }
+    }
+
+    /// The credentials that `url` may hold, in each form in which a server may echo them: as written, decoded, and as
+    /// the `Basic` token that a user and password are sent as. Each value in the query counts, but for the standard
+    /// ones. So does the path up to the API's own version and endpoint, and each segment of it that is 8 bytes or longer.
     pub fn in_url(url: &Url) -> Vec<String> {
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let pairs = url.query().unwrap_or_default().split('&').filter_map(|it| it.split_once('='));
@@ -58,10 +67,10 @@ impl Secrets {
             BASE64_STANDARD.encode(decoded(&format!("{user}:{password}")))
         });
         let written = query.map(|(_, value)| value).chain(login);
-        let keys = || segments(url).filter_map(|(it, is_key)| is_key.then_some(it));
-        let named = keys().find(|it| reads_as_name(it)).and_then(|it| url.path().find(it));
-        let written = named.map(|at| &url.path()[at..]).into_iter().chain(written);
-        let written = written.chain(keys().filter(|it| !reads_as_name(it)));
+        let (chosen, _) = split_path(url.path());
+        let whole = (!chosen.is_empty()).then(|| &url.path()[1..]);
+        let segments = chosen.split('/').filter(|segment| segment.len() >= DISTINCTIVE_BYTES);
+        let written = written.chain(whole).chain(segments);
         let forms = written.flat_map(|it| [it.into(), decoded(it), decoded(&it.replace('+', " "))]);
         forms.chain(basic).collect()
     }
@@ -106,26 +115,11 @@ impl Secrets {
     }
 }
 
-/// Each segment of the path, and whether it may be a key, as it is for some gateways.
-pub(super) fn segments(url: &Url) -> impl Iterator<Item = (&str, bool)> {
-    let befores = [""].into_iter().chain(url.path().split('/'));
-    url.path().split('/').zip(befores).map(|(segment, before)| {
-        let is_word = segment == "compatible-mode" || is_word(segment);
-        let is_name = matches!(before, "models" | "deployments" | "projects" | "locations");
-        (segment, segment.len() >= DISTINCTIVE_BYTES && !is_word && !is_name)
-    })
-}
-
-fn is_word(text: &str) -> bool {
-    text.len() <= LONGEST_WORD && text.bytes().all(|it| it.is_ascii_lowercase())
-}
-
-/// Whether it is words and short numbers, joined as in `llama-3.1-70b`.
-fn reads_as_name(segment: &str) -> bool {
-    segment.split(['-', '_', '.']).all(|piece| {
-        let is_plain = |it: u8| it.is_ascii_lowercase() || it.is_ascii_digit();
-        is_word(piece) || (piece.len() <= 4 && piece.bytes().all(is_plain))
-    })
+/// Splits a path into what its user chose, and the API's version and endpoint.
+fn split_path(path: &str) -> (&str, &str) {
+    let (base, _) = split_endpoint(path);
+    let chosen = base.rsplit_once('/').filter(|(_, last)| is_version(last));
+    path.split_at(chosen.map_or(base, |(chosen, _)| chosen).len())
 }
 
 /// Whether `word` is the secret with its middle starred out.

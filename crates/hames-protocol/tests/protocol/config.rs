@@ -31,6 +31,7 @@ fn a_mistake_is_named_with_its_remedy() {
             "LLAMACPP_DIALECT: unknown dialect `chat`; the dialects are anthropic",
         ),
         (offline("groq/x").dialect(Dialect::Gemini), "`groq` does not speak `gemini`"),
+        (offline("groq/x").base_url("https://h/v1/messages"), "`groq` does not speak `anthropic`"),
         (offline("anthropic/x").api_key("secret\nx-more: 1"), "header `x-api-key`"),
     ] {
         let error = builder.build().unwrap_err().to_string();
@@ -44,6 +45,20 @@ fn a_base_url_is_taken_as_its_vendor_documents_it() {
         ("anthropic/m", "https://h", "https://h/v1/messages"),
         ("anthropic/m", "https://h/x/v1/", "https://h/x/v1/messages"),
         ("groq/m", "https://h/v4/", "https://h/v4/chat/completions"),
+        ("groq/m", "https://api.groq.com", "https://api.groq.com/openai/v1/chat/completions"),
+        ("openai/m", "https://api.openai.com/", "https://api.openai.com/v1/responses"),
+        ("openai/m", "https://h/v1/chat/completions/", "https://h/v1/chat/completions"),
+        ("compatible/m", "https://h/v1/messages", "https://h/v1/messages"),
+        (
+            "azure/m",
+            "https://h/openai/responses?api-version=1",
+            "https://h/openai/responses?api-version=1",
+        ),
+        (
+            "google/m",
+            "https://h/v1/models/x:generateContent",
+            "https://h/v1/models/m:streamGenerateContent?alt=sse",
+        ),
         ("ollama/m", "http://h:1", "http://h:1/v1/chat/completions"),
         ("azure/m", "https://h?api-version=1", "https://h/openai/v1/responses?api-version=1"),
         ("google/models/m", "https://h", "https://h/v1beta/models/m:streamGenerateContent?alt=sse"),

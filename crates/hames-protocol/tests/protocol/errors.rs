@@ -62,6 +62,82 @@ fn the_body_counts_before_the_status() {
     }
 }
 
+/// The kind that these words get with each status, in a stream, and as the body of a 200.
+fn kinds_everywhere(message: &str) -> Vec<ErrorKind> {
+    let body = json!({"error": {"message": message}});
+    let statuses = [400, 403, 404, 422, 500].map(|status| refusal(status, "", &body).kind);
+    let in_200 = Dialect::ALL.into_iter().flat_map(|dialect| {
+        [sse([body.clone()]), body.to_string()]
+            .map(|saved| reply(dialect, saved).stop.error.unwrap().kind)
+    });
+    let mut kinds: Vec<_> = statuses.into_iter().chain(in_200).collect();
+    kinds.dedup();
+    kinds
+}
+
+#[test]
+fn refused_content_is_an_invalid_request_wherever_it_arrives() {
+    for message in [
+        "No endpoints found that support image input",
+        "No endpoints found that support tool use. To learn more about provider routing, visit",
+        "openai/gpt-4o requires moderation on OpenAI. Your input was flagged for \"harassment\".",
+        "Content violates usage guidelines. Failed check: SAFETY_CHECK_TYPE_BIO",
+        "The response was filtered due to the prompt triggering Azure's content management policy.",
+        "Input data may contain inappropriate content.",
+        "meta-llama/Llama-3.1-8B is not a multimodal model",
+        "Failed to load image or audio file",
+        "Conversation roles must alternate user/assistant/user/assistant/...",
+    ] {
+        assert_eq!(kinds_everywhere(message), [InvalidRequest], "{message}");
+    }
+    let says = |message: &str| json!({"error": {"message": message}});
+    assert_eq!(refusal(403, "", &says("Your account was flagged and suspended")).kind, Auth);
+    assert_eq!(refusal(404, "", &says("No endpoints found for acme/model")).kind, NotFound);
+    assert_eq!(refusal(503, "", &says("The moderation service is down")).kind, Overloaded);
+}
+
+#[test]
+fn an_overflow_is_known_by_its_meaning_wherever_it_arrives() {
+    for message in [
+        "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 8193. Given: 9000 `inputs` tokens and 20 `max_new_tokens`",
+        "Input validation error: `inputs` must have less than 4096 tokens. Given: 5000",
+        "The decoder prompt (length 9000) is longer than the maximum model length of 8192.",
+        "too many tokens: total number of tokens in the prompt cannot exceed 4081 - received 4292",
+        "Too many input tokens. Max input tokens: 8192, request input token count: 9000",
+        "Trying to keep the first 6000 tokens when context the overflows. The model is loaded with context length of only 4096 tokens",
+        "Prompt length 9000 exceeds the limit of 8192",
+        "Requested tokens (9000) exceed context window of 8192",
+    ] {
+        assert_eq!(kinds_everywhere(message), [ContextOverflow], "{message}");
+    }
+    for message in [
+        "max_tokens: 200000 > 128000, which is the maximum allowed number of output tokens",
+        "Invalid 'input[3].call_id': string too long. Expected a string with maximum length 64",
+        "image exceeds 5 MB maximum: 6000000 bytes > 5242880 bytes",
+    ] {
+        assert_eq!(refusal(400, "", &json!({"error": {"message": message}})).kind, InvalidRequest);
+    }
+}
+
+#[test]
+fn a_wait_that_an_error_in_a_stream_spells_out_is_its_hint() {
+    for (words, millis) in [
+        ("Please try again in 11.054s. Visit", Some(11_054)),
+        ("Please try again in 250ms.", Some(250)),
+        ("Please try again in 1m30.5s", Some(90_500)),
+        ("Please retry after 20 seconds.", Some(20_000)),
+        ("Please try again in a while.", None),
+    ] {
+        let error =
+            json!({"type": "error", "error": {"code": "rate_limit_exceeded", "message": words}});
+        let error = reply(Dialect::OpenAiResponses, sse([error])).stop.error.unwrap();
+        assert_eq!(
+            error.retry_after.map(|wait| wait.as_secs_f64().mul_add(1e3, 0.5) as u64),
+            millis
+        );
+    }
+}
+
 #[test]
 fn an_error_inside_a_200_is_typed_and_keeps_the_text_before_it() {
     let error = json!({"type": "overloaded_error", "code": "server_is_overloaded", "message": "Overloaded"});

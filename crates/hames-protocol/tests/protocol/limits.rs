@@ -142,3 +142,24 @@ fn each_target_takes_its_own_media_types_and_sizes() {
         }
     }
 }
+
+/// Quadratic work on this would take hours, and the test would never end.
+#[test]
+fn arguments_full_of_braces_are_read_once() {
+    let piece = |arguments: &str| {
+        let call = serde_json::json!({"index": 0, "function": {"arguments": arguments}});
+        sse([chat_delta(serde_json::json!({"tool_calls": [call]}))])
+    };
+    let named =
+        serde_json::json!({"tool_calls": [{"index": 0, "id": "a", "function": {"name": "f"}}]});
+    let start = format!("{{\"tex\":\"{}", "x".repeat(4 << 20));
+    let stream =
+        sse([chat_delta(named)]) + &piece(&start) + &piece("{a}").repeat(20_000) + &piece("\"}");
+
+    let reply = reply(Dialect::OpenAiChat, stream + &sse([chat_finish("tool_calls")]));
+
+    assert_eq!(
+        Vec::from_iter(calls(&reply).iter().map(|call| call[2].len())),
+        [start.len() + 60_002]
+    );
+}

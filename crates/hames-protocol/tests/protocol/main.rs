@@ -13,6 +13,7 @@ mod deviations;
 mod emitter;
 mod errors;
 mod history;
+mod http2;
 mod limits;
 mod properties;
 mod retry;

@@ -36,7 +36,9 @@ fn a_tools_root_is_always_a_plain_object() {
     let merged = json!({"type": "object", "required": ["kind"], "properties": {
         "kind": {"anyOf": [{"enum": ["a"]}, {"enum": ["b"]}]}, "x": {"type": "string"}, "y": {"type": "string"}}});
     for dialect in Dialect::ALL {
-        assert_eq!(parameters(dialect, &union), merged);
+        let mut sent = parameters(dialect, &union);
+        sent.as_object_mut().unwrap().shift_remove("propertyOrdering");
+        assert_eq!(sent, merged);
         for empty in [
             json!(true),
             json!(null),
@@ -140,4 +142,23 @@ fn a_definition_is_folded_once_however_often_it_is_named() {
 fn a_long_chain_of_references_is_not_taken_for_recursion() {
     let schema = chain(10_000, |next| json!({"anyOf": [next, next]}));
     assert!(native(Dialect::Anthropic).encode(&asking_for(&schema)).is_ok());
+}
+
+#[test]
+fn properties_keep_their_declared_order_through_every_rewrite() {
+    let text = json!({"type": "string", "minLength": 1});
+    let inner = json!({"type": "object", "properties": {"zebra": text, "yak": {"const": 1}}});
+    let schema = json!({"$schema": "x", "type": "object", "properties": {"reasoning": text, "inner": inner, "category": text}});
+    let wrapped = json!({"$ref": "#/$defs/it", "$defs": {"it": schema}});
+    for (dialect, schema) in Dialect::ALL.into_iter().flat_map(|it| [(it, &schema), (it, &wrapped)])
+    {
+        let output = body(&native(dialect), &asking_for(schema));
+        for sent in [parameters(dialect, schema), output].map(|sent| sent.to_string()) {
+            let places = ["reasoning", "inner", "zebra", "yak", "category"]
+                .map(|name| sent.find(&format!("\"{name}\":{{")).unwrap());
+            assert!(places.is_sorted(), "{sent}");
+            let ordered = sent.contains(r#""propertyOrdering":["reasoning","inner","category"]"#);
+            assert_eq!(ordered, dialect == Dialect::Gemini, "{sent}");
+        }
+    }
 }

@@ -317,3 +317,70 @@ async fn a_bare_400_is_an_overflow_only_where_the_vendor_means_it_so() {
         assert_eq!(ask(&model).await.stop.error.unwrap().kind, kind);
     }
 }
+
+#[tokio::test]
+async fn a_fallback_moves_on_from_a_route_that_refuses_the_content() {
+    let words = r#"{"error":{"message":"No endpoints found that support image input"}}"#;
+    let (blind, seeing) = (
+        Server::start([Answer::new(404, words)]).await,
+        Server::start([Answer::ok(chat_text("Hi"))]).await,
+    );
+    let model = Fallback::new(blind.model(OpenAiChat).build().unwrap())
+        .or(seeing.model(OpenAiChat).build().unwrap());
+    assert_eq!(ask(&model).await.message.text(), "Hi");
+}
+
+#[tokio::test]
+async fn an_anthropic_reply_is_complete_once_it_has_its_stop_reason_and_usage() {
+    let whole = sample(Anthropic);
+    let at = |event| whole[..whole.rfind(event).unwrap()].rfind("\n\n").unwrap() + 2;
+    for then in [Then::End, Then::Cut, Then::Hang] {
+        for (end, reason) in [
+            (at("message_stop"), StopReason::ToolUse),
+            (whole.trim_end().len() - 3, StopReason::ToolUse),
+            (at("message_delta"), StopReason::Error),
+        ] {
+            let server = Server::start([Answer::ok(&whole[..end]).then(then.clone())]).await;
+            let model = server.model(Anthropic).idle_timeout(Duration::from_millis(500));
+            assert_eq!(ask(&model.build().unwrap()).await.stop.reason, reason, "{}", &whole[..end]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_stream_of_nothing_but_keep_alives_ends() {
+    for ping in [": ping\n\n", "event: ping\ndata: {\"type\": \"ping\"}\n\n"] {
+        let pings = Answer::chunks(vec![ping; 3_000]).paced(Duration::from_millis(10));
+        let server = Server::start([pings]).await;
+        let model = server.model(Anthropic).content_timeout(Duration::from_millis(200));
+        let error = ask(&model.build().unwrap()).await.stop.error.unwrap();
+        assert!(error.retryable && error.message.contains("nothing but keep-alives"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_reply_may_outlast_the_content_timeout_while_it_grows() {
+    let words = vec![sse([chat_delta(json!({"content": "a"}))]); 60];
+    let answer = Answer::chunks(words.into_iter().chain([chat_text("!")]));
+    let server = Server::start([answer.paced(Duration::from_millis(30))]).await;
+    let model = server.model(OpenAiChat).content_timeout(Duration::from_millis(1400));
+    assert_eq!(ask(&model.build().unwrap()).await.stop.error, None);
+}
+
+#[tokio::test]
+async fn a_404_for_a_base_url_names_its_likely_cause() {
+    for (path, body, advice) in [
+        ("", "Not Found", Some("no `/v1` at its end")),
+        ("/api", r#"{"detail":"Not Found"}"#, Some("no `/v1` at its end")),
+        ("/v1", "", Some("check the base URL and the dialect")),
+        ("", r#"{"error":{"message":"The model `test` does not exist"}}"#, None),
+    ] {
+        let server = Server::start([Answer::new(404, body)]).await;
+        let model = server.model(OpenAiChat).base_url(format!("{}{path}", server.url));
+        let message = ask(&model.build().unwrap()).await.stop.error.unwrap().message;
+        assert!(
+            advice.map_or(!message.contains("base URL"), |it| message.contains(it)),
+            "{message}"
+        );
+    }
+}

@@ -141,7 +141,9 @@ pub(super) fn read(source: &Source<'_>) -> Result<Asked, Refusal> {
     };
     check_order(&history, version(&body.model))?;
     check_pairs(&request.messages)?;
+    check_pixels(&history)?;
     let mut draft = Draft::new(Dialect::Anthropic, body.model, body.stream);
+    draft.open_server_calls = check_server_tools(&history)?;
     draft.chain = Chain::verify(root_digest(&request), &history.entries)?;
     Ok(Asked { request, history, draft })
 }
@@ -375,5 +377,47 @@ fn check_pairs(messages: &[Message]) -> Result<(), Refusal> {
              in the next message."
         );
     }
+    Ok(())
+}
+
+/// A server-side call may wait for its result while the client answers tools, but not past the user's next words.
+/// Returns the calls that still wait.
+fn check_server_tools(history: &History) -> Result<Vec<String>, Refusal> {
+    let mut open = Vec::new();
+    for (index, entry) in history.entries.iter().enumerate() {
+        let speaks = entry.parts().iter().any(|part| matches!(part, Part::Text { .. }));
+        ensure!(
+            open.is_empty() || entry.speaker != Speaker::User || !speaks,
+            "messages.{index}: `server_tool_use` with id {open:?} was found without a corresponding \
+             result block"
+        );
+        for block in &entry.blocks {
+            match (block.kind.ends_with("_tool_use"), &block.id, &block.tool_use_id) {
+                (true, Some(id), _) => open.push(id),
+                (_, _, Some(id)) => {
+                    ensure!(
+                        !open.is_empty(),
+                        "messages.{index}: unexpected `tool_use_id` found in `{}` blocks: {id}. Each must \
+                         have a corresponding `server_tool_use` block before it.",
+                        block.kind
+                    );
+                    // Recorded requests have placeholders for ids, so a result may answer any call.
+                    open.remove(open.iter().position(|call| *call == id).unwrap_or(0));
+                }
+                _ => {}
+            }
+        }
+    }
+    Ok(open.into_iter().cloned().collect())
+}
+
+fn check_pixels(history: &History) -> Result<(), Refusal> {
+    let sides = || history.entries.iter().flat_map(|entry| &entry.images);
+    let (limit, scope) =
+        if sides().count() > 20 { (2000, " for many-image requests") } else { (8000, "") };
+    ensure!(
+        sides().all(|&pixels| pixels <= limit),
+        "At least one of the image dimensions exceed max allowed size{scope}: {limit} pixels"
+    );
     Ok(())
 }

@@ -13,13 +13,15 @@ use std::{
 };
 
 pub(super) use gemini::is_early as is_early_gemini;
-use hames_protocol::{Content, Dialect, Effort, Media, Part, Request, ToolChoice, ToolSpec};
+use hames_protocol::{
+    Content, Dialect, Effort, ErrorKind, Media, Part, Request, ToolChoice, ToolSpec,
+};
 pub(super) use responses::AFTER_REASONING;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    history::{History, Source, digest},
+    history::{History, Source, Speaker, digest},
     refusal::{Refusal, ensure},
     route::Route,
     write::Draft,
@@ -61,8 +63,11 @@ pub(super) fn read(route: Route<'_>, source: &Source<'_>) -> Result<Asked, Refus
         Dialect::Gemini => (gemini::read(route, source)?, 3600),
         _ => (chat::read(route.vendor, source)?, 1500),
     };
-    let images: usize = asked.history.entries.iter().map(|entry| entry.images).sum();
+    let images: usize = asked.history.entries.iter().map(|entry| entry.images.len()).sum();
     ensure!(images <= max_images, "Too many images: {images}, and the maximum is {max_images}");
+    if route.vendor == "alternating" {
+        check_alternation(&asked.history)?;
+    }
     let mut names = HashSet::new();
     for tool in asked.request.tools.iter() {
         ensure!(names.insert(tool.name()), "tools: Tool names must be unique: `{}`", tool.name());
@@ -71,6 +76,20 @@ pub(super) fn read(route: Route<'_>, source: &Source<'_>) -> Result<Asked, Refus
         ensure!(names.contains(name.as_str()), "tool_choice: Tool '{name}' not found in tools");
     }
     Ok(asked)
+}
+
+/// The rule of Mistral's and Gemma's chat templates, which llama.cpp reports as a 500. Calls and results do not count.
+fn check_alternation(history: &History) -> Result<(), Refusal> {
+    let spoken = history.entries.iter().filter(|entry| {
+        let message = &entry.message;
+        entry.speaker != Speaker::System
+            && message.tool_calls().count() + message.tool_results().count() == 0
+    });
+    if spoken.enumerate().all(|(at, entry)| (entry.speaker == Speaker::User) == (at % 2 == 0)) {
+        return Ok(());
+    }
+    let words = "After the optional system message, conversation roles must alternate user/assistant/user/assistant/...";
+    Err(Refusal::new(ErrorKind::Server, words))
 }
 
 fn parse<'a, T: Deserialize<'a>>(raw: &'a RawValue) -> Result<T, Refusal> {

@@ -207,6 +207,15 @@ fn check_pairs(history: &History, resumes: bool) -> Result<(), Refusal> {
             );
         }
     }
+    for block in history.entries.iter().flat_map(|entry| &entry.blocks) {
+        // xAI's own searches have a `call_id` too.
+        match block.call_id.as_ref().filter(|id| !id.is_empty() && !id.starts_with("xs_")) {
+            _ if block.execution.as_deref() == Some("server") => {}
+            Some(id) if block.kind.ends_with("_output") => _ = open.remove(id),
+            Some(id) if block.kind.ends_with("_call") => _ = open.insert(id),
+            _ => {}
+        }
+    }
     ensure!(open.is_empty(), "No tool output found for function call {open:?}.");
     Ok(())
 }

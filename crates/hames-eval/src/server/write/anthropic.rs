@@ -8,7 +8,9 @@ pub(super) fn frames(draft: &Draft, step: Step<'_>) -> Vec<Value> {
     let start = |index: usize, block| json!({"type": "content_block_start", "index": index, "content_block": block});
     let delta = |index: usize, delta| json!({"type": "content_block_delta", "index": index, "delta": delta});
     let stop = |index: usize| json!({"type": "content_block_stop", "index": index});
-    match (step, draft.current()) {
+    // The results of a paused turn's calls come first.
+    let first = draft.open_server_calls.len();
+    match (step, draft.current().map(|(index, block)| (first + index, block))) {
         (Step::Begin, _) => {
             let so_far = draft.usage.map(|total| Usage {
                 output_tokens: total.output_tokens.min(1),
@@ -16,7 +18,12 @@ pub(super) fn frames(draft: &Draft, step: Step<'_>) -> Vec<Value> {
                 ..total
             });
             let message = message(draft, Vec::new(), None, so_far);
-            vec![json!({"type": "message_start", "message": message}), json!({"type": "ping"})]
+            let mut frames =
+                vec![json!({"type": "message_start", "message": message}), json!({"type": "ping"})];
+            for (index, block) in resumed(draft).enumerate() {
+                frames.extend([start(index, block), stop(index)]);
+            }
+            frames
         }
         (Step::Open, Some((index, block))) => vec![start(index, content(block))],
         (Step::Delta(text), Some((index, block))) => vec![delta(
@@ -37,7 +44,8 @@ pub(super) fn frames(draft: &Draft, step: Step<'_>) -> Vec<Value> {
             let mut frames = Vec::new();
             frames.extend(last.filter(|(_, block)| !block.closed).map(|(index, _)| stop(index)));
             if let Some(block) = paused_on(draft) {
-                frames.extend([start(draft.blocks.len(), block), stop(draft.blocks.len())]);
+                let index = first + draft.blocks.len();
+                frames.extend([start(index, block), stop(index)]);
             }
             let ending = json!({"stop_reason": reason(draft), "stop_sequence": null});
             let ending = json!({"type": "message_delta", "delta": ending});
@@ -51,7 +59,7 @@ pub(super) fn frames(draft: &Draft, step: Step<'_>) -> Vec<Value> {
 }
 
 pub(super) fn whole(draft: &Draft) -> Value {
-    let blocks = draft.blocks.iter().map(content).chain(paused_on(draft));
+    let blocks = resumed(draft).chain(draft.blocks.iter().map(content)).chain(paused_on(draft));
     message(draft, blocks.collect(), Some(reason(draft)), draft.usage)
 }
 
@@ -80,6 +88,11 @@ fn content(block: &Block) -> Value {
             json!({"type": "tool_use", "id": id, "name": name, "input": input})
         }
     }
+}
+
+fn resumed(draft: &Draft) -> impl Iterator<Item = Value> {
+    let result = |id| json!({"type": "web_search_tool_result", "tool_use_id": id, "content": []});
+    draft.open_server_calls.iter().map(result)
 }
 
 /// A turn pauses in a server-side tool, and that block is what lets the next request end with it.

@@ -34,6 +34,8 @@ pub(super) struct Draft {
     /// Chat Completions streams usage only on request, and its vendors name reasoning differently.
     pub(super) streams_usage: bool,
     pub(super) reasoning_field: &'static str,
+    /// The ids of the server-side calls that a paused turn left, which this reply answers.
+    pub(super) open_server_calls: Vec<String>,
     blocks: Vec<Block>,
     reason: StopReason,
     frames: u64,
@@ -70,6 +72,7 @@ impl Draft {
             chain: Chain::default(),
             streams_usage: true,
             reasoning_field: "reasoning_content",
+            open_server_calls: Vec::new(),
             blocks: Vec::new(),
             reason: StopReason::EndTurn,
             frames: 0,

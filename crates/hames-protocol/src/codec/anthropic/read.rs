@@ -44,6 +44,8 @@ pub(in crate::codec) struct Reader {
     blocks: BTreeMap<u64, Block>,
     counts: Counts,
     stop_reason: Option<Box<str>>,
+    /// The closing usage has come. Some gateways send nothing after it.
+    counted: bool,
     done: bool,
 }
 
@@ -54,6 +56,7 @@ impl Reader {
             blocks: BTreeMap::new(),
             counts: Counts::default(),
             stop_reason: None,
+            counted: false,
             done: false,
         }
     }
@@ -273,6 +276,7 @@ impl Decoder for Reader {
             "message_delta" => {
                 let reason = frame.delta.and_then(|delta| delta.stop_reason);
                 self.stop_reason = reason.or(self.stop_reason.take());
+                self.counted |= frame.usage.is_some();
                 self.count(frame.usage.map(|counts| *counts), out);
             }
             "message_stop" => self.done = true,
@@ -298,8 +302,12 @@ impl Decoder for Reader {
         event_type == "message" || step.is_some_and(|step| read.contains(&step))
     }
 
+    fn is_over(&self) -> bool {
+        self.counted && self.stop_reason.is_some()
+    }
+
     fn finish(&mut self, out: &mut Emitter) -> Result<StopReason, Error> {
-        if !self.done {
+        if !self.done && !self.is_over() {
             return Err(Error::cut());
         }
         let reason = self.reason()?;

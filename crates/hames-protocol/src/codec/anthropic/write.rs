@@ -1,10 +1,10 @@
 use crate::{
     codec::{
-        history::{Answer, Input, Output, Turn},
         invalid,
         json::Json,
         schema,
         target::{Draft, name_tool},
+        turn::{Answer, Input, Output, Turn},
     },
     dialect::Dialect,
     error::Error,

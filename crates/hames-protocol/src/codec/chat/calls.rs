@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::wire::CallDelta;
+use super::{
+    balance::{Balance, State},
+    wire::CallDelta,
+};
 use crate::{
     codec::{
         json::Json,
@@ -30,6 +32,7 @@ struct Call {
     /// Opened once the name is known. Until then arguments wait in `early`.
     slot: Option<Slot>,
     early: Text,
+    balance: Balance,
     extra: Option<String>,
     /// Its name came again with no arguments: an echo, or the start of another call of the same tool.
     named_again: bool,
@@ -121,8 +124,8 @@ impl Calls {
         found.or_else(|| self.latest_by_index.get(&index).copied()).or_else(|| {
             // Bare arguments under a new index belong to the call that is waiting for them.
             let at = last.filter(|_| new.id.is_empty() && new.name.is_empty())?;
-            let call = &self.all[at];
-            if call.is_whole(out) || new.opens_an_object() && !call.arguments(out).is_empty() {
+            let call = &mut self.all[at];
+            if call.is_whole(out) || new.opens_an_object() && !call.is_blank(out) {
                 return None;
             }
             out.charge(size_of::<(i64, usize)>());
@@ -133,10 +136,11 @@ impl Calls {
 
     /// Whether some call may have been cut. One with no arguments is finished if another follows it, or if the
     /// server has `vouched` for the end of the reply.
-    pub(super) fn any_unfinished(&self, vouched: bool, out: &mut Emitter) -> bool {
-        self.all.iter().enumerate().any(|(at, call)| {
-            let ended = call.slot.is_some() && (vouched || at + 1 < self.all.len());
-            !(call.is_whole(out) || ended && call.arguments(out).is_empty())
+    pub(super) fn any_unfinished(&mut self, vouched: bool, out: &mut Emitter) -> bool {
+        let count = self.all.len();
+        self.all.iter_mut().enumerate().any(|(at, call)| {
+            let ended = call.slot.is_some() && (vouched || at + 1 < count);
+            !(call.is_whole(out) || ended && call.is_blank(out))
         })
     }
 
@@ -156,19 +160,27 @@ impl Call {
     }
 
     fn arguments<'a>(&self, out: &'a mut Emitter) -> &'a str {
-        self.slot.as_ref().and_then(|slot| out.arguments(slot.index)).map_or("", |text| text.trim())
+        self.slot.as_ref().and_then(|slot| out.arguments(slot.index)).map_or("", |text| text)
     }
 
-    fn is_whole(&self, out: &mut Emitter) -> bool {
+    fn state(&mut self, out: &mut Emitter) -> State {
         let text = self.arguments(out);
-        text.ends_with('}') && serde_json::from_str::<IgnoredAny>(text).is_ok()
+        self.balance.state(text)
+    }
+
+    fn is_blank(&mut self, out: &mut Emitter) -> bool {
+        self.state(out) == State::Blank
+    }
+
+    fn is_whole(&mut self, out: &mut Emitter) -> bool {
+        self.state(out) == State::Closed
     }
 
     /// Whether a fragment that points at this call belongs to it. Either way, makes it ready to be appended.
     fn takes(&mut self, new: &mut Fragment, out: &mut Emitter) -> bool {
         let relation = self.relation(new, out);
         if !new.arguments.is_empty() || !new.name.is_empty() {
-            self.named_again = new.arguments.is_empty() && !self.arguments(out).is_empty();
+            self.named_again = new.arguments.is_empty() && !self.is_blank(out);
         }
         match (relation, &self.slot) {
             (Relation::Follows, _) => return false,
@@ -181,18 +193,21 @@ impl Call {
                 out.extend_name(slot.index, &new.name);
                 self.name.push_str(&new.name);
             }
-            (Relation::Replaces, Some(slot)) => _ = out.arguments(slot.index).map(String::clear),
+            (Relation::Replaces, Some(slot)) => {
+                _ = out.arguments(slot.index).map(String::clear);
+                self.balance = Balance::default();
+            }
             _ => {}
         }
         true
     }
 
-    fn relation(&self, new: &Fragment, out: &mut Emitter) -> Relation {
+    fn relation(&mut self, new: &Fragment, out: &mut Emitter) -> Relation {
         let differs = |new: &str, own: &str| !new.is_empty() && !own.is_empty() && new != own;
         let (named, opens) = (!new.name.is_empty(), new.opens_an_object());
         if differs(&new.name, &self.name) {
             // A server that gave this call an id would give the next one an id too.
-            let same = !self.id.is_empty() && new.id.is_empty() && self.arguments(out).is_empty();
+            let same = !self.id.is_empty() && new.id.is_empty() && self.is_blank(out);
             return if same { Relation::EndsName } else { Relation::Follows };
         }
         if differs(&new.id, &self.id) {
@@ -204,7 +219,7 @@ impl Call {
             return Relation::Continues;
         }
         let parse = |json: &[u8]| serde_json::from_slice::<Value>(json).ok();
-        let own = self.arguments(out);
+        let own = self.arguments(out).trim();
         let repeats =
             parse(new.arguments.as_bytes()).is_some_and(|new| Some(new) == parse(own.as_bytes()));
         match (named, new.id.is_empty()) {

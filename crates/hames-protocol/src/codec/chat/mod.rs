@@ -1,5 +1,6 @@
 //! OpenAI Chat Completions, and the many servers that copy it.
 
+mod balance;
 mod calls;
 mod details;
 mod read;

@@ -2,11 +2,12 @@ use super::{REASONING, REASONING_CONTENT, THINKING_PART};
 use crate::{
     codec::{
         cache_key,
-        history::{Answer, Call, Input, Output, Turn},
+        history::BRIDGE,
         json::Json,
         media::{data_url, openai_file},
         schema,
         target::{Draft, name_tool},
+        turn::{Answer, Call, Input, Output, Turn},
     },
     dialect::Dialect,
     error::Error,
@@ -111,24 +112,16 @@ fn tools(json: &mut Json, draft: &Draft<'_>) {
     }
 }
 
-pub(in crate::codec) fn turn(
-    json: &mut Json,
-    draft: &Draft<'_>,
-    turn: &Turn<'_>,
-    after_results: bool,
-) {
+pub(in crate::codec) fn turn(json: &mut Json, draft: &Draft<'_>, turn: &Turn<'_>) {
     let quirks = &draft.target.quirks;
-    let user = |json: &mut Json, inputs: &[Input<'_>], after_results: bool| {
-        if after_results && quirks.bridge_after_results {
-            json.raw(r#"{"role":"assistant","content":"Noted."}"#);
-        }
+    let user = |json: &mut Json, inputs: &[Input<'_>]| {
         json.object(|json| {
             json.word("role", "user");
             content(json, draft, inputs);
         });
     };
     match turn {
-        Turn::User(inputs) => user(json, inputs, after_results),
+        Turn::User(inputs) => user(json, inputs),
         Turn::Assistant(outputs) => json.object(|json| assistant(json, outputs, quirks)),
         Turn::Results(answers) => {
             for answer in answers {
@@ -141,7 +134,11 @@ pub(in crate::codec) fn turn(
             // A tool message holds text only.
             let attached: Vec<_> = answers.iter().flat_map(Answer::attachment).collect();
             if !attached.is_empty() {
-                user(json, &attached, true);
+                if quirks.bridge_after_results {
+                    let bridge = Output::Text { text: BRIDGE, seal: None };
+                    json.object(|json| assistant(json, &[bridge], quirks));
+                }
+                user(json, &attached);
             }
         }
     }

@@ -1,9 +1,9 @@
 use crate::{
     codec::{
-        history::{Answer, Input, Output, Turn},
         json::Json,
         schema,
         target::{Draft, name_tool},
+        turn::{Answer, Input, Output, Turn},
     },
     dialect::Dialect,
     error::Error,

@@ -2,11 +2,11 @@ use super::wire::Labels;
 use crate::{
     codec::{
         cache_key,
-        history::{Answer, Input, Output, Turn},
         json::Json,
         media::{data_url, openai_file},
         schema,
         target::{Draft, name_tool},
+        turn::{Answer, Input, Output, Turn},
     },
     dialect::Dialect,
     error::Error,
