@@ -1,8 +1,7 @@
-use serde::{Deserialize, Serialize};
+use hames_protocol::Size;
+use hames_session::{BodyKind, Candidate, Clearing, Keep, View};
 
-use crate::{RunContext, Size};
-
-/// Chooses what to clear from the context. It calls no model and rewrites nothing.
+/// Chooses what to clear from the context. It is a pure function of a view: it calls no model and rewrites nothing.
 ///
 /// A policy can pick only from [`ContextView::candidates`], so none can lose a session's identity.
 pub trait CompactPolicy: Send + Sync + 'static {
@@ -24,7 +23,8 @@ pub struct ContextView<'a> {
     pub limit: Size,
     /// How many times in a row the provider has refused this turn's request as too large.
     pub overflows: u8,
-    pub(crate) run: &'a RunContext,
+    pub(crate) view: &'a View,
+    pub(crate) keep: &'a [Keep],
     /// The keys of the context that was provided this turn, and so is not stale.
     pub(crate) current: &'a [String],
 }
@@ -32,58 +32,8 @@ pub struct ContextView<'a> {
 impl ContextView<'_> {
     /// All that may be cleared, oldest first. Identity, pins and what the mode spares are absent.
     pub fn candidates(&self) -> Vec<Candidate> {
-        let keep = self.run.mode().map_or(&[][..], |mode| &mode.compaction_keep_extra);
-        self.run.thread(|thread| thread.history.candidates(keep, self.current))
+        self.view.candidates(self.keep, self.current)
     }
-}
-
-/// One body to clear. Each is cleared at most once, and the journal keeps the original.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Clearing {
-    /// The journal entry that holds it.
-    pub id: u64,
-    /// Which part of that entry.
-    pub kind: BodyKind,
-}
-
-/// What can be cleared, in the order that [`MicroCompactPolicy`] takes it, up to `Shell`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum BodyKind {
-    /// Stale injected context, a child's report or a hook's instruction.
-    Context,
-    /// A tool's result.
-    Result,
-    /// The large inputs of a reply's calls.
-    Input,
-    /// The images and files in a user's message, or any that the provider refused.
-    Media,
-    /// A reply's text.
-    Text,
-    /// What is left of a reply and its results, or of injected context. It folds into the ledger.
-    Shell,
-    /// A user's message that overflowed the window or was refused as invalid, once the user has sent another.
-    Unsent,
-    /// A user's message that [`Session::clear_where`](crate::Session::clear_where) chose. It is never a candidate.
-    Words,
-    /// The inputs of all a reply's calls, which `clear_where` chose. It is never a candidate.
-    Arguments,
-}
-
-/// Something that may be cleared.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Candidate {
-    /// What to put in the plan.
-    pub clearing: Clearing,
-    /// The tool, for a result.
-    pub tool: Option<String>,
-    /// What clearing it saves. For a shell, that is after its bodies are cleared.
-    pub frees: Size,
-    /// How many newer replies there are; for a result, newer results; for a shell with results, the fewer.
-    pub age: usize,
-    /// Whether the model has replied since it was added.
-    pub seen: bool,
 }
 
 /// The default policy: once the context passes a high mark, clear the oldest bodies down to a low one.
@@ -117,13 +67,7 @@ impl CompactPolicy for MicroCompactPolicy {
             return Vec::new();
         }
         let mut plan = Plan { size, clearings: Vec::new() };
-        let (unsent, mut candidates): (Vec<_>, Vec<_>) =
-            context.candidates().into_iter().partition(|it| it.clearing.kind == BodyKind::Unsent);
-        // The user's words go only if nothing else would do; and then first, so that the rest can stay.
-        let floor = size - candidates.iter().map(|it| it.frees).sum();
-        if overflows > 0 || floor.exceeds(limit) {
-            unsent.iter().for_each(|it| plan.add(it));
-        }
+        let mut candidates = context.candidates();
         candidates.sort_by_key(|it| (!it.seen, it.clearing.kind));
         let is_old = |it: &Candidate| it.seen && it.age >= self.keep_recent;
         let (mut old, recent): (Vec<_>, Vec<_>) = candidates.into_iter().partition(is_old);

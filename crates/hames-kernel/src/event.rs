@@ -1,12 +1,12 @@
 use std::{sync::Arc, time::Duration};
 
-use hames_protocol::{Event, Message};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::Value;
-
-use crate::{
-    Call, CallId, ChildRef, Clearing, RunResult, Size, ToolOutput, journal::Source, json::Repair,
+use hames_protocol::{
+    Event, Message, Size,
+    run::{Call, CallId, ChildRef, RunResult, ToolOutput},
 };
+use hames_session::{Clearing, Source, Tagged};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// One step of a run. The last is always the one `RunEnd`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,8 +28,12 @@ pub enum RunEvent {
     ApprovalRequested { call: Arc<Call>, reason: String },
     /// A call passed every gate and its tool starts, after these repairs to its input.
     ToolDispatched { call: Arc<Call>, repairs: Vec<Repair> },
-    /// A running tool says how it is doing. Progress is skipped while the consumer lags.
+    /// A running tool says how it is doing.
     ToolProgress { call: CallId, message: String },
+    /// This many `ToolProgress` events were left out here, because the consumer lagged.
+    ProgressSkipped { call: CallId, count: u64 },
+    /// A piece of a running tool's output. None is ever left out.
+    ToolOutputDelta { call: CallId, text: String },
     /// A tool said that its result will come later.
     ToolDeferred { call: Arc<Call>, ticket: Arc<Value> },
     /// A call's one result. `latency` is how long its tool ran: zero if it did not.
@@ -67,10 +71,13 @@ impl RunEvent {
     }
 }
 
-/// A product's own type, with a stable name to store and send it under: session state or a notice.
-pub trait Tagged: Serialize + DeserializeOwned {
-    /// The name. Stored sessions depend on it.
-    const TAG: &'static str;
+/// One change made to a call before it ran.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Repair {
+    /// The field, such as `items[0].size`. Empty for the call as a whole.
+    pub path: String,
+    /// What was done.
+    pub change: String,
 }
 
 /// A product's own event, from [`RunContext::emit`](crate::RunContext::emit). The model never sees it.

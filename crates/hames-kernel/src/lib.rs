@@ -1,7 +1,10 @@
 //! The agent loop, governed by structure rather than by prompts.
 //!
 //! An [`Agent`] is a model with tools and rules. A [`Session`] is an append-only journal, and what the model sees
-//! is a fold over it. A [`Run`] takes a session forward until it has a [`RunStop`].
+//! is replayed from it. A [`Run`] takes a session forward until it has a [`RunStop`].
+//!
+//! Start at `run/agent_loop.rs`. The modules follow a turn, and each uses only those after it: `run`, `sub_agent`, `turn`,
+//! `call`, `agent`.
 //!
 //! ```
 //! use hames_kernel::{Agent, RunStop, Session};
@@ -30,51 +33,58 @@
 //! ```
 
 mod agent;
+mod budget;
 mod call;
-mod child;
+mod channel;
 mod compact;
 mod deps;
-mod erase;
 mod event;
-mod guard;
-mod history;
-mod hook;
-mod input;
-pub mod journal;
-mod json;
-mod limits;
-mod mode;
+mod failure;
 mod permission;
-mod result;
 mod run;
-pub mod seams;
-mod session;
-mod telemetry;
-mod tool;
+mod scheduler;
+mod sub_agent;
+mod turn;
 
-pub use agent::{Agent, AgentBuilder, BuildError, Extension};
-pub use call::{Awaiting, Call, CallId, FinishedCall, Pending};
-pub use child::{Child, ChildId, ChildRef, Narrowing, SpawnError};
-pub use compact::{BodyKind, Candidate, Clearing, CompactPolicy, ContextView, MicroCompactPolicy};
+pub use agent::{
+    builder::{Agent, AgentBuilder, BuildError, Extension},
+    child::{Child, Narrowing, SpawnError},
+    context::RunContext,
+    handle::RunHandle,
+    hook::{
+        AfterTool, BeforeCompact, BeforeStop, Hook, HookResult, Paused, PostCompact, PostTool,
+        PreCompact, PreLlm, PreStop, PreTool, Stopped, TurnPlan,
+    },
+    input::Input,
+    mode::{ModeError, ModeProfile, StopPredicate, TurnSummary},
+    seams,
+    tool::{
+        AnyTool, Attributes, FromTool, IntoTool, PreparedInput, RawTool, RepairContext,
+        ToolContext, ToolSource,
+    },
+};
+pub use budget::Remaining;
+pub use compact::{CompactPolicy, ContextView, MicroCompactPolicy};
 pub use deps::{Dep, MissingDep, Requirement};
-pub use event::{Notice, RunEvent, Tagged};
-pub use history::{CallSeries, Ledger, Size};
-pub use hook::{
-    AfterTool, BeforeCompact, BeforeStop, Hook, HookResult, Paused, PostCompact, PostTool,
-    PreCompact, PreLlm, PreStop, PreTool, Stopped, TurnPlan,
+pub use event::{Notice, Repair, RunEvent};
+pub use hames_protocol::{
+    MAX_DEPTH, Size,
+    guard::BoxError,
+    run::{
+        Awaiting, Budget, Call, CallId, ChildId, ChildRef, FinishedCall, Limits, MAX_RESULT_BYTES,
+        Outcome, Pending, RunResult, RunStop, ToolOutput,
+    },
 };
-pub use input::Input;
-pub use json::{MAX_DEPTH, Repair, same_but_for_case};
-pub use limits::{Limits, Remaining};
-pub use mode::{Keep, ModeChange, ModeError, ModeProfile, StopPredicate, TurnSummary};
+pub use hames_session::{
+    Artifact, BodyKind, CallSeries, Candidate, Clearing, Keep, Ledger, ModeChange, Notes,
+    READ_BACK, Session, SessionError, SessionIdentity, StateError, Tagged,
+};
 pub use permission::{Permission, Verdict};
-pub use result::{Budget, RunResult, RunStop};
-pub use run::{Run, RunContext, RunHandle};
-pub use session::{Artifact, Notes, Session, SessionError, SessionIdentity, StateError};
-pub use tool::{
-    AnyTool, Attributes, FromTool, IntoTool, Outcome, PreparedInput, READ_BACK, RawTool,
-    RepairContext, ToolContext, ToolOutput, ToolSource,
-};
+pub use run::Run;
 
-/// Any error. Hooks, tools and seams return it, so that `?` works on whatever they call.
-pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+/// A session's journal: typed, versioned records that are only ever appended. It holds a session and all its children.
+pub mod journal {
+    pub use hames_session::{
+        Answer, Entry, FORMAT, JournalError, ModelUsage, Prepared, Record, Source, Spawn,
+    };
+}

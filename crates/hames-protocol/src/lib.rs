@@ -24,14 +24,19 @@
 
 mod adapter;
 mod ask;
+mod case;
 #[cfg(feature = "http")]
 mod codec;
+mod depth;
 mod dialect;
 mod digest;
 mod emitter;
+mod erase;
 mod error;
 mod event;
 mod file;
+#[doc(hidden)]
+pub mod guard;
 #[cfg(feature = "http")]
 mod http;
 mod info;
@@ -44,15 +49,20 @@ mod messages;
 mod reply;
 mod request;
 mod retry;
+pub mod run;
 mod sealed;
+mod size;
 mod stop;
 mod stream;
+pub mod telemetry;
 mod usage;
 #[cfg(feature = "http")]
 mod vendor;
 
 pub use adapter::Adapter;
 pub use ask::{Ask, AskError};
+pub use case::same_but_for_case;
+pub use depth::{MAX_DEPTH, is_too_deep};
 pub use dialect::{Dialect, UnknownDialect};
 pub use emitter::Emitter;
 pub use error::{Error, ErrorKind};
@@ -74,6 +84,7 @@ pub use request::{Effort, OutputSchema, Request, Settings, ToolChoice, ToolSpec}
 pub use reqwest;
 pub use retry::{Fallback, Retry, RetryPolicy};
 pub use sealed::{Origin, RefusedSeals, Sealed};
+pub use size::Size;
 pub use stop::{Attempt, Charge, Stop, StopReason};
 pub use stream::EventStream;
 pub use tokio_util::sync::CancellationToken;

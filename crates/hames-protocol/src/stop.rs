@@ -1,9 +1,8 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{error::Error, info::ModelInfo, sealed::RefusedSeals, usage::Usage};
-
-/// For estimating output that the provider did not count.
-const BYTES_PER_TOKEN: u64 = 4;
+use crate::{
+    error::Error, info::ModelInfo, sealed::RefusedSeals, size::BYTES_PER_TOKEN, usage::Usage,
+};
 
 /// How a reply ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -89,7 +89,6 @@ async fn wait_agents(
     ids: Option<Vec<u64>>,
     context: &ToolContext,
 ) -> Outcome {
-    context.step_aside();
     let mut suspended = false;
     for id in ids.filter(|ids| !ids.is_empty()).unwrap_or_else(|| unreported(context)) {
         suspended |= context.wait_child(ChildId(id)).await.is_some_and(|stop| stop.suspends());

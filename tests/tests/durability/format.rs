@@ -33,7 +33,6 @@ async fn a_damaged_record_is_reported_by_its_number() {
         String::new(),
         line[..40].into(),
         lines[at - 1].clone(),
-        line.replace("finished", "vanished"),
         line.replace(r#""call":""#, r#""call":"9"#),
         line.replace(r#""entry""#, r#""child":1,"entry""#),
     ] {

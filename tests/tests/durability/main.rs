@@ -7,6 +7,7 @@ mod fixture;
 mod forks;
 mod format;
 mod growth;
+mod handles;
 mod interruptions;
 mod leases;
 mod pauses;

@@ -109,13 +109,12 @@ async fn a_prompt_that_overflows_costs_the_session_nothing_else() {
     let (session, huge) = (worked(3).await, "p".repeat(200_000));
     let agent = scripted(Script::new()).1.build().unwrap();
 
-    assert!(is_overflow(&agent.run(&session, &huge).await));
-    assert!(is_overflow(&agent.run(&session, Input::resume()).await));
+    let result = agent.run(&session, &huge).await;
     let sent = assert_goes_on(&session).await;
 
+    assert!(is_overflow(&result) && result.undelivered == [huge.into()]);
     assert_eq!(results(&sent), vec!["x".repeat(4_000); 3]);
-    assert!(said(&sent)[1].starts_with("[cleared: oversized message, 200016 bytes; read_back id "));
-    assert_eq!(session.identity().user_words, ["Go", &huge, "Once more"]);
+    assert_eq!(said(&sent), ["Go", "Once more"]);
 }
 
 #[tokio::test]
@@ -130,20 +129,6 @@ async fn a_prompt_that_only_the_provider_finds_too_long_goes_after_the_next() {
 }
 
 #[tokio::test]
-async fn an_unanswered_prompt_stays_if_clearing_something_else_will_do() {
-    let (session, long) = (worked(6).await, "p".repeat(8_000));
-    assert!(is_overflow(
-        &limited(1_000, Script::new()).1.build().unwrap().run(&session, &long).await
-    ));
-
-    limited(6_000, ["Done."]).1.build().unwrap().run(&session, "More").await.answer().unwrap();
-    let greedy = scripted(["Done."]).1.compaction(clear_all(EVERYTHING)).build().unwrap();
-    greedy.run(&session, "More").await.answer().unwrap();
-
-    assert!(said(&session.messages()).contains(&long));
-}
-
-#[tokio::test]
 async fn a_skipped_compaction_that_was_needed_is_an_overflow() {
     let agent = limited(2_000, Script::new()).1.hook(on_pre_compact(|_| Ok(BeforeCompact::Skip)));
 
@@ -155,7 +140,7 @@ fn is_invalid(result: &RunResult) -> bool {
 }
 
 #[tokio::test]
-async fn a_users_refused_image_is_an_error_once_and_then_gives_way() {
+async fn a_users_refused_image_is_handed_back() {
     for dialect in Dialect::ALL {
         let server = FauxServer::start(["Seen.", "Done."]).await.unwrap();
         let (agent, session) =
@@ -163,7 +148,10 @@ async fn a_users_refused_image_is_an_error_once_and_then_gives_way() {
         let look = |media_type| agent.run(&session, with_media("Look", image(media_type, 9)));
 
         look("image/png").await.answer().unwrap();
-        assert!(is_invalid(&look("image/bmp").await));
+        assert_eq!(
+            look("image/bmp").await.undelivered,
+            [with_media("Look", image("image/bmp", 9))]
+        );
         look("image/jpeg").await.answer().unwrap();
 
         let sent = server.last_request().unwrap().messages;
@@ -172,7 +160,6 @@ async fn a_users_refused_image_is_an_error_once_and_then_gives_way() {
             _ => None,
         });
         assert_eq!(media.collect::<Vec<_>>(), ["image/png", "image/jpeg"]);
-        assert!(said(&sent).concat().contains("[cleared: image/bmp, 12 bytes; read_back id "));
     }
 }
 
@@ -191,7 +178,7 @@ async fn a_tools_refused_image_gives_way_at_once_and_the_model_is_told() {
 }
 
 #[tokio::test]
-async fn a_refused_image_in_a_pin_or_an_artifact_gives_way_at_the_next_prompt() {
+async fn a_refused_image_in_a_pin_or_an_artifact_gives_way_too() {
     let keep = tool("keep", |_, context| {
         context.accept_artifact("logo", with_media("v3", image("image/bmp", 9)));
         ToolOutput::from(image("image/bmp", 9)).pin()
@@ -201,9 +188,7 @@ async fn a_refused_image_in_a_pin_or_an_artifact_gives_way_at_the_next_prompt() 
         Agent::builder(server.model(Dialect::Anthropic).unwrap()).tool(keep).build().unwrap();
     let session = Session::new();
 
-    assert!(is_invalid(&agent.run(&session, "Go").await));
-
-    assert_eq!(agent.run(&session, "Go on").await.answer(), Ok("Done.".into()));
+    assert_eq!(agent.run(&session, "Go").await.answer(), Ok("Done.".into()));
     assert_eq!(session.identity().artifacts[0].content, with_media("v3", image("image/bmp", 9)));
 }
 
@@ -256,25 +241,6 @@ fn squeamish() -> Script {
 }
 
 #[tokio::test]
-async fn a_refused_prompt_is_an_error_until_another_follows_and_then_gives_way() {
-    let (session, (model, agent)) = (worked(1).await, scripted(squeamish()));
-    let agent = agent.build().unwrap();
-
-    assert!(is_invalid(&agent.run(&session, "poison").await));
-    assert!(is_invalid(&agent.run(&session, Input::resume()).await));
-    assert!(is_invalid(&agent.run(&session, "More poison").await));
-    assert_eq!(agent.run(&session, "Tea").await.answer(), Ok("Done.".into()));
-
-    assert_eq!(model.request_count(), 6);
-    let sent = assert_goes_on(&session).await;
-    let gave_way = |text: &String| text.starts_with("[cleared: refused message, ");
-    let markers: Vec<bool> = said(&sent).iter().map(gave_way).collect();
-    assert_eq!(markers, [false, true, true, false, false]);
-    assert_eq!(results(&sent), ["x".repeat(4_000)]);
-    assert_eq!(session.identity().user_words, ["Go", "poison", "More poison", "Tea", "Once more"]);
-}
-
-#[tokio::test]
 async fn a_refused_result_gives_way_at_the_next_prompt() {
     let refusal = Turn::new().error(ErrorKind::InvalidRequest, "not allowed");
     let agent = scripted([calls(&["a"]), refusal]).1.tool(tool("a", |_, _| "poison"));
@@ -303,18 +269,6 @@ async fn a_refused_instruction_gives_way_at_the_next_prompt() {
 }
 
 #[tokio::test]
-async fn a_prompt_that_failed_for_another_reason_outlasts_a_refusal() {
-    let failures = [ErrorKind::Auth, ErrorKind::InvalidRequest];
-    let script = failures.map(|kind| Turn::new().error(kind, "no"));
-    let (agent, session) = (scripted(script).1.build().unwrap(), Session::new());
-
-    assert!(!is_invalid(&agent.run(&session, "First").await));
-    assert!(is_invalid(&agent.run(&session, "Second").await));
-
-    assert_eq!(said(&assert_goes_on(&session).await), ["First", "Second", "Once more"]);
-}
-
-#[tokio::test]
 async fn refused_text_that_compaction_must_keep_can_be_cleared_by_hand() {
     let keep = tool("keep", |_, context| {
         context.record_decision("Use poison.");
@@ -329,7 +283,7 @@ async fn refused_text_that_compaction_must_keep_can_be_cleared_by_hand() {
     assert!(is_invalid(&agent.run(&session, "poison").await));
     let identity = session.identity();
 
-    for count in [6, 0] {
+    for count in [5, 0] {
         assert_eq!(session.clear_where(|text| text.contains("poison")).await.unwrap(), count);
     }
 

@@ -128,7 +128,7 @@ async fn check(turns: Vec<Turn>, runs: Vec<(bool, Vec<Act>)>, limits: Limits, ev
         assert_eq!(runtime::Handle::current().metrics().num_alive_tasks(), 0);
         let mut events = seen.take();
         let Some(RunEvent::RunEnd { result }) = events.pop() else { panic!("no end: {events:?}") };
-        owed -= result.undelivered.len();
+        owed -= result.undelivered.iter().filter(|it| it.text() == "Psst").count();
         let mut open_turns = 0;
         for event in events {
             match event {

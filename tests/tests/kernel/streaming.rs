@@ -88,7 +88,7 @@ async fn progress_is_skipped_rather_than_queued_while_the_consumer_lags() {
     let (events, _) = watch(agent.run(&Session::new(), "Go")).await;
 
     let progress = events.iter().filter(|it| matches!(it, RunEvent::ToolProgress { .. }));
-    assert!((1..=64).contains(&progress.count()));
+    assert!((1..=128).contains(&progress.count()));
 }
 
 #[tokio::test(start_paused = true)]

@@ -119,7 +119,7 @@ async fn a_transport_error_is_retried_and_the_run_goes_on() {
 
 #[test]
 fn there_are_nine_hooks() {
-    let source = include_str!("../../../crates/hames-kernel/src/hook.rs");
+    let source = include_str!("../../../crates/hames-kernel/src/agent/hook.rs");
     let body = source.split_once("pub trait Hook").unwrap().1.split_once("\n}").unwrap().0;
 
     assert_eq!(body.lines().filter(|line| line.trim_start().starts_with("fn ")).count(), 9);

@@ -1,259 +1,240 @@
 //! How a run begins and ends. Whatever happens between, the session is left able to take another prompt.
 
-use std::sync::{Arc, atomic::Ordering::Relaxed};
-
-use futures_util::future::BoxFuture;
-use hames_protocol::Message;
+use futures_util::{FutureExt, future::BoxFuture};
+use hames_protocol::{
+    ErrorKind, Message,
+    guard::{caught, guarded},
+    run::{Budget, CallId, RunResult, RunStop},
+    telemetry::Operation,
+};
+use hames_session::{Answer, Entry, ModeChange, SessionError, Source};
+use serde_json::json;
 use tracing::Instrument;
 
-use super::{RunContext, RunHandle, assemble, children, dispatch, queue::Queue, rounds};
+use super::agent_loop;
 use crate::{
-    Budget, CallId, Input, ModeChange, Paused, RunEvent, RunResult, RunStop, Session, SessionError,
-    Stopped,
-    deps::check_requirements,
-    guard::{caught, guarded, lock},
-    journal::{Answer, Entry, Source},
-    seams::ops::StoreError,
-    telemetry::RunSpan,
+    agent::{
+        context::RunContext,
+        hook::{Paused, Stopped},
+    },
+    call::closing_cause,
+    event::RunEvent,
+    failure::{hook_failed, misconfigured, panicked},
+    sub_agent::background,
+    turn::assemble,
 };
 
-/// Ends the stream even if the task is dropped.
-struct CloseOnDrop(Arc<Queue>);
-
-impl Drop for CloseOnDrop {
-    fn drop(&mut self) {
-        self.0.close();
-    }
-}
-
+/// What the caller says to the session.
 #[derive(Default)]
-struct Opening {
-    prompt: Option<Message>,
-    answers: Vec<(CallId, Answer)>,
+pub(super) struct Opening {
+    pub(super) prompt: Option<Message>,
+    pub(super) answers: Vec<(CallId, Answer)>,
 }
 
 impl Opening {
     /// The result of a run that changed nothing.
-    fn refused(self, stop: RunStop) -> RunResult {
-        RunResult {
-            undelivered: self.prompt.into_iter().collect(),
-            unused_answers: self.answers.into_iter().map(|(call, _)| call).collect(),
-            ..RunResult::new(stop)
-        }
+    fn refused(self, run: &RunContext, stop: RunStop) -> RunResult {
+        let mut result = RunResult::new(stop);
+        result.pending = run.0.journal.pending();
+        self.unused(result)
+    }
+
+    fn unused(self, mut result: RunResult) -> RunResult {
+        result.undelivered.extend(self.prompt);
+        result.unused_answers.extend(self.answers.into_iter().map(|(call, _)| call));
+        result
     }
 }
 
-pub(crate) fn root(
-    session: Session,
-    mut input: Input,
-    handle: RunHandle,
-    queue: Arc<Queue>,
-) -> impl Future<Output = RunResult> {
-    let closer = CloseOnDrop(queue.clone());
-    let opening =
-        Opening { prompt: input.prompt.take(), answers: std::mem::take(&mut input.answers) };
-    let run = RunContext::new(session.notes().clone(), handle, queue, input, None);
-    let span = RunSpan::open(&run);
-    let within = span.0.clone();
-    async move {
-        let _closer = closer;
+/// Claims the session, takes it forward and releases it.
+pub(super) fn root(run: RunContext, opening: Opening) -> impl Future<Output = RunResult> {
+    traced(run.clone(), async move {
         let loser = run.clone();
-        let on_lease_lost = move || {
-            let message = StoreError::Leased.to_string();
-            loser.journal.book().failure = Some(message.clone());
-            loser.abort(RunStop::StoreFailed { message });
-        };
-        let result = match session.claim(&run.control().cancel, on_lease_lost).await {
+        let claim = run.0.journal.claim(&run.0.handle.0.aborted, move |stop| loser.0.abort(stop));
+        match claim.await {
             Ok(claim) => {
-                let result = conduct(&run, opening).await;
-                run.control().cancel.cancel();
+                let result = run_to_end(&run, opening).await;
                 claim.release().await;
                 result
             }
-            Err(SessionError::Busy) => opening.refused(RunStop::Busy),
-            Err(error) => opening.refused(RunStop::StoreFailed { message: error.to_string() }),
-        };
-        end(&run, span, result)
-    }
-    .instrument(within)
+            Err(SessionError::Busy) => opening.refused(&run, RunStop::Busy),
+            Err(error) => {
+                opening.refused(&run, RunStop::StoreFailed { message: error.to_string() })
+            }
+        }
+    })
 }
 
 /// Takes a child forward from wherever its part of the journal stands.
-pub(crate) fn child(run: RunContext) -> BoxFuture<'static, RunResult> {
-    let span = RunSpan::open(&run);
-    let within = span.0.clone();
-    let life = async move {
-        let ended = run.journal.book().result(run.thread).filter(|result| !result.stop.suspends());
-        let result = match ended {
+pub(super) fn child(run: RunContext) -> BoxFuture<'static, RunResult> {
+    Box::pin(traced(run.clone(), async move {
+        match run.0.journal.result().filter(|result| !result.stop.suspends()) {
             Some(result) => result,
-            None => conduct(&run, Opening::default()).await,
-        };
-        end(&run, span, result)
-    };
-    Box::pin(life.instrument(within))
+            None => run_to_end(&run, Opening::default()).await,
+        }
+    }))
 }
 
-fn end(run: &RunContext, span: RunSpan, mut result: RunResult) -> RunResult {
-    span.close(run, &result);
-    run.control().cancel.cancel();
-    result.undelivered.extend(run.control().close());
-    // Locals may hold contexts, which hold them.
-    let locals = std::mem::take(&mut *lock(&run.0.locals));
-    drop(locals);
-    run.post(RunEvent::RunEnd { result: Box::new(result.clone()) });
-    result
+/// Runs `life` in the run's span, and then posts `RunEnd`.
+fn traced(
+    run: RunContext,
+    life: impl Future<Output = RunResult>,
+) -> impl Future<Output = RunResult> {
+    let name = run.0.parent.as_ref().map_or(run.agent().name(), |parent| &parent.child.name);
+    let traced = Operation::agent(name, run.0.config().trace_content);
+    life.instrument(traced.span.clone()).map(move |mut result| {
+        if let Some(traced) = traced.closing(|| run.session_id()) {
+            let failure = result.stop.is_failure().then(|| result.stop.to_string());
+            traced.agent_ended(&json!(result.stop), failure, result.turns, result.usage);
+        }
+        run.0.cancel.cancel();
+        result.undelivered.extend(run.0.handle.close());
+        // Locals may hold contexts, which hold them. They are dropped outside the lock.
+        let locals = std::mem::take(&mut run.0.state().locals);
+        drop(locals);
+        run.post(RunEvent::RunEnd { result: Box::new(result.clone()) });
+        result
+    })
 }
 
-async fn conduct(run: &RunContext, opening: Opening) -> RunResult {
-    let (words, earlier) = run.thread(|thread| (thread.user_words.len(), thread.ceiling.clone()));
-    let has_prompt = opening.prompt.is_some();
-    let ceiling = run.0.input.ceiling.clone().or(earlier.clone().filter(|_| !has_prompt));
-    if let Err(stop) = Box::pin(preflight(run, ceiling.as_ref())).await {
-        return RunResult {
-            pending: run.journal.book().fold.pending(run.thread),
-            ..opening.refused(stop)
-        };
+async fn run_to_end(run: &RunContext, mut opening: Opening) -> RunResult {
+    let (journal, earlier_ceiling) = (&run.0.journal, run.0.journal.status().ceiling);
+    let kept_ceiling = earlier_ceiling.clone().filter(|_| opening.prompt.is_none());
+    let ceiling = run.0.input.ceiling.clone().or(kept_ceiling);
+    if let Err(stop) = Box::pin(check_setup(run, ceiling.as_ref())).await {
+        return opening.refused(run, stop);
     }
-    let Opening { prompt, answers } = opening;
-    let given = answers.len();
-    let unused_answers = answer(run, answers);
-    // Answers that are all repeats must not set an ended session going again.
-    if prompt.is_none() && given > 0 && unused_answers.len() == given {
-        let ended = run.journal.book().result(run.thread);
-        if let Some(result) = ended.filter(|it| !matches!(it.stop, RunStop::StoreFailed { .. })) {
-            return RunResult { unused_answers, ..result };
+    let given = opening.answers.len();
+    opening.answers.retain(|(call, answer)| !journal.answer(*call, answer.clone()));
+    // Answers that no call was waiting for must not set an ended session going again.
+    if opening.prompt.is_none() && given > 0 && opening.answers.len() == given {
+        let are_repeats = opening.answers.iter().all(|(call, it)| journal.is_repeat(*call, it));
+        match journal.result().filter(|it| !matches!(it.stop, RunStop::StoreFailed { .. })) {
+            Some(last) if are_repeats || last.stop == RunStop::Paused => {
+                return opening.unused(last);
+            }
+            Some(_) => return opening.refused(run, RunStop::NotPending),
+            None => {}
         }
     }
-    begin(run, prompt, ceiling);
-    let stop = caught(rounds::drive(run)).await.unwrap_or_else(RunStop::panicked);
-    let mut result = RunResult { unused_answers, ..Box::pin(settle(run, stop)).await };
-    if run.0.parent.is_none() {
-        hand_back(run, &mut result);
-    }
+    let prompt = opening.prompt.take();
+    begin(run, prompt.clone(), ceiling);
+    let stop = caught(agent_loop::drive(run)).await.unwrap_or_else(panicked);
+    let mut result = Box::pin(settle(run, stop)).await;
+    result.unused_answers.splice(..0, opening.answers.iter().map(|(call, _)| *call));
     // A prompt that was handed back has replaced no ceiling.
-    if has_prompt && run.thread(|thread| thread.user_words.len() == words) {
-        run.set_ceiling(earlier);
+    if prompt.is_some_and(|prompt| result.undelivered.contains(&prompt)) {
+        set_ceiling(run, earlier_ceiling);
     }
-    Box::pin(last_hooks(run, result)).await
-}
-
-/// Returns to the caller what the run was given and could not keep.
-fn hand_back(run: &RunContext, result: &mut RunResult) {
-    let mut book = run.journal.book();
-    result.unused_answers.extend(std::mem::take(&mut book.deliveries).into_keys());
-    if run.journal.backing.is_some() {
-        result.undelivered.splice(..0, book.retract_unsaved());
-    }
+    Box::pin(call_last_hooks(run, result)).await
 }
 
 /// Finds what is wrong with the set-up before anything is written or spent.
-async fn preflight(run: &RunContext, ceiling: Option<&String>) -> Result<(), RunStop> {
-    let input = &run.0.input;
-    let mut modes = run.thread(|thread| thread.modes.clone());
-    if input.mode.is_some() {
-        modes.pop();
+async fn check_setup(run: &RunContext, ceiling: Option<&String>) -> Result<(), RunStop> {
+    let mut modes = run.0.journal.status().modes;
+    run.0.input.mode.iter().for_each(|name| ModeChange::Set(name.clone()).apply(&mut modes));
+    for name in modes.iter().chain(ceiling) {
+        run.0.config().mode(name).map_err(misconfigured)?;
     }
-    for name in modes.iter().chain(&input.mode).chain(ceiling) {
-        run.config().mode(name).map_err(RunStop::misconfigured)?;
-    }
-    check_requirements(run, run.toolset().iter())?;
+    run.0.tools().check_requirements(&run.deps().collect::<Vec<_>>())?;
     assemble::refresh_tools(run).await
 }
 
-/// Takes the answers that a call is waiting for, and returns the others.
-fn answer(run: &RunContext, answers: Vec<(CallId, Answer)>) -> Vec<CallId> {
-    let mut book = run.journal.book();
-    let unused = |(call, answer)| (!book.answer(call, answer)).then_some(call);
-    answers.into_iter().filter_map(unused).collect()
-}
-
 fn begin(run: &RunContext, prompt: Option<Message>, ceiling: Option<String>) {
-    run.record(Entry::RunStarted);
-    run.restore_suspects();
-    run.set_ceiling(ceiling);
-    if let Some(name) = &run.0.input.mode
-        && run.thread(|thread| thread.modes.last() != Some(name))
-    {
-        run.record(Entry::ModeChanged { change: ModeChange::Set(name.clone()) });
-        run.announce(run.mode());
-    }
-    dispatch::close_calls(run, "its run was interrupted", |_, _, slot| slot.parent.is_some());
+    let journal = &run.0.journal;
+    journal.start_run();
+    set_ceiling(run, ceiling);
+    let mode = run.0.input.mode.clone().filter(|name| journal.status().modes.last() != Some(name));
+    // Before the changes that the run's handles have queued.
+    run.0.state().mode_changes.splice(..0, mode.map(ModeChange::Set));
+    run.record_mode_changes(None);
+    run.post_results(journal.close_calls("its run was interrupted", |it| it.parent.is_some()));
     if let Some(prompt) = prompt {
-        let cause = "the user sent a new message instead";
-        dispatch::close_calls(run, cause, |book, id, slot| !book.is_answered(run.thread, id, slot));
+        run.post_results(
+            journal
+                .close_calls("the user sent a new message instead", |it| !journal.is_answered(it)),
+        );
         run.add_message(Source::Prompt, prompt);
     }
-    if let Some(stop) = run.thread(|thread| thread.halted.clone()) {
-        run.halt(stop);
-    }
-    if let Some(limit) = run.limits().max_time {
+    journal.status().halted.into_iter().for_each(|stop| _ = run.0.halt(stop));
+    if let Some(limit) = run.0.account.limits.max_time {
         let timed = run.clone();
         run.spawn(|ended| async move {
             if ended.run_until_cancelled(tokio::time::sleep(limit)).await.is_some() {
-                timed.abort(Budget::Time.into());
+                timed.0.abort(Budget::Time.into());
             }
         });
     }
 }
 
-/// Brings children and tasks to rest, gives what is open its end, and saves.
-async fn settle(run: &RunContext, mut stop: RunStop) -> RunResult {
-    if stop.suspends() {
-        run.0.pausing.store(true, Relaxed);
-        children::wait_all(run).await;
-        if stop == RunStop::Paused {
-            stop = run.check().err().unwrap_or(stop);
-        }
+/// Journals the run's own ceiling, for the runs that resume it.
+fn set_ceiling(run: &RunContext, mode: Option<String>) {
+    if run.0.journal.status().ceiling != mode {
+        run.0.journal.append(Entry::CeilingSet { mode });
     }
-    run.control().cancel.cancel();
+}
+
+/// Brings children and tasks to rest, gives what is open its end, saves, and hands back what could not be kept.
+async fn settle(run: &RunContext, mut stop: RunStop) -> RunResult {
+    let (journal, is_root) = (&run.0.journal, run.0.parent.is_none());
+    if stop.suspends() {
+        run.0.halt(stop.clone());
+        background::wait_all(run).await;
+        stop = run.0.stop().filter(|_| stop == RunStop::Paused).unwrap_or(stop);
+    }
+    run.0.cancel.cancel();
     run.0.tasks.close();
     run.0.tasks.wait().await;
 
-    let undelivered = run.control().close();
-    run.take_mode_changes();
-    run.restore_suspects();
+    let late = run.0.handle.close();
+    run.record_mode_changes(None);
     if !stop.suspends() {
-        dispatch::close_calls(run, &stop.as_cause(), |_, _, _| true);
-        run.journal.book().dismiss_children(run.thread);
+        run.post_results(journal.close_calls(&closing_cause(&stop), |_| true));
     }
-    run.record(Entry::RunEnded { stop: stop.clone() });
-    let known = run.journal.book().result(run.thread).unwrap_or_else(|| RunResult::new(stop));
+    let was_refused = matches!(&stop, RunStop::Overflow { .. })
+        || matches!(&stop, RunStop::ModelError { error } if error.kind == ErrorKind::InvalidRequest);
+    journal.end_run(stop.clone());
+    let mut result = journal.result().unwrap_or(RunResult::new(stop));
     let spent = run.0.account.spent();
-    save(run, RunResult { usage: spent.reported, turns: spent.turns, undelivered, ..known }).await
+    (result.usage, result.turns) = (spent.reported, spent.turns);
+    if is_root {
+        result.undelivered = if was_refused { journal.retract(false) } else { Vec::new() };
+        save(run, &mut result).await;
+        result.undelivered.extend(journal.retract(true));
+        result.unused_answers = journal.unused_deliveries();
+    }
+    result.undelivered.extend(late);
+    result
 }
 
-/// Tries the store even if it failed before: finished results are worth keeping.
-async fn save(run: &RunContext, result: RunResult) -> RunResult {
-    let saved = match run.0.parent {
-        // A child's end is saved with the result or signal that reports it.
-        Some(_) => Ok(()),
-        None => run.journal.flush().await,
-    };
-    match saved {
-        Err(error) if !matches!(result.stop, RunStop::StoreFailed { .. }) => {
-            RunResult { stop: RunStop::StoreFailed { message: error.to_string() }, ..result }
-        }
-        _ => result,
+/// A child's end is saved with the result or signal that reports it.
+async fn save(run: &RunContext, result: &mut RunResult) {
+    if run.0.parent.is_none()
+        && let Err(stop) = run.0.journal.save().await
+        && !matches!(result.stop, RunStop::StoreFailed { .. })
+    {
+        result.stop = stop;
     }
 }
 
-async fn last_hooks(run: &RunContext, mut result: RunResult) -> RunResult {
-    let limit = run.limits().hook_timeout;
+async fn call_last_hooks(run: &RunContext, mut result: RunResult) -> RunResult {
+    let limit = run.0.account.limits.hook_timeout;
     let note_failure = |result: &mut RunResult, hook, called: Result<(), String>| {
         if let (Err(message), RunStop::Completed | RunStop::Paused) = (called, &result.stop) {
-            result.stop = RunStop::hook_failed(hook)(message);
+            result.stop = hook_failed(hook)(message);
         }
     };
     if result.stop == RunStop::Paused {
-        for hook in run.hooks() {
+        for hook in run.0.hooks() {
             let called =
                 guarded(limit, hook.on_pause(Paused { run, pending: &result.pending })).await;
             note_failure(&mut result, "on_pause", called);
         }
     }
-    for hook in run.hooks() {
+    for hook in run.0.hooks() {
         let called = guarded(limit, hook.on_stop(Stopped { run, result: &result })).await;
         note_failure(&mut result, "on_stop", called);
     }
-    save(run, result).await
+    save(run, &mut result).await;
+    result
 }

@@ -1,61 +1,58 @@
 //! A run: the task that takes a session forward, and the caller's end of it.
 
-mod assemble;
-mod batch;
-mod budget;
-pub(crate) mod children;
-mod context;
-mod control;
-mod dispatch;
-mod fit;
-mod gate;
+mod agent_loop;
+mod decide;
 mod lifecycle;
-mod model;
-pub(crate) mod nested;
-mod prepare;
-mod queue;
-mod rounds;
-mod strays;
 
 use std::{
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll},
 };
 
-pub use context::RunContext;
-pub use control::RunHandle;
 use futures_util::{Stream, StreamExt, future::BoxFuture};
-use queue::Reader;
-pub(crate) use strays::Strays;
+use hames_protocol::run::{RunResult, RunStop};
+use hames_session::{Session, Writer};
+use lifecycle::Opening;
 use tokio::task::JoinHandle;
+use tokio_util::task::TaskTracker;
 use tracing::Span;
 
-use crate::{Agent, Input, RunEvent, RunResult, RunStop, Session};
+use crate::{
+    agent::{
+        builder::Agent,
+        context::{RunContext, Scope},
+        handle::RunHandle,
+        input::Input,
+    },
+    budget::Account,
+    channel::{Receiver, Sender, channel},
+    event::RunEvent,
+};
+
+impl Agent {
+    /// Takes `session` forward from a prompt or an [`Input`]. Nothing happens until the run is polled or detached.
+    pub fn run(&self, session: &Session, input: impl Into<Input>) -> Run {
+        let (sender, events) = channel();
+        let start = Some(Box::new((session.clone(), input.into(), sender, Span::current())));
+        Run { start, task: None, handle: RunHandle::new(self, Default::default()), events }
+    }
+}
 
 /// One run of an agent: a stream of [`RunEvent`]s that can be awaited for its [`RunResult`].
 ///
-/// It starts, in a task of its own, when first polled, and keeps at most 128 events ahead of its reader. Dropping it
+/// It starts, in a task of its own, when first polled, and keeps at most 128 events ahead of its consumer. Dropping it
 /// aborts it; the session is then settled in the background, and its next run waits for that.
 #[derive(Debug)]
 #[must_use = "a run does nothing until it is polled, awaited or detached"]
 pub struct Run {
-    start: Option<Box<(Session, Input, Span)>>,
+    start: Option<Box<(Session, Input, Sender, Span)>>,
     task: Option<JoinHandle<RunResult>>,
     handle: RunHandle,
-    events: Reader,
+    events: Receiver,
 }
 
 impl Run {
-    pub(crate) fn new(agent: &Agent, session: &Session, input: Input) -> Self {
-        let handle = RunHandle::new(agent, Default::default());
-        Self {
-            start: Some(Box::new((session.clone(), input, Span::current()))),
-            task: None,
-            handle,
-            events: Reader::new(),
-        }
-    }
-
     /// A handle to steer or abort it with.
     pub fn handle(&self) -> RunHandle {
         self.handle.clone()
@@ -68,7 +65,7 @@ impl Run {
 
     /// Skips the remaining events and waits for the result. Awaiting the run does the same.
     pub async fn finish(mut self) -> RunResult {
-        self.events.queue.mute();
+        self.events.close();
         self.launch();
         let result = match self.task.take() {
             Some(task) => task.await.ok(),
@@ -84,23 +81,35 @@ impl Run {
     }
 
     fn launch(&mut self) {
-        if let Some(start) = self.start.take() {
-            let (session, input, caller) = *start;
-            // The span that polls it is its parent; failing that, the one that made it.
-            let _parent = Span::current().is_none().then(|| caller.entered());
-            let run =
-                lifecycle::root(session, input, self.handle.clone(), self.events.queue.clone());
-            self.task = Some(tokio::spawn(run));
-        }
+        let Some(start) = self.start.take() else { return };
+        let (session, mut input, events, caller) = *start;
+        let opening =
+            Opening { prompt: input.prompt.take(), answers: std::mem::take(&mut input.answers) };
+        let run = RunContext(Arc::new(Scope {
+            journal: Writer::from(&session),
+            handle: self.handle.clone(),
+            events,
+            // The scheduler lasts as long as the session, because a thread can outlast its run.
+            scheduler: Writer::from(&session).attachment(),
+            account: Account::new(input.limits.unwrap_or(self.handle.0.agent.0.limits), None),
+            input,
+            parent: None,
+            cancel: self.handle.0.aborted.child_token(),
+            tasks: TaskTracker::new(),
+            run_child: lifecycle::child,
+        }));
+        // The span that polls the run is its parent; failing that, the one that made it.
+        let _parent = Span::current().is_none().then(|| caller.entered());
+        self.task = Some(tokio::spawn(lifecycle::root(run, opening)));
     }
 }
 
 impl Drop for Run {
     fn drop(&mut self) {
-        self.events.queue.mute();
+        self.events.close();
         self.handle.abort();
         if self.start.is_some() {
-            self.handle.0.close();
+            self.handle.close();
         }
     }
 }

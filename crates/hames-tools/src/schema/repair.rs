@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hames_kernel::{MAX_DEPTH, Repair, same_but_for_case};
+use hames_kernel::{MAX_DEPTH, Repair};
+use hames_protocol::same_but_for_case;
 use serde_json::{Map, Number, Value};
 
 use super::{

@@ -1,0 +1,100 @@
+//! The part of a run that changes from outside its loop.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
+
+use hames_protocol::{
+    CancellationToken, Message, ModelInfo,
+    run::{ChildId, RunStop},
+};
+use hames_session::{ModeChange, Source};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+
+use super::{builder::Agent, mode::ModeError, tool::Toolset};
+use crate::deps::TypeMap;
+
+/// Steers or aborts a run from anywhere. Clones share it.
+#[derive(Clone, Debug)]
+pub struct RunHandle(pub(crate) Arc<Control>);
+
+#[derive(Debug)]
+pub(crate) struct Control {
+    pub(crate) agent: Agent,
+    /// Fires when the run is aborted.
+    pub(crate) aborted: CancellationToken,
+    /// Wakes a run that is waiting for its children.
+    pub(crate) wake: Notify,
+    pub(crate) state: Mutex<RunState>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct RunState {
+    /// Set once the run is to end: nothing more starts.
+    pub(crate) stop: Option<RunStop>,
+    /// Set once the run has ended, and takes no more messages.
+    pub(crate) closed: bool,
+    pub(crate) next_turn: Vec<(Source, Message)>,
+    pub(crate) follow_ups: VecDeque<Message>,
+    pub(crate) mode_changes: Vec<ModeChange>,
+    /// This turn's tools and model, and the most bytes of one result that the model is sent.
+    pub(crate) tools: Arc<Toolset>,
+    pub(crate) model: Option<ModelInfo>,
+    pub(crate) result_limit: usize,
+    /// The background children that are running, each with its abort and its end.
+    pub(crate) background: BTreeMap<ChildId, (CancellationToken, watch::Receiver<Option<RunStop>>)>,
+    pub(crate) locals: TypeMap,
+}
+
+impl RunHandle {
+    pub(crate) fn new(agent: &Agent, aborted: CancellationToken) -> Self {
+        let state = Mutex::new(RunState { tools: agent.0.tools.clone(), ..RunState::default() });
+        Self(Arc::new(Control { agent: agent.clone(), aborted, wake: Notify::new(), state }))
+    }
+
+    /// Stops the request, the tools and the children, then settles the session.
+    pub fn abort(&self) {
+        self.0.aborted.cancel();
+    }
+
+    /// Adds a message of the user's for the next turn, taking one more if the run would have stopped.
+    ///
+    /// It is delivered once or handed back: here if the run has ended, otherwise in
+    /// [`RunResult::undelivered`](crate::RunResult::undelivered).
+    pub fn steer(&self, message: impl Into<Message>) -> Result<(), Message> {
+        self.post(message.into(), |state, message| {
+            state.next_turn.push((Source::Steering, message))
+        })
+    }
+
+    /// Queues a prompt for when the run would stop. It is delivered once or handed back, like steering.
+    pub fn follow_up(&self, message: impl Into<Message>) -> Result<(), Message> {
+        self.post(message.into(), |state, message| state.follow_ups.push_back(message))
+    }
+
+    /// Changes the mode for every call and turn that has not started. The run's ceiling still applies.
+    pub fn change_mode(&self, change: ModeChange) -> Result<(), ModeError> {
+        change.name().map(|name| self.0.agent.0.mode(name)).transpose()?;
+        self.post(change, |state, change| state.mode_changes.push(change)).or(Err(ModeError::Ended))
+    }
+
+    fn post<T>(&self, value: T, into: impl FnOnce(&mut RunState, T)) -> Result<(), T> {
+        let mut state = self.0.state.lock();
+        if state.closed {
+            return Err(value);
+        }
+        into(&mut state, value);
+        self.0.wake.notify_one();
+        Ok(())
+    }
+
+    /// Takes no more, and returns the messages that were not delivered.
+    pub(crate) fn close(&self) -> Vec<Message> {
+        let state = &mut *self.0.state.lock();
+        state.closed = true;
+        let steering = state.next_turn.drain(..).map(|(_, message)| message);
+        steering.chain(state.follow_ups.drain(..)).collect()
+    }
+}

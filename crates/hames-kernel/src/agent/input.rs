@@ -1,0 +1,107 @@
+use std::sync::Arc;
+
+use hames_protocol::{
+    Message,
+    run::{CallId, Limits, ToolOutput},
+};
+use hames_session::Answer;
+
+use super::{
+    hook::{DynHook, Hook},
+    tool::{AnyTool, IntoTool},
+};
+use crate::deps::TypeMap;
+
+/// What a run starts with: a prompt, answers to pending calls, and what holds for this run alone.
+///
+/// Text and [`Message`]s convert into it.
+#[derive(Debug, Default)]
+#[must_use]
+pub struct Input {
+    pub(crate) prompt: Option<Message>,
+    pub(crate) answers: Vec<(CallId, Answer)>,
+    pub(crate) mode: Option<String>,
+    pub(crate) ceiling: Option<String>,
+    pub(crate) limits: Option<Limits>,
+    pub(crate) deps: TypeMap,
+    pub(crate) tools: Vec<AnyTool>,
+    pub(crate) hooks: Vec<Arc<dyn DynHook>>,
+}
+
+impl Input {
+    /// A new prompt. Calls that are still open, and are not answered here, are closed without running.
+    pub fn new(prompt: impl Into<Message>) -> Self {
+        Self { prompt: Some(prompt.into()), ..Self::default() }
+    }
+
+    /// No prompt: go on from wherever the session paused, crashed or was stopped.
+    ///
+    /// If the last run completed and nothing has been said since, this one ends the same way and asks no model.
+    pub fn resume() -> Self {
+        Self::default()
+    }
+
+    /// Lets a pending call run, with the input that it was shown with.
+    pub fn approve(self, call: CallId) -> Self {
+        self.answer(call, Answer::Allow)
+    }
+
+    /// Refuses a pending call. The model reads the reason.
+    pub fn deny(self, call: CallId, reason: impl Into<String>) -> Self {
+        self.answer(call, Answer::Deny { reason: reason.into() })
+    }
+
+    /// Gives the result that a tool said would come later. It is saved as `on_post_tool` leaves it, and its call
+    /// is pending until then.
+    pub fn deliver(self, call: CallId, output: impl Into<ToolOutput>) -> Self {
+        self.answer(call, Answer::Result { output: Arc::new(output.into().storable()) })
+    }
+
+    fn answer(mut self, call: CallId, answer: Answer) -> Self {
+        self.answers.push((call, answer));
+        self
+    }
+
+    /// Replaces the session's current mode. The change outlasts the run.
+    pub fn mode(mut self, name: impl Into<String>) -> Self {
+        self.mode = Some(name.into());
+        self
+    }
+
+    /// Holds the run within this mode's tools and permission, whatever mode is in force. The agent's ceiling
+    /// applies as well. A run that resumes this one with no prompt keeps it, unless it is given another.
+    pub fn ceiling(mut self, name: impl Into<String>) -> Self {
+        self.ceiling = Some(name.into());
+        self
+    }
+
+    /// Replaces the agent's limits.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = Some(limits);
+        self
+    }
+
+    /// Gives hooks and tools a [`Dep<T>`](crate::Dep), in place of any that the agent has.
+    pub fn dep<T: Send + Sync + 'static>(mut self, value: T) -> Self {
+        self.deps.insert(Arc::new(value));
+        self
+    }
+
+    /// Adds a tool.
+    pub fn tool<M>(mut self, tool: impl IntoTool<M>) -> Self {
+        self.tools.push(tool.into_tool());
+        self
+    }
+
+    /// Adds a hook, after the agent's.
+    pub fn hook(mut self, hook: impl Hook) -> Self {
+        self.hooks.push(Arc::new(hook));
+        self
+    }
+}
+
+impl<T: Into<Message>> From<T> for Input {
+    fn from(prompt: T) -> Self {
+        Self::new(prompt)
+    }
+}

@@ -1,0 +1,32 @@
+//! The user's side. Apart from approving calls, a surface only reads events.
+
+use hames_protocol::{erase, guard::BoxError, run::Pending};
+
+use crate::agent::context::RunContext;
+
+/// Decides the calls that need approval, while the run waits.
+pub trait Approver: Send + Sync + 'static {
+    /// Decides one call. There is no time limit, and safe neighbours are asked at the same time.
+    ///
+    /// An error or a panic denies the call.
+    fn approve(
+        &self,
+        request: &Pending,
+        run: &RunContext,
+    ) -> impl Future<Output = Result<Decision, BoxError>> + Send;
+}
+
+erase!(DynApprover for Approver {
+    async fn approve(request: &'a Pending, run: &'a RunContext) -> Result<Decision, BoxError>;
+});
+
+/// An [`Approver`]'s answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Decision {
+    /// Run it.
+    Allow,
+    /// Do not run it. The model reads the reason.
+    Deny(String),
+    /// Nobody can say now: pause the run.
+    Later,
+}

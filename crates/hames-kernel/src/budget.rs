@@ -1,0 +1,185 @@
+//! What a run and its descendants have spent. Every charge goes to all of a run's ancestors too.
+
+use std::{sync::Arc, time::Duration};
+
+use hames_protocol::{Usage, run::Limits};
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+
+/// Providers refuse a smaller output limit.
+const MIN_REPLY_TOKENS: u64 = 16;
+
+/// What a run has left, under its own [`Limits`] and its ancestors'. `None` is no limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Remaining {
+    /// Model calls.
+    pub turns: u32,
+    /// Tokens.
+    pub tokens: Option<u64>,
+    /// Tool calls.
+    pub tool_calls: Option<u64>,
+    /// Wall time.
+    pub time: Option<Duration>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Account {
+    pub(crate) limits: Limits,
+    started: Instant,
+    /// The places in `tree.spent` of this account and its ancestors, each with its limits.
+    chain: Vec<(usize, Limits)>,
+    tree: Arc<Tree>,
+}
+
+#[derive(Debug, Default)]
+struct Tree {
+    spent: Mutex<Vec<Spent>>,
+    released: Notify,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Spent {
+    pub(crate) reported: Usage,
+    pub(crate) turns: u32,
+    tokens: u64,
+    /// Set aside for the model calls in flight.
+    reserved: u64,
+    tool_calls: u64,
+}
+
+/// Tokens set aside for one model call, until it is dropped.
+pub(crate) struct Reservation<'a> {
+    account: &'a Account,
+    tokens: u64,
+    /// The longest reply that they pay for, if that is less than was wanted.
+    pub(crate) cap: Option<u64>,
+    /// Whether more was left, for other agents.
+    pub(crate) is_share: bool,
+}
+
+impl Account {
+    pub(crate) fn new(limits: Limits, parent: Option<&Self>) -> Self {
+        let tree: Arc<Tree> = parent.map_or_else(Arc::default, |parent| parent.tree.clone());
+        let mut spent = tree.spent.lock();
+        let mut chain = vec![(spent.len(), limits)];
+        chain.extend(parent.iter().flat_map(|parent| &parent.chain));
+        spent.push(Spent::default());
+        Self { limits, started: Instant::now(), chain, tree: tree.clone() }
+    }
+
+    pub(crate) fn spent(&self) -> Spent {
+        self.tree.spent.lock()[self.chain[0].0]
+    }
+
+    /// What is left, but for the ancestors' time.
+    pub(crate) fn remaining(&self) -> Remaining {
+        let spent = self.tree.spent.lock();
+        Remaining {
+            turns: self.limits.max_turns.saturating_sub(spent[self.chain[0].0].turns),
+            tokens: least(&self.chain, &spent, |max, spent| Some((max.max_tokens?, spent.tokens))),
+            tool_calls: self.calls_left(&spent),
+            time: self.time_left(),
+        }
+    }
+
+    pub(crate) fn time_left(&self) -> Option<Duration> {
+        Some(self.limits.max_time?.saturating_sub(self.started.elapsed()))
+    }
+
+    /// Counts a turn and returns its number.
+    pub(crate) fn take_turn(&self) -> u32 {
+        let spent = &mut self.tree.spent.lock()[self.chain[0].0];
+        spent.turns = spent.turns.saturating_add(1);
+        spent.turns
+    }
+
+    /// Counts a tool call, if one is left.
+    pub(crate) fn take_tool_call(&self) -> bool {
+        let mut spent = self.tree.spent.lock();
+        let allowed = self.calls_left(&spent) != Some(0);
+        self.change(&mut spent, |spent| spent.tool_calls += u64::from(allowed));
+        allowed
+    }
+
+    /// Sets aside a prompt and its reply: at most an equal share for each of the `agents` that may be at work, so that
+    /// they overlap. It waits while others hold too much. `None` if the prompt can never fit.
+    ///
+    /// A run's last turn is `exempt` from its own limit, but not from its ancestors'.
+    pub(crate) async fn reserve(
+        &self,
+        (prompt, reply): (u64, u64),
+        agents: u64,
+        exempt: bool,
+    ) -> Option<Reservation<'_>> {
+        let (chain, minimum) = (&self.chain[exempt.into()..], prompt + MIN_REPLY_TOKENS.min(reply));
+        loop {
+            let released = self.tree.released.notified();
+            {
+                let mut spent = self.tree.spent.lock();
+                let left = least(chain, &spent, |max, it| Some((max.max_tokens?, it.tokens)));
+                let free = least(chain, &spent, |max, it| {
+                    Some((max.max_tokens?, it.tokens.saturating_add(it.reserved)))
+                });
+                let Some((left, free)) = left.zip(free) else {
+                    return Some(Reservation {
+                        account: self,
+                        tokens: 0,
+                        cap: None,
+                        is_share: false,
+                    });
+                };
+                let whole =
+                    Some(left.min(prompt.saturating_add(reply))).filter(|it| *it >= minimum)?;
+                let share = Some(whole.min(free).min(left / agents));
+                let tokens = share.filter(|share| agents > 1 && *share >= minimum).unwrap_or(whole);
+                if tokens <= free {
+                    self.change(&mut spent, |spent| spent.reserved += tokens);
+                    let cap = Some(tokens - prompt).filter(|cap| *cap < reply);
+                    return Some(Reservation {
+                        account: self,
+                        tokens,
+                        cap,
+                        is_share: tokens < whole,
+                    });
+                }
+            }
+            released.await;
+        }
+    }
+
+    pub(crate) fn charge(&self, reported: Usage, tokens: u64) {
+        self.change(&mut self.tree.spent.lock(), |spent| {
+            spent.reported += reported;
+            spent.tokens = spent.tokens.saturating_add(tokens);
+        });
+    }
+
+    fn calls_left(&self, spent: &[Spent]) -> Option<u64> {
+        least(&self.chain, spent, |max, spent| Some((max.max_tool_calls?, spent.tool_calls)))
+    }
+
+    fn change(&self, spent: &mut [Spent], change: impl Fn(&mut Spent)) {
+        self.chain.iter().for_each(|(place, _)| change(&mut spent[*place]));
+    }
+}
+
+/// The least that any account of `chain` has left of the limit and the use that `measure` gives.
+fn least(
+    chain: &[(usize, Limits)],
+    spent: &[Spent],
+    measure: impl Fn(&Limits, &Spent) -> Option<(u64, u64)>,
+) -> Option<u64> {
+    let measured = chain.iter().filter_map(|(place, limits)| measure(limits, &spent[*place]));
+    measured.map(|(limit, used)| limit.saturating_sub(used)).min()
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        if self.tokens > 0 {
+            let tree = &self.account.tree;
+            self.account.change(&mut tree.spent.lock(), |spent| spent.reserved -= self.tokens);
+            tree.released.notify_waiters();
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Keeps unsafe calls apart, across all the agents and nested calls of a session.
+//!
+//! A safe call holds one permit of a fair semaphore, and an unsafe call holds them all. What an unsafe call starts
+//! runs within its exclusion, on a semaphore of its own.
+
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore, watch},
+    time::{Instant, sleep_until},
+};
+
+const ALL: u32 = 1 << 24;
+/// How long orphaned work is waited for, so that a thread that hangs cannot hang the run.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Clones share it.
+#[derive(Clone, Debug)]
+pub(crate) struct Scheduler {
+    permits: Arc<Semaphore>,
+    orphans: watch::Sender<Vec<Orphan>>,
+    /// The unsafe call that this scheduler is within, and the scheduler to use once that call is over.
+    within: Option<(Weak<Permit>, Arc<Self>)>,
+}
+
+/// Work that has outlasted its call, as a thread does.
+#[derive(Debug)]
+struct Orphan {
+    tool: String,
+    exclusive: bool,
+    permit: Weak<Permit>,
+    deadline: Instant,
+}
+
+/// A call's right to run. The call counts as running until the last reference is dropped.
+#[derive(Debug)]
+pub(crate) struct Permit {
+    scheduler: Scheduler,
+    pub(crate) exclusive: bool,
+    /// The permits, and how many waits they are released for.
+    held: Mutex<(Option<OwnedSemaphorePermit>, usize)>,
+    _within: Option<Arc<Self>>,
+}
+
+impl Default for Scheduler {
+    fn default() -> Self {
+        let permits = Arc::new(Semaphore::new(ALL as usize));
+        Self { permits, orphans: watch::Sender::default(), within: None }
+    }
+}
+
+impl Scheduler {
+    /// Waits until a call may run, or says why it cannot.
+    pub(crate) async fn acquire(&self, exclusive: bool) -> Result<Arc<Permit>, String> {
+        let mut scheduler = self;
+        let within = loop {
+            let Some((call, outer)) = &scheduler.within else { break None };
+            match call.upgrade() {
+                Some(call) => break Some(call),
+                None => scheduler = outer,
+            }
+        };
+        let held = tokio::select! {
+            biased;
+            held = scheduler.take(exclusive) => Mutex::new((held, 0)),
+            tool = scheduler.overdue(exclusive) => {
+                return Err(format!("an earlier call to `{tool}` is still running"));
+            }
+        };
+        Ok(Arc::new(Permit { scheduler: scheduler.clone(), exclusive, held, _within: within }))
+    }
+
+    /// The scheduler for the nested calls and children of the call that has `permit`.
+    pub(crate) fn nested(&self, permit: Option<&Arc<Permit>>) -> Self {
+        let Some(permit) = permit.filter(|permit| permit.exclusive) else { return self.clone() };
+        Self { within: Some((Arc::downgrade(permit), self.clone().into())), ..Self::default() }
+    }
+
+    async fn take(&self, exclusive: bool) -> Option<OwnedSemaphorePermit> {
+        self.permits.clone().acquire_many_owned(if exclusive { ALL } else { 1 }).await.ok()
+    }
+
+    /// Waits until orphaned work that is in a call's way passes its deadline, and returns its tool.
+    async fn overdue(&self, exclusive: bool) -> String {
+        let mut orphans = self.orphans.subscribe();
+        loop {
+            let blocks = |it: &&Orphan| it.permit.strong_count() > 0 && (exclusive || it.exclusive);
+            let first = |it: &Orphan| (it.tool.clone(), it.deadline);
+            let first = orphans.borrow_and_update().iter().find(blocks).map(first);
+            match first {
+                Some((tool, deadline)) if deadline <= Instant::now() => return tool,
+                Some((_, deadline)) => Box::pin(sleep_until(deadline)).await,
+                None => _ = orphans.changed().await,
+            }
+        }
+    }
+}
+
+impl Permit {
+    /// Ends the call to `tool`. Any work that still has this permit is orphaned.
+    pub(crate) fn end(self: Arc<Self>, tool: &str) {
+        if Arc::strong_count(&self) > 1 {
+            let (tool, permit, deadline) =
+                (tool.into(), Arc::downgrade(&self), Instant::now() + PATIENCE);
+            self.scheduler.orphans.send_modify(|orphans| {
+                orphans.retain(|orphan| orphan.permit.strong_count() > 0);
+                orphans.push(Orphan { tool, exclusive: self.exclusive, permit, deadline });
+            });
+        }
+    }
+
+    /// Waits for other calls with the permits released, then takes them back.
+    pub(crate) async fn released_for<T>(&self, wait: impl Future<Output = T>) -> T {
+        struct Waiting<'a>(&'a Permit);
+        impl Drop for Waiting<'_> {
+            fn drop(&mut self) {
+                self.0.held.lock().1 -= 1;
+            }
+        }
+
+        let waiting = {
+            let mut held = self.held.lock();
+            *held = (None, held.1 + 1);
+            Waiting(self)
+        };
+        let output = wait.await;
+        drop(waiting);
+        if self.held.lock().1 == 0 {
+            let permits = self.scheduler.take(self.exclusive).await;
+            let mut held = self.held.lock();
+            held.0 = permits.filter(|_| held.1 == 0);
+        }
+        output
+    }
+}

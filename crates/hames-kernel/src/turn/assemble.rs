@@ -1,0 +1,179 @@
+//! Putting a turn's request together. What is new is appended; anything else is a journalled edit.
+
+use std::sync::Arc;
+
+use hames_protocol::{
+    Adapter, ModelInfo, Request, Settings, Size, ToolChoice, ToolSpec, run::RunStop,
+};
+use hames_session::{Entry, Source};
+
+use crate::{
+    agent::{
+        context::RunContext,
+        hook::PreLlm,
+        seams::knowledge::Injection,
+        tool::{AnyTool, Toolset},
+    },
+    failure::{hook_failed, seam_failed},
+};
+
+/// What this turn's request is made with. The loop owns it.
+pub(crate) struct Turn {
+    pub(super) model: Arc<dyn Adapter>,
+    pub(super) info: ModelInfo,
+    pub(super) settings: Settings,
+    /// The keys of the context that was provided this turn.
+    pub(super) context_keys: Vec<String>,
+    /// Whether this is the turn after a limit, in which no tool may be called.
+    pub(crate) is_last: bool,
+    /// How many turns in a row the output limit has cut off a call.
+    pub(crate) cut_turns: u8,
+    /// Whether a reply has outgrown its share of the token budget, so that later ones reserve all that is left.
+    pub(super) outgrew_share: bool,
+    /// The tools that were last sent, and their specs, kept so that an unchanged list costs nothing.
+    tools: (Vec<AnyTool>, Arc<[ToolSpec]>),
+    system: Option<Arc<str>>,
+}
+
+impl Turn {
+    pub(crate) fn new(run: &RunContext) -> Self {
+        let config = run.0.config();
+        let turn = Self {
+            model: config.model.clone(),
+            info: config.model.info(),
+            settings: config.settings.clone(),
+            context_keys: Vec::new(),
+            is_last: false,
+            cut_turns: 0,
+            outgrew_share: false,
+            tools: Default::default(),
+            system: None,
+        };
+        turn.publish(run);
+        turn
+    }
+
+    /// Takes in steering, the hooks' plans, the providers' context and any change of tools.
+    pub(crate) async fn gather(&mut self, run: &RunContext, number: u32) -> Result<(), RunStop> {
+        run.chain().for_each(|run| run.record_mode_changes(None));
+        let arrived = std::mem::take(&mut run.0.state().next_turn);
+        arrived.into_iter().for_each(|(source, message)| run.add_message(source, message));
+
+        let (config, mut context) = (run.0.config(), Vec::new());
+        (self.model, self.settings) = (config.model.clone(), own_settings(run));
+        for hook in run.0.hooks() {
+            let asked = hook.on_pre_llm(PreLlm { run, turn: number, model: &self.model });
+            let plan = run.0.consult(hook_failed("on_pre_llm"), asked).await?;
+            plan.model.into_iter().for_each(|model| self.model = model);
+            plan.settings.into_iter().for_each(|settings| self.settings = settings);
+            context.extend(plan.context);
+        }
+        self.info = self.model.info();
+        self.publish(run);
+        // Before the providers, so that one that describes the tools describes this turn's.
+        refresh_tools(run).await?;
+        for provider in &config.providers {
+            context.extend(
+                run.0.consult(seam_failed("a context provider"), provider.provide(run)).await?,
+            );
+        }
+        self.context_keys = inject(run, context);
+        Ok(())
+    }
+
+    /// The largest request that leaves room for the reply.
+    pub(super) fn limit(&self) -> Size {
+        Size::limit(&self.info.capabilities, self.settings.max_output_tokens)
+    }
+
+    /// Tells the run's calls about this turn's model.
+    fn publish(&self, run: &RunContext) {
+        let limit = run.0.config().policy.result_limit(self.limit());
+        let mut state = run.0.state();
+        (state.model, state.result_limit) = (Some(self.info.clone()), limit);
+    }
+
+    /// Brings the system prompt and tool list up to date, recording an edit if they changed.
+    pub(super) fn update_system(&mut self, run: &RunContext) {
+        let instructions = &run.0.config().instructions;
+        let system = match run.mode().and_then(|mode| mode.system_overlay.as_deref()) {
+            Some(overlay) if instructions.is_empty() => overlay.into(),
+            Some(overlay) => format!("{instructions}\n\n{overlay}").into(),
+            None => instructions.clone(),
+        };
+        let visible = run.visible_tools();
+        if self.system.as_ref() == Some(&system) && AnyTool::are_same(&self.tools.0, &visible) {
+            return;
+        }
+        let tools: Arc<[ToolSpec]> = visible.iter().map(|tool| tool.spec().clone()).collect();
+        let sent = run.0.journal.view(|view| view.tools_if_same(&system, &tools));
+        let tools = sent.unwrap_or_else(|| {
+            run.0.journal.append(Entry::Framed { system: system.clone(), tools: tools.clone() });
+            tools
+        });
+        (self.system, self.tools) = (Some(system), (visible, tools));
+    }
+
+    /// Makes the request and journals it. `cap` is the longest reply that the budget allows.
+    pub(super) fn request(&self, run: &RunContext, cap: Option<u64>) -> Request {
+        let (tools, mut settings) = (self.tools.1.clone(), self.settings.clone());
+        settings.max_output_tokens = cap.or(settings.max_output_tokens);
+        settings.tool_choice = match settings.tool_choice {
+            _ if tools.is_empty() => ToolChoice::Auto,
+            _ if self.is_last => ToolChoice::None,
+            ToolChoice::Tool(name) if tools.iter().all(|it| it.name() != name) => ToolChoice::Auto,
+            choice => choice,
+        };
+        let (messages, cache_key) = run.0.journal.start_request(self.info.model.clone());
+        let (system, cancel) =
+            (self.system.clone().unwrap_or_default(), run.0.cancel.child_token());
+        Request { system, messages, tools, settings, cache_key, cancel }
+    }
+}
+
+/// The agent's settings. A forced call is lifted once it is made, so that the model can answer.
+fn own_settings(run: &RunContext) -> Settings {
+    let mut settings = run.0.config().settings.clone();
+    if settings.tool_choice != ToolChoice::None && run.0.journal.status().called_since_prompt {
+        settings.tool_choice = ToolChoice::Auto;
+    }
+    settings
+}
+
+/// Adds the context that the model cannot already see, and returns the keys of all of it.
+fn inject(run: &RunContext, context: Vec<Injection>) -> Vec<String> {
+    let mut merged: Vec<Injection> = Vec::new();
+    for next in context {
+        // Pieces under one key are one piece, or each would replace the other every turn.
+        match merged.iter_mut().find(|earlier| earlier.key == next.key) {
+            Some(earlier) => earlier.extend(next),
+            None => merged.push(next),
+        }
+    }
+    let keys = merged.iter().map(|injection| injection.key.clone()).collect();
+    for Injection { key, message, pinned } in merged {
+        if !run.0.journal.view(|view| view.has_context(&key, &message, pinned)) {
+            run.add_message(Source::Context { key, pinned }, message);
+        }
+    }
+    keys
+}
+
+/// Asks the tool sources for their tools.
+pub(crate) async fn refresh_tools(run: &RunContext) -> Result<(), RunStop> {
+    let (config, own) = (run.0.config(), &run.0.input.tools);
+    if config.sources.is_empty() && own.is_empty() {
+        return Ok(());
+    }
+    let mut tools: Vec<_> = config.tools.iter().chain(own).cloned().collect();
+    let failed = || seam_failed("a tool source");
+    for source in &config.sources {
+        tools.extend(run.0.consult(failed(), source.tools(run)).await?);
+    }
+    if !AnyTool::are_same(run.0.tools().iter().as_slice(), &tools) {
+        let tools = Toolset::new(tools).map_err(|fault| failed()(fault.to_string()))?;
+        tools.check_requirements(&run.deps().collect::<Vec<_>>())?;
+        run.0.state().tools = Arc::new(tools);
+    }
+    Ok(())
+}

@@ -1,0 +1,284 @@
+use std::sync::Arc;
+
+use hames_protocol::{
+    Content, Error, Message, Part, RefusedSeals, StopReason, ToolSpec, Usage,
+    run::{CallId, ChildId, ChildRef, RunStop, ToolOutput},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// One thing that happened in a session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "the fields are described with their variants")]
+#[non_exhaustive]
+pub enum Entry {
+    /// The session, or a fork of it, began. Its random `id` makes idempotency keys unique.
+    Created { id: String },
+    /// A run began.
+    RunStarted,
+    /// The run's own ceiling, which the runs that resume it keep, is now this mode.
+    CeilingSet { mode: Option<String> },
+    /// A message for the model. It waits for any open model call or batch to end.
+    Added { source: Source, message: Message },
+    /// The user's message in record `added` was handed back unanswered: the store or the provider refused it.
+    Retracted { added: u64 },
+    /// The system prompt or the tool list changed: an edit.
+    Framed { system: Arc<str>, tools: Arc<[ToolSpec]> },
+    /// A request of about this many tokens was sent to `model`.
+    Requested { model: Arc<str>, tokens: u64 },
+    /// The model replied. Its calls at the `barred` places must never run.
+    Replied {
+        message: Message,
+        reason: StopReason,
+        usage: Usage,
+        prompt_tokens: Option<u64>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        barred: Vec<usize>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        models: Vec<ModelUsage>,
+    },
+    /// The request failed, or was aborted if there is no `error`. Its `partial` text is never sent again.
+    Failed {
+        usage: Usage,
+        error: Option<Box<Error>>,
+        partial: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        models: Vec<ModelUsage>,
+    },
+    /// The provider refused these seals, so the messages so far lose them: an edit.
+    SealsRefused { seals: RefusedSeals },
+    /// The tool of call `parent` called `tool`.
+    Nested { parent: CallId, tool: String, arguments: Arc<str> },
+    /// A call needs approval of exactly this input.
+    Asked { call: CallId, prepared: Prepared, reason: String },
+    /// A pending call was answered.
+    Answered { call: CallId, answer: Answer },
+    /// A call's tool is about to run. From here on it may have had its effect.
+    Started { call: CallId, prepared: Prepared },
+    /// The tool did not run after all.
+    Withdrawn { call: CallId },
+    /// The tool said that its result will come later.
+    Deferred { call: CallId, ticket: Arc<Value> },
+    /// The tool's child paused. The tool is called again to go on.
+    Suspended { call: CallId },
+    /// A call's one result, whole. If `shown` is set, the model sees only that many bytes of its text.
+    Finished {
+        call: CallId,
+        output: Arc<ToolOutput>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        shown: Option<usize>,
+    },
+    /// Bodies were cleared: an edit.
+    Compacted { clearings: Arc<[Clearing]> },
+    /// What is cleared from here on stands only if the model replies. It is read from stored journals, and never written.
+    Suspected,
+    /// No reply came, so the context is as it was at `Suspected`, with the messages since but no instruction: an edit.
+    Restored,
+    /// The stack of modes changed.
+    ModeChanged { change: ModeChange },
+    /// The session state with this tag was replaced.
+    StateSet { tag: String, value: Arc<Value> },
+    /// A child began. This record's number is its id.
+    Spawned(Spawn),
+    /// `on_post_tool` ended the run. If that end is never saved, the run that resumes it ends the same way.
+    Halted { stop: RunStop },
+    /// A run ended.
+    RunEnded { stop: RunStop },
+}
+
+impl Entry {
+    /// The message or result that this entry holds, as `read_back` shows it.
+    pub(crate) fn content(&self) -> Option<Vec<Content>> {
+        let message = match self {
+            Self::Finished { output, .. } => return Some(output.content.clone()),
+            Self::Added { message, .. } | Self::Replied { message, .. } => message,
+            Self::Spawned(spawn) => &spawn.prompt,
+            _ => return None,
+        };
+        let pieces = message.parts().iter().filter_map(|part| match part {
+            Part::Text { text, .. } => Some(Content::text(text)),
+            Part::Media(media) => Some(Content::Media(media.clone())),
+            Part::ToolCall(call) => {
+                Some(Content::text(format!("{}({})", call.name, call.arguments)))
+            }
+            _ => None,
+        });
+        Some(pieces.collect())
+    }
+}
+
+/// What one model used for a reply. They are listed only if a model other than the requested one took part.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelUsage {
+    /// The model's id.
+    pub model: Arc<str>,
+    /// Its tokens.
+    pub usage: Usage,
+}
+
+/// Where a message for the model came from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[allow(missing_docs, reason = "the fields are described with their variants")]
+#[non_exhaustive]
+pub enum Source {
+    /// The user, at the start of a run or as a follow-up.
+    Prompt,
+    /// The user, in mid-run.
+    Steering,
+    /// A hook or context provider.
+    Context { key: String, pinned: bool },
+    /// A hook or the kernel, telling the model how to go on.
+    Instruction,
+    /// The product, recording a decision.
+    Decision,
+    /// The product, accepting an artifact.
+    Artifact { name: String },
+    /// A background child that has ended.
+    Signal { child: ChildRef },
+}
+
+impl Source {
+    /// Whether its messages are the user's own words.
+    pub fn is_users(&self) -> bool {
+        matches!(self, Self::Prompt | Self::Steering)
+    }
+}
+
+/// A call as it was finally resolved and repaired.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Prepared {
+    /// The tool.
+    pub tool: String,
+    /// The input.
+    pub input: Arc<Value>,
+    /// Whether it may not overlap its neighbours.
+    pub alone: bool,
+    /// Whether it changes nothing. If this is absent, its tool's attributes say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub read_only: Option<bool>,
+}
+
+/// An answer to a pending call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "the fields are described with their variants")]
+#[non_exhaustive]
+pub enum Answer {
+    /// It may run.
+    Allow,
+    /// It may not, for this reason.
+    Deny { reason: String },
+    /// Its late result, before `on_post_tool`. It is read from stored journals, and never written.
+    Result { output: Arc<ToolOutput> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum AnswerKind {
+    Allow,
+    Deny,
+    Result,
+}
+
+impl Answer {
+    pub(crate) fn kind(&self) -> AnswerKind {
+        match self {
+            Self::Allow => AnswerKind::Allow,
+            Self::Deny { .. } => AnswerKind::Deny,
+            Self::Result { .. } => AnswerKind::Result,
+        }
+    }
+}
+
+/// How a child began.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spawn {
+    /// The call that started it.
+    pub call: CallId,
+    /// Its place among that call's children.
+    pub ordinal: usize,
+    /// That call's tool.
+    pub tool: String,
+    /// The name of its `Child`.
+    pub name: Arc<str>,
+    /// Whether it outlives the call.
+    pub background: bool,
+    /// Its task. It is part of this record so that no crash can leave a child without one.
+    pub prompt: Message,
+}
+
+impl Spawn {
+    pub(crate) fn child(&self, id: ChildId) -> ChildRef {
+        ChildRef { id, name: self.name.clone() }
+    }
+
+    /// Whether the child ends with `call`.
+    pub(crate) fn is_within(&self, call: CallId) -> bool {
+        self.call == call && !self.background
+    }
+}
+
+/// One body to clear. Each is cleared at most once, and the journal keeps the original.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Clearing {
+    /// The journal entry that holds it.
+    pub id: u64,
+    /// Which part of that entry.
+    pub kind: BodyKind,
+}
+
+/// What can be cleared, in the order that `MicroCompactPolicy` takes it, up to `Shell`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum BodyKind {
+    /// Stale injected context, a child's report or a hook's instruction.
+    Context,
+    /// A tool's result.
+    Result,
+    /// The large inputs of a reply's calls.
+    Input,
+    /// The images and files in a user's message, or any that the provider refused.
+    Media,
+    /// A reply's text.
+    Text,
+    /// What is left of a reply and its results, or of injected context. The ledger takes its place.
+    Shell,
+    /// A user's message that a provider did not accept. It is read from stored journals, and is never a candidate.
+    Unsent,
+    /// A user's message that [`Session::clear_where`](crate::Session::clear_where) chose. It is never a candidate.
+    Words,
+    /// The inputs of all a reply's calls, which `clear_where` chose. It is never a candidate.
+    Arguments,
+}
+
+/// A change to the stack of modes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ModeChange {
+    /// Enters a mode, to return from later.
+    Push(String),
+    /// Returns to the mode before; from the last, to the agent's initial mode.
+    Pop,
+    /// Replaces the mode on top.
+    Set(String),
+}
+
+impl ModeChange {
+    /// The mode that it enters, if it names one.
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Push(name) | Self::Set(name) => Some(name),
+            Self::Pop => None,
+        }
+    }
+
+    /// Makes the change.
+    pub fn apply(&self, stack: &mut Vec<String>) {
+        if !matches!(self, Self::Push(_)) {
+            stack.pop();
+        }
+        stack.extend(self.name().map(String::from));
+    }
+}

@@ -1,0 +1,56 @@
+//! The journal in memory.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
+
+use hames_protocol::run::{CallId, ToolOutput};
+
+use crate::{
+    entry::Entry,
+    record::{JournalError, Record},
+    replay::{Owner, State},
+};
+
+#[derive(Debug, Default)]
+pub(crate) struct Log {
+    pub(crate) state: State,
+    /// The records that no store has: all of them, if there is no store.
+    pub(super) unsaved: VecDeque<Record>,
+    /// When the last record that the store has was made.
+    pub(super) saved_at_ms: u64,
+    /// Why a save failed. Until the session is claimed again, nothing more may start.
+    pub(crate) failure: Option<String>,
+    /// Late results that `on_post_tool` has not seen. It may redact them, so until then they are in no record.
+    pub(crate) deliveries: BTreeMap<CallId, Arc<ToolOutput>>,
+}
+
+impl Log {
+    /// Appends an entry and returns its number; `None` if what it refers to is gone.
+    pub(crate) fn append(&mut self, owner: Owner, entry: Entry) -> Option<u64> {
+        let seq = self.state.len;
+        self.push(Record::new(seq, owner, entry)).ok().map(|()| seq)
+    }
+
+    pub(crate) fn push(&mut self, record: Record) -> Result<(), JournalError> {
+        self.state.apply(&record)?;
+        self.unsaved.push_back(record);
+        Ok(())
+    }
+
+    /// Gives the session an id of its own.
+    pub(crate) fn create(&mut self) {
+        self.append(None, Entry::Created { id: uuid::Uuid::new_v4().simple().to_string() });
+    }
+
+    /// How many records the store has.
+    pub(crate) fn saved(&self) -> u64 {
+        self.state.len - self.unsaved.len() as u64
+    }
+
+    pub(super) fn mark_saved(&mut self, count: usize) {
+        self.saved_at_ms =
+            self.unsaved.drain(..count).next_back().map_or(self.saved_at_ms, |it| it.at_ms);
+    }
+}

@@ -1,0 +1,241 @@
+//! The calls that are open, and how far each has come.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use hames_protocol::{
+    is_too_deep,
+    run::{Awaiting, Call, CallId, ChildId, FinishedCall, ToolOutput},
+};
+use serde_json::Value;
+
+use crate::{
+    entry::{Answer, Prepared},
+    view::Item,
+};
+
+/// How far a call has come.
+#[derive(Clone, Debug, Default)]
+#[allow(missing_docs, reason = "the fields are described with their variants")]
+pub enum CallState {
+    /// No gate has seen it.
+    #[default]
+    New,
+    /// It waits for approval, for this reason.
+    Asked(String),
+    /// It was approved, and has not started.
+    Approved,
+    /// It will not run, and the model is to be told this.
+    Refused(String),
+    /// It is running; or, after a crash, it may have run.
+    Started,
+    /// Its child paused.
+    Suspended,
+    /// It waits for the result of the job with this ticket.
+    Deferred(Arc<Value>),
+    /// That result has come, and `on_post_tool` has not seen it.
+    Delivered(Arc<ToolOutput>),
+    /// Its result is in `entry`. The model sees `shown` bytes of the text, or all.
+    Done { entry: u64, output: Arc<ToolOutput>, shown: Option<usize> },
+}
+
+/// A call as the journal knows it, until the run has moved on from its result.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct OpenCall {
+    /// Its id.
+    pub id: CallId,
+    /// The id in the model's own events.
+    pub model_id: String,
+    /// The tool, as the caller spelled it.
+    pub name: String,
+    /// The input, as the caller wrote it.
+    pub arguments: Arc<str>,
+    /// The call whose tool made this one.
+    pub parent: Option<CallId>,
+    /// Its final tool and input, once it has been shown to an approver or has started.
+    pub prepared: Option<Prepared>,
+    /// How far it has come.
+    pub state: CallState,
+    /// Whether a call nested in it has started that is not read-only.
+    pub has_nested_effects: bool,
+    /// The children that it has started, by ordinal, so that running it again starts none twice.
+    pub(crate) children: BTreeMap<usize, ChildId>,
+    /// What to go back to if a start is withdrawn.
+    before_start: CallState,
+}
+
+impl OpenCall {
+    pub(crate) fn new(id: CallId, model_id: &str, name: &str, arguments: &Arc<str>) -> Self {
+        Self {
+            id,
+            model_id: model_id.into(),
+            name: name.into(),
+            arguments: arguments.clone(),
+            parent: None,
+            prepared: None,
+            state: CallState::New,
+            has_nested_effects: false,
+            children: BTreeMap::new(),
+            before_start: CallState::New,
+        }
+    }
+
+    /// The name of its tool.
+    pub fn tool(&self) -> &str {
+        self.prepared.as_ref().map_or(&self.name, |prepared| &prepared.tool)
+    }
+
+    /// The call, as gates, tools and surfaces see it.
+    pub fn call(&self) -> Arc<Call> {
+        let as_sent = || {
+            let parsed = serde_json::from_str(&self.arguments).ok().filter(|it| !is_too_deep(it));
+            Arc::new(parsed.unwrap_or_else(|| Value::from(&*self.arguments)))
+        };
+        self.call_with(
+            self.tool(),
+            self.prepared.as_ref().map_or_else(as_sent, |it| it.input.clone()),
+        )
+    }
+
+    /// The call, with this tool and input.
+    pub fn call_with(&self, tool: &str, input: Arc<Value>) -> Arc<Call> {
+        Arc::new(Call::new(self.id, &self.model_id, tool, input, self.parent))
+    }
+
+    /// The call and its result, if it has one.
+    pub fn finished(&self) -> Option<FinishedCall> {
+        let CallState::Done { output, .. } = &self.state else { return None };
+        Some(FinishedCall { call: self.call(), output: output.clone() })
+    }
+
+    /// The truthful result for a call that goes no further, because of `cause`.
+    pub fn closed(&self, cause: &str) -> ToolOutput {
+        ToolOutput::error(match &self.state {
+            CallState::Refused(text) => text.clone(),
+            CallState::New | CallState::Asked(_) | CallState::Approved => {
+                format!("Not run: {cause}.")
+            }
+            _ => format!(
+                "Outcome unknown: this call was started, but {cause}. It may have taken effect."
+            ),
+        })
+    }
+
+    /// The truthful result for a call that a gate denies.
+    pub fn denied(&self, reason: &str) -> ToolOutput {
+        match self.state {
+            CallState::Started | CallState::Suspended => {
+                self.closed(&format!("it may not go on: {reason}"))
+            }
+            _ => ToolOutput::error(denied(reason)),
+        }
+    }
+
+    pub(crate) fn awaiting(&self) -> Option<Awaiting> {
+        match &self.state {
+            CallState::Asked(reason) => Some(Awaiting::Approval { reason: reason.clone() }),
+            CallState::Deferred(ticket) => Some(Awaiting::Result { ticket: ticket.clone() }),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_done(&self) -> bool {
+        matches!(self.state, CallState::Done { .. })
+    }
+
+    pub(super) fn ask(&mut self, prepared: &Prepared, reason: &str) {
+        (self.prepared, self.state) = (Some(prepared.clone()), CallState::Asked(reason.into()));
+    }
+
+    /// `None` if the call does not await this kind of answer.
+    pub(super) fn answer(&mut self, answer: &Answer) -> Option<()> {
+        self.state = match (&self.state, answer) {
+            (CallState::Asked(_), Answer::Allow) => CallState::Approved,
+            (CallState::Asked(_), Answer::Deny { reason }) => CallState::Refused(denied(reason)),
+            (CallState::Deferred(_), Answer::Result { output }) => {
+                CallState::Delivered(output.clone())
+            }
+            _ => return None,
+        };
+        Some(())
+    }
+
+    pub(super) fn withdraw(&mut self) {
+        self.state = std::mem::take(&mut self.before_start);
+    }
+}
+
+fn denied(reason: &str) -> String {
+    format!("Not run: permission was denied. Reason: {reason}")
+}
+
+/// The batch (the last reply's calls) until the run has moved on from it, and nested calls until each has its result.
+#[derive(Debug, Default)]
+pub(crate) struct Calls {
+    /// Boxed, because a map makes room for eleven at once, and most replies have one call.
+    open: BTreeMap<CallId, Box<OpenCall>>,
+    /// How many calls of the batch have no result.
+    pub(crate) unfinished: usize,
+}
+
+impl Calls {
+    pub(super) fn insert(&mut self, call: OpenCall) {
+        self.unfinished += usize::from(call.parent.is_none() && !call.is_done());
+        self.open.insert(call.id, Box::new(call));
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &OpenCall> {
+        self.open.values().map(Box::as_ref)
+    }
+
+    pub(crate) fn batch(&self) -> impl Iterator<Item = &OpenCall> {
+        self.all().filter(|call| call.parent.is_none())
+    }
+
+    pub(crate) fn unfinished(&self, id: CallId) -> Option<&OpenCall> {
+        self.open.get(&id).map(Box::as_ref).filter(|call| !call.is_done())
+    }
+
+    pub(super) fn unfinished_mut(&mut self, id: CallId) -> Option<&mut OpenCall> {
+        self.open.get_mut(&id).map(Box::as_mut).filter(|call| !call.is_done())
+    }
+
+    /// Forgets the batch, if it is complete.
+    pub(super) fn move_on(&mut self) {
+        if self.unfinished == 0 {
+            self.open.retain(|_, call| call.parent.is_some());
+        }
+    }
+
+    pub(super) fn start(&mut self, id: CallId, prepared: &Prepared) -> Option<()> {
+        let call = self.unfinished_mut(id)?;
+        call.prepared = Some(prepared.clone());
+        call.before_start = std::mem::replace(&mut call.state, CallState::Started);
+        let mut parent = call.parent.filter(|_| prepared.read_only != Some(true));
+        while let Some(call) = parent.and_then(|id| self.unfinished_mut(id)) {
+            // A damaged journal could make a call its own ancestor.
+            parent = call.parent.filter(|_| !call.has_nested_effects);
+            call.has_nested_effects = true;
+        }
+        Some(())
+    }
+
+    /// Gives a call its result. Once that completes the batch, returns the results in call order.
+    pub(super) fn finish(&mut self, id: CallId, done: CallState) -> Option<Vec<Item>> {
+        let call = self.unfinished_mut(id)?;
+        if call.parent.is_some() {
+            return self.open.remove(&id).map(|_| Vec::new());
+        }
+        call.state = done;
+        self.unfinished -= 1;
+        let result = |call: &OpenCall| {
+            let CallState::Done { entry, output, shown } = &call.state else { return None };
+            Some(Item::result(*entry, call.tool().into(), call.model_id.clone(), output, *shown))
+        };
+        Some(if self.unfinished > 0 {
+            Vec::new()
+        } else {
+            self.batch().filter_map(result).collect()
+        })
+    }
+}

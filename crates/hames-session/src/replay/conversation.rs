@@ -1,0 +1,230 @@
+//! One agent's conversation, replayed from its entries.
+
+use std::collections::BTreeMap;
+
+use hames_protocol::{
+    ErrorKind, Message, StopReason,
+    run::{CallId, ChildId, RunStop},
+};
+
+use super::calls::{CallState, Calls, OpenCall};
+use crate::{
+    entry::{Entry, Source, Spawn},
+    view::{Item, Kind, View},
+};
+
+/// Where a conversation stands: what a loop needs to decide its next step.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Status {
+    /// Whether it is the model's turn.
+    pub awaits_model: bool,
+    /// The last reply since the prompt, and why it ended.
+    pub reply: Option<(Message, StopReason)>,
+    /// Whether the model has called a tool since the prompt.
+    pub called_since_prompt: bool,
+    /// The entry at which a run completed, until the model replies again.
+    pub completed_at: Option<u64>,
+    /// The stop that a hook decided on, until a run has ended with it.
+    pub halted: Option<RunStop>,
+    /// The stack of modes.
+    pub modes: Vec<String>,
+    /// The ceiling that the caller gave to the last run, or to the one that it resumed.
+    pub ceiling: Option<String>,
+}
+
+/// A piece of work that the product marked as accepted.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Artifact {
+    /// What it is called.
+    pub name: String,
+    /// Its text and media.
+    pub content: Message,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Conversation {
+    pub(crate) status: Status,
+    pub(crate) view: View,
+    pub(crate) calls: Calls,
+    /// Messages that arrived during a model call or a batch. They join the view when that ends.
+    held: Vec<Item>,
+    pub(crate) decisions: Vec<String>,
+    pub(crate) artifacts: Vec<Artifact>,
+    /// The children that have not yet reported.
+    pub(crate) children: BTreeMap<ChildId, Spawn>,
+    /// How the last run ended; `None` while it runs, or if it crashed.
+    pub(crate) ended: Option<RunStop>,
+    /// Whether a request has been recorded, and its end has not.
+    pub(crate) in_flight: bool,
+    /// The user's messages since the last reply, with their entries. Only these can be retracted.
+    pub(crate) unanswered: Vec<(u64, Message)>,
+    /// The entries of the messages that were retracted.
+    pub(crate) retracted: Vec<u64>,
+    /// For each unanswered prompt, what retracting it brings back: the status, and the batch if it was complete.
+    before_prompt: BTreeMap<u64, (Status, Vec<OpenCall>)>,
+    /// The view at a `Suspected` entry, with the messages since, until a reply or `Restored`.
+    pub(crate) before_suspicion: Option<Box<View>>,
+}
+
+impl Conversation {
+    /// Replays an entry. `None`, with nothing changed, if it does not follow from those before it.
+    pub(super) fn apply(&mut self, seq: u64, entry: &Entry) -> Option<()> {
+        let calls = &mut self.calls;
+        match entry {
+            Entry::Created { .. } | Entry::StateSet { .. } => {}
+            Entry::RunStarted => (self.ended, self.in_flight) = (None, false),
+            Entry::CeilingSet { mode } => self.status.ceiling.clone_from(mode),
+            Entry::ModeChanged { change } => change.apply(&mut self.status.modes),
+            Entry::Halted { stop } => self.status.halted = Some(stop.clone()),
+            Entry::RunEnded { stop } => self.end_run(seq, stop),
+
+            Entry::Added { source, message } => self.add(seq, source, message),
+            Entry::Retracted { added } => self.retract(*added)?,
+            Entry::Replied { .. } | Entry::Compacted { .. } if calls.unfinished > 0 => return None,
+            Entry::Framed { system, tools } => self.view.set_system(system, tools),
+            Entry::Compacted { clearings } => self.view.compact(clearings)?,
+            Entry::SealsRefused { seals } => self.view.unseal(|message| message.without(seals)),
+            Entry::Suspected => _ = self.before_suspicion.get_or_insert(self.view.clone().into()),
+            Entry::Restored => self.view.restore(*self.before_suspicion.take()?),
+
+            Entry::Requested { .. } => {
+                self.in_flight = true;
+                calls.move_on();
+            }
+            Entry::Replied { message, reason, prompt_tokens, barred, .. } => {
+                prompt_tokens.inspect(|tokens| self.view.calibrate(*tokens));
+                self.reply(seq, message, *reason, barred);
+            }
+            Entry::Failed { .. } => self.in_flight = false,
+
+            Entry::Nested { parent, tool, arguments } => {
+                let mut call = OpenCall::new(CallId { entry: seq, index: 0 }, "", tool, arguments);
+                call.parent = Some(*parent);
+                calls.insert(call);
+            }
+            Entry::Asked { call, prepared, reason } => {
+                calls.unfinished_mut(*call)?.ask(prepared, reason);
+            }
+            Entry::Answered { call, answer } => calls.unfinished_mut(*call)?.answer(answer)?,
+            Entry::Started { call, prepared } => calls.start(*call, prepared)?,
+            Entry::Withdrawn { call } => calls.unfinished_mut(*call)?.withdraw(),
+            Entry::Deferred { call, ticket } => {
+                calls.unfinished_mut(*call)?.state = CallState::Deferred(ticket.clone());
+            }
+            Entry::Suspended { call } => calls.unfinished_mut(*call)?.state = CallState::Suspended,
+            Entry::Spawned(spawn) => {
+                if let Some(call) = calls.unfinished_mut(spawn.call) {
+                    call.children.insert(spawn.ordinal, ChildId(seq));
+                }
+                self.children.insert(ChildId(seq), spawn.clone());
+            }
+            Entry::Finished { call, output, shown } => {
+                let done = CallState::Done { entry: seq, output: output.clone(), shown: *shown };
+                calls.finish(*call, done)?.into_iter().for_each(|result| self.show(result));
+                self.view.abridged |= shown.is_some();
+            }
+        }
+        if !self.in_flight && self.calls.unfinished == 0 {
+            std::mem::take(&mut self.held).into_iter().for_each(|item| self.show(item));
+        }
+        Some(())
+    }
+
+    /// The view's items, and those that are about to join it.
+    pub(crate) fn items(&self) -> impl Iterator<Item = &Item> {
+        self.view.items.iter().chain(&self.held)
+    }
+
+    fn add(&mut self, seq: u64, source: &Source, message: &Message) {
+        if source.is_users() {
+            self.unanswered.push((seq, message.clone()));
+        }
+        match source {
+            Source::Prompt => {
+                let batch = self.calls.batch().filter(|_| self.calls.unfinished == 0).cloned();
+                self.before_prompt.insert(seq, (self.status.clone(), batch.collect()));
+                self.status.halted = None;
+            }
+            Source::Decision => self.decisions.push(message.text()),
+            Source::Artifact { name } => {
+                self.artifacts.push(Artifact { name: name.clone(), content: message.clone() });
+            }
+            Source::Context { key, pinned } => self.view.note_context(seq, key, message, *pinned),
+            _ => {}
+        }
+        self.held.push(Item::added(seq, source, message));
+    }
+
+    fn show(&mut self, item: Item) {
+        if matches!(item.kind, Kind::Added(Source::Prompt)) {
+            (self.status.reply, self.status.called_since_prompt) = (None, false);
+            self.calls.move_on();
+        }
+        self.status.awaits_model |= item.gives_model_a_turn();
+        // An instruction after `Suspected` spoke of the clearing, so it goes with it.
+        if let Some(view) = &mut self.before_suspicion
+            && !matches!(item.kind, Kind::Added(Source::Instruction))
+        {
+            view.push(item.clone());
+        }
+        self.view.push(item);
+    }
+
+    /// Undoes [`add`](Self::add) for a message of the user's.
+    fn retract(&mut self, id: u64) -> Option<()> {
+        self.unanswered.remove(self.unanswered.iter().position(|(entry, _)| *entry == id)?);
+        self.held.retain(|item| item.id != id);
+        self.view.remove(id);
+        self.retracted.push(id);
+        let status = &mut self.status;
+        if let Some((before, batch)) = self.before_prompt.remove(&id) {
+            status.halted = before.halted.or(status.halted.take());
+            status.reply = before.reply.or(status.reply.take());
+            status.called_since_prompt |= before.called_since_prompt;
+            batch.into_iter().for_each(|call| self.calls.insert(call));
+        }
+        let mut news = self.view.unseen().iter().filter(|it| Some(it.id) > status.completed_at);
+        status.awaits_model &= news.any(Item::gives_model_a_turn)
+            || matches!((&status.reply, status.completed_at), (Some((_, StopReason::Pause)), None));
+        Some(())
+    }
+
+    fn reply(&mut self, seq: u64, message: &Message, reason: StopReason, barred: &[usize]) {
+        (self.before_suspicion, self.in_flight) = (None, false);
+        (self.unanswered, self.before_prompt) = Default::default();
+        self.calls.move_on();
+        for (index, call) in message.tool_calls().enumerate() {
+            let id = CallId { entry: seq, index };
+            let mut call = OpenCall::new(id, &call.id, &call.name, &call.arguments);
+            if barred.binary_search(&index).is_ok() {
+                call.state = CallState::Refused("Not run.".into());
+            }
+            self.calls.insert(call);
+            self.status.called_since_prompt = true;
+        }
+        if !message.parts().is_empty() {
+            self.view.push(Item::new(seq, Kind::Reply, message.clone()));
+        }
+        self.status.reply = Some((message.clone(), reason));
+        (self.status.awaits_model, self.status.completed_at) = (reason == StopReason::Pause, None);
+    }
+
+    fn end_run(&mut self, seq: u64, stop: &RunStop) {
+        if !matches!(stop, RunStop::StoreFailed { .. }) {
+            self.status.halted = None;
+            self.calls.move_on();
+        }
+        match stop {
+            RunStop::Completed => {
+                (self.status.completed_at, self.status.awaits_model) = (Some(seq), false);
+            }
+            RunStop::Overflow { .. } => self.view.mark_oversized(),
+            RunStop::ModelError { error } if error.kind == ErrorKind::InvalidRequest => {
+                self.view.refused_at = seq;
+            }
+            _ => {}
+        }
+        (self.ended, self.in_flight) = (Some(stop.clone()), false);
+    }
+}

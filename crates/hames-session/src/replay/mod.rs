@@ -1,0 +1,140 @@
+//! Replay: the pure function from a journal's records to the state of a session.
+
+mod calls;
+mod conversation;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+pub use calls::{CallState, OpenCall};
+pub(crate) use conversation::Conversation;
+pub use conversation::{Artifact, Status};
+use hames_protocol::{
+    Usage,
+    run::{CallId, ChildId, ChildRef, Pending, RunStop},
+};
+use serde_json::Value;
+
+use crate::{
+    entry::{AnswerKind, Entry, Source},
+    record::{JournalError, Record},
+};
+
+/// Whose conversation: a child's, or with `None` the root agent's.
+pub(crate) type Owner = Option<ChildId>;
+
+#[derive(Debug, Default)]
+pub(crate) struct State {
+    pub(crate) id: String,
+    /// The record that gave the session its `id`.
+    pub(crate) created: u64,
+    /// How many records have been replayed.
+    pub(crate) len: u64,
+    usage: Usage,
+    /// How many requests have no recorded end: they are under way, or were at a crash.
+    open_requests: u64,
+    /// The product's typed state, by tag.
+    pub(crate) values: BTreeMap<String, Arc<Value>>,
+    /// The answers that calls have had since the last prompt, to tell a repeated answer from one that came too late.
+    pub(crate) answered: BTreeSet<(CallId, AnswerKind)>,
+    pub(crate) root: Conversation,
+    /// Only the children that have not reported: the others are no longer needed.
+    children: BTreeMap<ChildId, Conversation>,
+}
+
+impl State {
+    /// Replays the next record, or changes nothing.
+    pub(crate) fn apply(&mut self, record: &Record) -> Result<(), JournalError> {
+        let Record { seq, child, entry, .. } = record;
+        let misfit =
+            || JournalError::damaged(*seq, "it does not follow from the records before it");
+        if *seq != self.len || (*seq == 0 && !matches!(entry, Entry::Created { .. })) {
+            return Err(misfit());
+        }
+        let conversation = match child {
+            Some(child) => self.children.get_mut(child).ok_or_else(misfit)?,
+            None => &mut self.root,
+        };
+        let in_flight = u64::from(conversation.in_flight);
+        conversation.apply(*seq, entry).ok_or_else(misfit)?;
+        self.len += 1;
+
+        let mut reported = Vec::new();
+        match entry {
+            Entry::Created { id } => (self.id, self.created) = (id.clone(), *seq),
+            Entry::Requested { .. } => self.open_requests += 1,
+            Entry::Replied { usage, .. } | Entry::Failed { usage, .. } => {
+                self.usage += *usage;
+                self.open_requests -= in_flight;
+            }
+            // A request that could not be saved was not sent.
+            Entry::RunEnded { stop: RunStop::StoreFailed { .. } } => {
+                self.open_requests -= in_flight
+            }
+            Entry::Answered { call, answer } => _ = self.answered.insert((*call, answer.kind())),
+            Entry::Deferred { call, .. } => _ = self.answered.insert((*call, AnswerKind::Result)),
+            Entry::Added { source: Source::Prompt, .. } => self.answered.clear(),
+            Entry::RunEnded { stop } if !stop.suspends() && *stop != RunStop::Completed => {
+                self.answered.clear()
+            }
+            Entry::StateSet { tag, value } => _ = self.values.insert(tag.clone(), value.clone()),
+            Entry::Spawned(spawn) => {
+                let prompt = Entry::Added { source: Source::Prompt, message: spawn.prompt.clone() };
+                self.children.entry(ChildId(*seq)).or_default().apply(*seq, &prompt);
+            }
+            Entry::Finished { call, .. } => {
+                let within = conversation.children.extract_if(.., |_, it| it.is_within(*call));
+                reported.extend(within.map(|(id, _)| id));
+            }
+            Entry::Added { source: Source::Signal { child }, .. } => {
+                reported.extend(conversation.children.remove(&child.id).map(|_| child.id));
+            }
+            _ => {}
+        }
+        while let Some(child) = reported.pop() {
+            let removed = self.children.remove(&child);
+            reported.extend(removed.into_iter().flat_map(|it| it.children.into_keys()));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn conversation(&self, owner: Owner) -> Option<&Conversation> {
+        owner.map_or(Some(&self.root), |child| self.children.get(&child))
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        Usage { unknown: self.usage.unknown || self.open_requests > 0, ..self.usage }
+    }
+
+    /// The conversations of `from` and its descendants, parents first, each with its path from there.
+    pub(crate) fn tree(&self, from: Owner) -> Vec<(Owner, Vec<ChildRef>, &Conversation)> {
+        let mut found = Vec::from_iter(self.conversation(from).map(|it| (from, Vec::new(), it)));
+        let mut next = 0;
+        while let Some((_, path, parent)) = found.get(next).cloned() {
+            for (id, spawn) in &parent.children {
+                let path = path.iter().cloned().chain([spawn.child(*id)]).collect();
+                found.extend(self.children.get(id).map(|child| (Some(*id), path, child)));
+            }
+            next += 1;
+        }
+        found
+    }
+
+    pub(crate) fn pending(&self, from: Owner) -> Vec<Pending> {
+        let mut pending = Vec::new();
+        for (_, path, conversation) in self.tree(from) {
+            pending.extend(conversation.calls.all().filter_map(|open| {
+                open.awaiting().map(|awaiting| Pending::new(open.call(), path.clone(), awaiting))
+            }));
+        }
+        pending
+    }
+
+    /// The child that has this call open; `None` for the root, or for no one.
+    pub(crate) fn owner(&self, call: CallId) -> Owner {
+        let mut children = self.children.iter();
+        children.find(|(_, child)| child.calls.unfinished(call).is_some()).map(|(id, _)| *id)
+    }
+}

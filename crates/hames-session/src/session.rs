@@ -1,0 +1,228 @@
+//! A conversation that outlives its runs.
+
+use std::sync::Arc;
+
+use hames_protocol::{
+    CancellationToken, Message, Usage,
+    run::{Pending, RunStop},
+};
+
+use crate::{
+    entry::Entry,
+    identity::SessionIdentity,
+    journal::{Journal, Log, Remote, SessionError},
+    json::{StateError, Tagged},
+    notes::Notes,
+    record::{JournalError, Record},
+    store::{SessionRef, SessionStore, StoreError},
+    writer::Writer,
+};
+
+/// An append-only journal, and the conversation that is replayed from it. It has one run at a time; clones share it.
+#[derive(Clone, Debug)]
+pub struct Session {
+    notes: Notes,
+}
+
+impl From<&Session> for Writer {
+    fn from(session: &Session) -> Self {
+        Self(session.notes.clone())
+    }
+}
+
+impl Default for Session {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Session {
+    /// An empty session, kept in memory.
+    pub fn new() -> Self {
+        let mut log = Log::default();
+        log.create();
+        Self::with(Journal::new(log, None))
+    }
+
+    fn with(journal: Journal) -> Self {
+        Self { notes: Notes { journal: Arc::new(journal), owner: None } }
+    }
+
+    /// Loads a session from `store`, or starts it there. Only what the model still sees stays in memory.
+    ///
+    /// What other workers add later is loaded at the start of each run.
+    pub async fn open(
+        store: impl SessionStore,
+        at: impl Into<SessionRef>,
+    ) -> Result<Self, SessionError> {
+        let journal = Journal::new(Log::default(), Some(Remote::new(store, at.into())));
+        if let Some(remote) = &journal.remote {
+            journal.catch_up(remote).await?;
+        }
+        Ok(Self::with(journal))
+    }
+
+    /// Reads the text of an [`export`](Self::export) into memory.
+    pub fn import(text: &str) -> Result<Self, JournalError> {
+        let mut log = Log::default();
+        let mut whole = 0;
+        for line in text.split_inclusive('\n') {
+            let (seq, json) = (log.state.len, line.trim_start_matches('\u{feff}').trim());
+            if !json.is_empty() {
+                log.push(Record::decode(seq, json).map_err(|error| match error {
+                    JournalError::Damaged { .. }
+                        if !line.ends_with('\n') && is_unfinished(json) =>
+                    {
+                        JournalError::Torn { seq, whole }
+                    }
+                    error => error,
+                })?)?;
+            }
+            whole += line.len();
+        }
+        if log.state.len == 0 {
+            log.create();
+        }
+        Ok(Self::with(Journal::new(log, None)))
+    }
+
+    /// The whole journal as JSON Lines, cleared bodies included.
+    pub async fn export(&self) -> Result<String, SessionError> {
+        let records = self.records().await?;
+        Ok(records
+            .iter()
+            .map(|record| Ok(record.encode()? + "\n"))
+            .collect::<Result<_, JournalError>>()?)
+    }
+
+    /// The whole journal.
+    pub async fn records(&self) -> Result<Vec<Record>, SessionError> {
+        let mut records = Vec::new();
+        loop {
+            let page = self.journal().page(records.len() as u64, usize::MAX).await?;
+            if page.is_empty() {
+                return Ok(records);
+            }
+            records.extend(page);
+        }
+    }
+
+    /// A new session in memory, from the first `len` records of this one.
+    ///
+    /// Calls and children that were open there are closed, so that no effect can run twice.
+    pub async fn fork(&self, len: u64) -> Result<Self, SessionError> {
+        if len > self.record_count() {
+            return Err(SessionError::PastEnd { len, records: self.record_count() });
+        }
+        let mut log = self.replay(len).await?;
+        log.create();
+        let fork = Self::with(Journal::new(log, None));
+        let writer = Writer::from(&fork);
+        writer.close_calls("the conversation was forked here", |_| true);
+        writer.dismiss_children();
+        if fork.last_stop().is_some_and(|stop| stop.suspends()) {
+            writer.end_run(RunStop::Aborted);
+        }
+        Ok(fork)
+    }
+
+    /// Moves this session to a place in `store` that is empty. Go on with the session that is returned.
+    pub async fn save_to(
+        self,
+        store: impl SessionStore,
+        at: impl Into<SessionRef>,
+    ) -> Result<Self, SessionError> {
+        let log = self.replay(self.record_count()).await?;
+        let moved = Self::with(Journal::new(log, Some(Remote::new(store, at.into()))));
+        let claim = moved.journal().lock(&CancellationToken::new(), drop).await?;
+        let saved = moved.journal().flush().await;
+        claim.release().await;
+        match saved {
+            Err(SessionError::Store(StoreError::Conflict)) => Err(SessionError::Exists),
+            saved => saved.map(|()| moved),
+        }
+    }
+
+    async fn replay(&self, len: u64) -> Result<Log, SessionError> {
+        let mut log = Log::default();
+        for record in self.records().await?.into_iter().take_while(|record| record.seq < len) {
+            log.push(record)?;
+        }
+        Ok(log)
+    }
+
+    /// Records decisions, artifacts or state between runs, or from `on_pause` or `on_stop`, and saves them.
+    pub async fn edit<T>(&self, edit: impl FnOnce(&Notes) -> T) -> Result<T, SessionError> {
+        let claim = self.journal().claim_briefly().await?;
+        let value = edit(&self.notes);
+        let saved = self.journal().flush().await;
+        claim.release().await;
+        saved.map(|()| value)
+    }
+
+    /// Replaces with markers the messages, results and calls' arguments whose text `picks` chooses, and returns how
+    /// many. Arguments are shown as JSON, and those of one reply's calls go together and count as one.
+    ///
+    /// Unlike compaction, this takes pins, decisions, artifacts and the user's words too. It is the way out when a
+    /// provider refuses one of those, or they fill the window. The journal and the [`identity`](Self::identity) keep
+    /// the originals.
+    pub async fn clear_where(
+        &self,
+        mut picks: impl FnMut(&str) -> bool,
+    ) -> Result<usize, SessionError> {
+        let cleared = self.edit(|notes| {
+            notes.restore_suspects();
+            let clearings = notes.read(|it| it.view.clone()).matching(&mut picks);
+            let count = clearings.len();
+            let entry = Entry::Compacted { clearings: clearings.into() };
+            (count == 0 || notes.append(entry).is_some()).then_some(count)
+        });
+        cleared.await?.ok_or(SessionError::OpenCalls)
+    }
+
+    /// The conversation as the model would see it now.
+    pub fn messages(&self) -> Vec<Message> {
+        self.notes.messages()
+    }
+
+    /// What compaction never takes from it.
+    pub fn identity(&self) -> SessionIdentity {
+        self.notes.identity()
+    }
+
+    /// Its state of type `T`.
+    pub fn state<T: Tagged + Default>(&self) -> Result<T, StateError> {
+        self.notes.state()
+    }
+
+    /// The calls that wait for an answer, children's included.
+    pub fn pending(&self) -> Vec<Pending> {
+        self.journal().read(|log| log.state.pending(None))
+    }
+
+    /// How its last run ended. `None` before the first, during one, or after a crash.
+    ///
+    /// This is the stop in the journal, which `on_pause` and `on_stop` are shown. If one of those hooks or the last
+    /// save then fails, only the run's result says so.
+    pub fn last_stop(&self) -> Option<RunStop> {
+        self.notes.read(|conversation| conversation.ended.clone())
+    }
+
+    /// All that was reported in all its runs. It is marked `unknown` if a request is under way, or was at a crash.
+    pub fn usage(&self) -> Usage {
+        self.journal().read(|log| log.state.usage())
+    }
+
+    /// How many records its journal has.
+    pub fn record_count(&self) -> u64 {
+        self.journal().read(|log| log.state.len)
+    }
+
+    fn journal(&self) -> &Arc<Journal> {
+        &self.notes.journal
+    }
+}
+
+fn is_unfinished(json: &str) -> bool {
+    serde_json::from_str::<serde::de::IgnoredAny>(json).is_err_and(|error| error.is_eof())
+}

@@ -1,0 +1,99 @@
+//! The store seam: where journals are kept.
+
+use std::{sync::Arc, time::Duration};
+
+use hames_protocol::{erase, guard::BoxError};
+
+/// Where a session is kept.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SessionRef {
+    /// Names the session in its store.
+    pub key: String,
+    /// Sessions with the same affinity belong on one node or cache. It is sent to the provider as the cache key.
+    pub affinity: Option<Arc<str>>,
+}
+
+impl SessionRef {
+    /// A reference with no affinity.
+    pub fn new(key: impl Into<String>) -> Self {
+        Self { key: key.into(), affinity: None }
+    }
+
+    /// Sets the affinity.
+    #[must_use]
+    pub fn with_affinity(mut self, affinity: impl Into<Arc<str>>) -> Self {
+        self.affinity = Some(affinity.into());
+        self
+    }
+}
+
+impl<T: Into<String>> From<T> for SessionRef {
+    fn from(key: T) -> Self {
+        Self::new(key)
+    }
+}
+
+/// Keeps journals. A record is one line of JSON, numbered from 0, which the store need not understand.
+///
+/// A call that panics or takes more than 60 s has failed.
+#[auto_impl::auto_impl(Arc)]
+pub trait SessionStore: Send + Sync + 'static {
+    /// Up to `limit` records in order, starting at number `from`, exactly as appended. Fewer means that there are
+    /// no more; an unknown session has none.
+    fn load(
+        &self,
+        session: &SessionRef,
+        from: u64,
+        limit: usize,
+    ) -> impl Future<Output = Result<Vec<String>, StoreError>> + Send;
+
+    /// Adds all of `records` durably, or none, the first as number `at`.
+    ///
+    /// Fails with [`StoreError::Leased`] unless `holder` is the last to have taken the lease and has not released
+    /// it, and with [`StoreError::Conflict`] unless the session has exactly `at` records.
+    fn append(
+        &self,
+        session: &SessionRef,
+        holder: &str,
+        at: u64,
+        records: &[String],
+    ) -> impl Future<Output = Result<(), StoreError>> + Send;
+
+    /// Takes or renews the session's lease for `holder`, and says how long it lasts.
+    ///
+    /// Fails with [`StoreError::Leased`] while another holder's lease has not expired.
+    fn lease(
+        &self,
+        session: &SessionRef,
+        holder: &str,
+    ) -> impl Future<Output = Result<Duration, StoreError>> + Send;
+
+    /// Gives up the lease, if `holder` has it.
+    fn release(
+        &self,
+        session: &SessionRef,
+        holder: &str,
+    ) -> impl Future<Output = Result<(), StoreError>> + Send;
+}
+
+erase!(DynStore for SessionStore {
+    async fn load(session: &'a SessionRef, from: u64, limit: usize) -> Result<Vec<String>, StoreError>;
+    async fn append(session: &'a SessionRef, holder: &'a str, at: u64, records: &'a [String]) -> Result<(), StoreError>;
+    async fn lease(session: &'a SessionRef, holder: &'a str) -> Result<Duration, StoreError>;
+    async fn release(session: &'a SessionRef, holder: &'a str) -> Result<(), StoreError>;
+});
+
+/// Why a [`SessionStore`] did not do as asked.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// Another worker has the lease.
+    #[error("another worker holds the session's lease")]
+    Leased,
+    /// Another worker wrote first.
+    #[error("another worker has written to the session")]
+    Conflict,
+    /// The store itself failed.
+    #[error("the session store failed: {0}")]
+    Failed(#[source] BoxError),
+}

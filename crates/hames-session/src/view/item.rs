@@ -1,0 +1,186 @@
+//! One message of the context, and the words that the kernel puts in and around it.
+//!
+//! These words are sent to models, so a stored session's requests change if they do.
+
+use hames_protocol::{
+    Content, Media, Message, Part, Role, Size, ToolCall, ToolResult, run::ToolOutput,
+};
+use serde_json::json;
+
+use super::READ_BACK;
+use crate::entry::{BodyKind, Source};
+
+/// Smaller inputs stay: they say what was done.
+const LARGE_INPUT: usize = 512;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Item {
+    /// The journal entry that holds the original.
+    pub(crate) id: u64,
+    pub(crate) kind: Kind,
+    pub(crate) message: Message,
+    pub(crate) size: Size,
+    /// Whether a marker has replaced its text or its result.
+    body_cleared: bool,
+    /// Whether markers have replaced the arguments of all its calls.
+    arguments_cleared: bool,
+    /// The user's text as it was before a marker changed it.
+    words: Option<String>,
+    /// Whether a run ended in an overflow before the model had seen it.
+    pub(super) oversized: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Kind {
+    Added(Source),
+    Reply,
+    Result { tool: String, pinned: bool },
+    Ledger,
+}
+
+impl Item {
+    pub(crate) fn new(id: u64, kind: Kind, message: Message) -> Self {
+        let size = Size::of(&message);
+        Self {
+            id,
+            kind,
+            message,
+            size,
+            body_cleared: false,
+            arguments_cleared: false,
+            words: None,
+            oversized: false,
+        }
+    }
+
+    pub(crate) fn added(id: u64, source: &Source, message: &Message) -> Self {
+        let marked = match source {
+            Source::Prompt | Source::Steering => message.clone(),
+            Source::Context { key, .. } => tagged("context", Some(key), message),
+            Source::Instruction => tagged("instruction", None, message),
+            Source::Decision => tagged("decision", None, message),
+            Source::Artifact { name } => tagged("accepted_artifact", Some(name), message),
+            Source::Signal { child } => {
+                tagged("signal", Some(&format!("sub-agent {} ({})", child.id, child.name)), message)
+            }
+        };
+        Self::new(id, Kind::Added(source.clone()), marked)
+    }
+
+    pub(crate) fn ledger(id: u64, text: String) -> Self {
+        Self::new(id, Kind::Ledger, tagged("ledger", None, &Message::user(text)))
+    }
+
+    /// A result with only the first `shown` bytes of its text, if it was cut.
+    pub(crate) fn result(
+        id: u64,
+        tool: String,
+        call_id: String,
+        output: &ToolOutput,
+        shown: Option<usize>,
+    ) -> Self {
+        let content = shown.map_or_else(|| output.content.clone(), |shown| cut(id, output, shown));
+        let result = ToolResult { call_id, content, is_error: output.is_error };
+        Self::new(id, Kind::Result { tool, pinned: output.pinned }, result.into())
+    }
+
+    pub(crate) fn is_users(&self) -> bool {
+        matches!(&self.kind, Kind::Added(source) if source.is_users())
+    }
+
+    pub(crate) fn user_words(&self) -> Option<String> {
+        self.is_users().then(|| self.words.clone().unwrap_or_else(|| self.message.text()))
+    }
+
+    pub(crate) fn gives_model_a_turn(&self) -> bool {
+        use Source::{Instruction, Prompt, Signal, Steering};
+        matches!(
+            self.kind,
+            Kind::Result { .. } | Kind::Added(Prompt | Steering | Instruction | Signal { .. })
+        )
+    }
+
+    /// Itself with a marker in place of one body; `None` if that would only replace a marker with another.
+    pub(crate) fn cleared(&self, kind: BodyKind) -> Option<Self> {
+        let mut item = Self { words: self.user_words(), ..self.clone() };
+        let was_cleared = match kind {
+            // Clearing large inputs or media again changes nothing.
+            BodyKind::Input | BodyKind::Media => false,
+            BodyKind::Arguments => std::mem::replace(&mut item.arguments_cleared, true),
+            _ => std::mem::replace(&mut item.body_cleared, true),
+        };
+        if was_cleared {
+            return None;
+        }
+        let parts: Vec<Part> = match kind {
+            BodyKind::Context => vec![Part::text(self.marker("context", self.size))],
+            BodyKind::Words => vec![Part::text(self.marker("user's message", self.size))],
+            BodyKind::Unsent if !self.oversized => {
+                vec![Part::text(self.marker("refused message", self.size))]
+            }
+            BodyKind::Unsent => vec![Part::text(self.marker("oversized message", self.size))],
+            _ => self.message.parts().iter().map(|part| self.cleared_part(part, kind)).collect(),
+        };
+        item.message = Message::new(self.message.role(), parts);
+        item.size = Size::of(&item.message);
+        Some(item)
+    }
+
+    fn cleared_part(&self, part: &Part, kind: BodyKind) -> Part {
+        match (kind, part, &self.kind) {
+            (BodyKind::Result, Part::ToolResult(result), Kind::Result { tool, .. }) => {
+                let marker = self.marker(&format!("finished result of {tool}"), self.size);
+                let cleared = ToolResult::new(&result.call_id, marker);
+                Part::ToolResult(ToolResult { is_error: result.is_error, ..cleared })
+            }
+            (BodyKind::Input | BodyKind::Arguments, Part::ToolCall(call), _)
+                if kind == BodyKind::Arguments || call.arguments.len() > LARGE_INPUT =>
+            {
+                let marker = self.marker("input", Size::text(call.arguments.len()));
+                let arguments = json!({ "cleared": marker }).to_string().into();
+                Part::ToolCall(ToolCall { arguments, ..call.clone() })
+            }
+            (BodyKind::Media, Part::Media(media), _) => self.media_marker(media).into(),
+            (BodyKind::Media, Part::ToolResult(result), _) => {
+                let content = result.content.iter().map(|piece| match piece {
+                    Content::Media(media) => self.media_marker(media),
+                    _ => piece.clone(),
+                });
+                Part::ToolResult(ToolResult { content: content.collect(), ..result.clone() })
+            }
+            (BodyKind::Text, Part::Text { text, sealed }, _) if !text.is_empty() => {
+                let text = self.marker("text", Size::text(text.len()));
+                Part::Text { text, sealed: sealed.clone() }
+            }
+            _ => part.clone(),
+        }
+    }
+
+    fn media_marker(&self, media: &Media) -> Content {
+        Content::text(self.marker(media.media_type(), Size::text(media.base64().len())))
+    }
+
+    fn marker(&self, what: &str, size: Size) -> String {
+        format!("[cleared: {what}, {} bytes; {READ_BACK} id {} has it]", size.bytes, self.id)
+    }
+}
+
+fn cut(id: u64, output: &ToolOutput, shown: usize) -> Vec<Content> {
+    let text = output.text();
+    let (end, total) = (text.floor_char_boundary(shown), text.len());
+    let head = format!(
+        "{}\n[cut: {end} of {total} bytes shown; {READ_BACK} id {id} offset {end} has the rest]",
+        &text[..end]
+    );
+    let media = output.content.iter().filter(|piece| matches!(piece, Content::Media(_)));
+    [Content::text(head)].into_iter().chain(media.cloned()).collect()
+}
+
+/// Marks a message as not being the user's words. Its text cannot close the tag.
+fn tagged(tag: &str, about: Option<&str>, message: &Message) -> Message {
+    let escape = |text: &str| text.replace(&format!("</{tag}"), &format!("<\\/{tag}"));
+    let about = about.map(|about| format!(" about={:?}", escape(about))).unwrap_or_default();
+    let text = format!("<{tag}{about}>\n{}\n</{tag}>", escape(&message.text()));
+    let media = message.parts().iter().filter(|part| matches!(part, Part::Media(_)));
+    Message::new(Role::User, [Part::text(text)].into_iter().chain(media.cloned()))
+}

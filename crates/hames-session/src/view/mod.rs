@@ -1,0 +1,188 @@
+//! What one agent's model sees, and how compaction changes it.
+
+mod candidates;
+mod item;
+mod ledger;
+mod refusal;
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+pub use candidates::{Candidate, Keep};
+use hames_protocol::{Message, Messages, Size, ToolSpec};
+pub(crate) use item::{Item, Kind};
+pub use ledger::{CallSeries, Ledger};
+
+use crate::entry::{BodyKind, Clearing, Source};
+
+/// The name of the built-in tool that reads back what was cleared or cut. It is offered once anything has been.
+pub const READ_BACK: &str = "read_back";
+
+/// What one agent's model sees: a system prompt, tools, and messages, some of which have given way to markers.
+#[derive(Clone, Debug, Default)]
+pub struct View {
+    system: Arc<str>,
+    tools: Arc<[ToolSpec]>,
+    pub(crate) items: Vec<Item>,
+    /// The message of each item. Requests share this list, which spares the adapter from encoding it all again.
+    pub(crate) messages: Messages,
+    pub(crate) ledger: Ledger,
+    /// The last context under each key, while the model can still see it.
+    context: HashMap<String, Context>,
+    pub(crate) abridged: bool,
+    system_size: Size,
+    items_size: Size,
+    /// How many tokens the provider last counted above our estimate.
+    surplus: u64,
+    /// The entry at which a run last ended on a request that was refused as invalid.
+    pub(crate) refused_at: u64,
+}
+
+#[derive(Clone, Debug)]
+struct Context {
+    id: u64,
+    message: Message,
+    pinned: bool,
+}
+
+impl View {
+    /// The size of the next request, by our own count alone.
+    pub fn estimate(&self) -> Size {
+        self.system_size + self.items_size
+    }
+
+    /// That estimate, with whatever more the provider last counted.
+    pub fn size(&self) -> Size {
+        self.estimate() + Size { tokens: self.surplus, ..Size::default() }
+    }
+
+    /// Whether anything was cleared or cut, so that there is something to read back.
+    pub fn is_abridged(&self) -> bool {
+        self.abridged
+    }
+
+    /// Its tools, if they and its system prompt equal these. Equal schemas may differ in the order of their keys.
+    pub fn tools_if_same(&self, system: &str, tools: &[ToolSpec]) -> Option<Arc<[ToolSpec]>> {
+        (*self.system == *system && *self.tools == *tools).then(|| self.tools.clone())
+    }
+
+    /// Whether `message` is the latest context under `key`, and is pinned if it must be.
+    pub fn has_context(&self, key: &str, message: &Message, pinned: bool) -> bool {
+        self.context.get(key).is_some_and(|it| it.message == *message && (it.pinned || !pinned))
+    }
+
+    /// Whether all that has come since the last reply is reports of children.
+    pub fn has_only_new_reports(&self) -> bool {
+        let is_report = |item: &Item| matches!(item.kind, Kind::Added(Source::Signal { .. }));
+        !self.unseen().is_empty() && self.unseen().iter().all(is_report)
+    }
+
+    /// What the model has not replied to.
+    pub(crate) fn unseen(&self) -> &[Item] {
+        self.items.rsplit(|item| matches!(item.kind, Kind::Reply)).next().unwrap_or_default()
+    }
+
+    pub(crate) fn push(&mut self, item: Item) {
+        self.items_size = self.items_size + item.size;
+        self.messages.push(item.message.clone());
+        self.items.push(item);
+    }
+
+    pub(crate) fn remove(&mut self, id: u64) {
+        self.items.retain(|item| item.id != id);
+        self.recount();
+    }
+
+    pub(crate) fn note_context(&mut self, id: u64, key: &str, message: &Message, pinned: bool) {
+        self.context.insert(key.into(), Context { id, message: message.clone(), pinned });
+    }
+
+    /// Learns from the provider's count. A lower one is not believed: some servers truncate in silence.
+    pub(crate) fn calibrate(&mut self, prompt_tokens: u64) {
+        self.surplus = prompt_tokens.saturating_sub(self.estimate().tokens);
+    }
+
+    pub(crate) fn set_system(&mut self, system: &Arc<str>, tools: &Arc<[ToolSpec]>) {
+        (self.system, self.tools) = (system.clone(), tools.clone());
+        self.system_size = Size::of_system(system, tools);
+        self.edited();
+    }
+
+    pub(crate) fn mark_oversized(&mut self) {
+        let unseen = self.unseen().len();
+        self.items.iter_mut().rev().take(unseen).for_each(|item| item.oversized = true);
+    }
+
+    /// Goes back to an `earlier` view, but remembers which context has been provided since.
+    pub(crate) fn restore(&mut self, earlier: Self) {
+        let later = std::mem::replace(self, earlier);
+        self.context.extend(later.context);
+    }
+
+    /// Applies a plan. `None`, with nothing changed, if it names an entry that is not here.
+    pub(crate) fn compact(&mut self, clearings: &[Clearing]) -> Option<()> {
+        let places =
+            self.items.iter().enumerate().filter(|(_, it)| !matches!(it.kind, Kind::Ledger));
+        let places: HashMap<u64, usize> = places.map(|(place, item)| (item.id, place)).collect();
+        let places: Option<Vec<usize>> =
+            clearings.iter().map(|clearing| places.get(&clearing.id).copied()).collect();
+
+        let before = self.estimate().tokens.max(1);
+        let mut removed = HashSet::new();
+        for (clearing, place) in clearings.iter().zip(places?) {
+            if clearing.kind == BodyKind::Shell {
+                removed.insert(clearing.id);
+            } else if let Some(cleared) = self.items[place].cleared(clearing.kind) {
+                self.items[place] = cleared;
+            }
+        }
+        self.move_to_ledger(&removed);
+        let touched: HashSet<u64> = clearings.iter().map(|clearing| clearing.id).collect();
+        self.context.retain(|_, it| !touched.contains(&it.id));
+        self.abridged = true;
+        self.edited();
+        let share = self.estimate().tokens as f64 / before as f64;
+        self.surplus = (self.surplus as f64 * share) as u64;
+        Some(())
+    }
+
+    /// Replaces these messages, and the results of their calls, with the ledger, which stands where the last stood.
+    fn move_to_ledger(&mut self, ids: &HashSet<u64>) {
+        if ids.is_empty() {
+            return;
+        }
+        let (mut leaves, mut place, mut last_id) = (false, 0, 0);
+        for item in std::mem::take(&mut self.items) {
+            if !matches!(item.kind, Kind::Result { .. }) {
+                leaves = matches!(item.kind, Kind::Ledger) || ids.contains(&item.id);
+            }
+            if leaves {
+                item.message.tool_calls().for_each(|call| self.ledger.add(&call.name, item.id));
+                (place, last_id) = (self.items.len(), last_id.max(item.id));
+            } else {
+                self.items.push(item);
+            }
+        }
+        self.items.insert(place, Item::ledger(last_id, self.ledger.render(last_id)));
+    }
+
+    /// Providers bind reasoning to all that came before it, so an edit voids it for good.
+    fn edited(&mut self) {
+        self.unseal(Message::unbound);
+    }
+
+    pub(crate) fn unseal(&mut self, unsealed: impl Fn(&Message) -> Message) {
+        for item in self.items.iter_mut().filter(|item| matches!(item.kind, Kind::Reply)) {
+            item.message = unsealed(&item.message);
+            item.size = Size::of(&item.message);
+        }
+        self.recount();
+    }
+
+    fn recount(&mut self) {
+        self.messages = self.items.iter().map(|item| item.message.clone()).collect();
+        self.items_size = self.items.iter().map(|item| item.size).sum();
+    }
+}
