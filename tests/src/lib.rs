@@ -13,6 +13,9 @@ macro_rules! pages {
 #[cfg(feature = "optional")]
 pages! { mcp_and_cells: "docs/mcp-and-cells.md", }
 
+#[cfg(feature = "cloud")]
+pages! { clouds: "docs/clouds.md", }
+
 pages! {
     adapters: "docs/adapters.md",
     compaction: "docs/compaction.md",

@@ -35,6 +35,7 @@ fn subjects() -> Vec<Subject> {
         Subject::dialect(Dialect::OpenAiChat),
         Subject::dialect(Dialect::OpenAiResponses),
         Subject::dialect(Dialect::Gemini),
+        Subject::dialect(Dialect::Bedrock),
         Subject::scripted("faux", |model| model)
             .skip("tool_call_without_result", VERBATIM)
             .skip("result_without_call", VERBATIM)

@@ -13,7 +13,7 @@ use serde_json::Value;
 /// Print the events that responses saved with `curl -i` decode to, one JSON line each.
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// anthropic, openai-chat, openai-responses or gemini.
+    /// anthropic, openai-chat, openai-responses, gemini or bedrock.
     #[arg(long)]
     dialect: Dialect,
     /// Print one line for each file: its text, thinking, calls, stop reason, usage and error.

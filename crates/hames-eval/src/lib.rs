@@ -23,6 +23,7 @@
 //! ```
 
 pub mod check;
+mod event_stream;
 mod faux;
 mod guard;
 mod http;

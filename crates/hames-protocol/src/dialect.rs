@@ -18,12 +18,15 @@ pub enum Dialect {
     /// Google's `streamGenerateContent`.
     #[serde(rename = "gemini")]
     Gemini,
+    /// Amazon Bedrock's Converse.
+    #[serde(rename = "bedrock")]
+    Bedrock,
 }
 
 impl Dialect {
     /// Every dialect.
-    pub const ALL: [Self; 4] =
-        [Self::Anthropic, Self::OpenAiChat, Self::OpenAiResponses, Self::Gemini];
+    pub const ALL: [Self; 5] =
+        [Self::Anthropic, Self::OpenAiChat, Self::OpenAiResponses, Self::Gemini, Self::Bedrock];
 
     /// The name that it is parsed, shown and serialised under.
     pub fn as_str(self) -> &'static str {
@@ -32,6 +35,7 @@ impl Dialect {
             Self::OpenAiChat => "openai-chat",
             Self::OpenAiResponses => "openai-responses",
             Self::Gemini => "gemini",
+            Self::Bedrock => "bedrock",
         }
     }
 }

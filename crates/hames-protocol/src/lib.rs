@@ -61,6 +61,9 @@ mod vendor;
 
 pub use adapter::Adapter;
 pub use ask::{Ask, AskError};
+/// AWS's credentials and their providers, for [`ModelBuilder::aws_credentials`].
+#[cfg(feature = "bedrock")]
+pub use aws_credential_types;
 pub use case::same_but_for_case;
 pub use depth::{MAX_DEPTH, is_too_deep};
 pub use dialect::{Dialect, UnknownDialect};
@@ -68,6 +71,9 @@ pub use emitter::Emitter;
 pub use error::{Error, ErrorKind};
 pub use event::Event;
 pub use file::FileError;
+/// Google's token providers, for [`ModelBuilder::google_credentials`].
+#[cfg(feature = "vertex")]
+pub use gcp_auth;
 #[cfg(feature = "http")]
 pub use http::{
     ConfigError, HookError, HttpRequest, Model, ModelBuilder, REQUEST_ID_HEADERS, Secrets,

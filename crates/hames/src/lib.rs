@@ -53,6 +53,8 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `http` | on | `model` and `Model`: the providers, over rustls |
+//! | `bedrock`, `vertex` | off | those two vendors |
+//! | `aws-config` | off | AWS's whole credential chain, for `bedrock` |
 //! | `toml` | on | profiles in TOML, besides JSON |
 //! | `mcp` | off | `hames::mcp`: the tools of MCP servers |
 //! | `cells` | off | `hames::cells`: scripts that call tools, on an embedded QuickJS |

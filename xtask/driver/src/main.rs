@@ -77,6 +77,7 @@ fn agent(job: &Job) -> Result<Agent, Failure> {
         Dialect::Anthropic => ("anthropic", "/v1"),
         Dialect::OpenAiResponses => ("openai", "/v1"),
         Dialect::Gemini => ("google", "/v1beta"),
+        Dialect::Bedrock => ("compatible", ""),
         _ => ("compatible", "/v1"),
     };
     let window = job.context_window;

@@ -33,7 +33,7 @@ pub fn builder(dialect: Dialect) -> ModelBuilder {
 }
 
 /// A model of each dialect, which is only ever asked to encode and decode.
-pub static MODELS: LazyLock<[Model; 4]> =
+pub static MODELS: LazyLock<[Model; Dialect::ALL.len()]> =
     LazyLock::new(|| Dialect::ALL.map(|dialect| builder(dialect).build().unwrap()));
 
 /// Every dialect either refuses `request` or writes it as JSON. Returns the size of the largest body.

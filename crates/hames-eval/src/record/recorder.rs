@@ -107,13 +107,7 @@ impl Handler for RecorderState {
         let (mut response, mut body) = (RecordedResponse::default(), Vec::new());
         let relayed = relay(outgoing, connection, &mut response, &mut body).await;
 
-        let refused = response.status.is_some_and(|status| status >= 400);
-        let body = if refused {
-            secrets.remove_from_error(&body)
-        } else {
-            body.split_inclusive(|&byte| byte == b'\n').map(|line| secrets.remove(line)).collect()
-        };
-        response.body = body.split_inclusive('\n').map(Into::into).collect();
+        response.set_body(&body, &secrets);
         response.headers.values_mut().for_each(|value| *value = secrets.remove(value.as_bytes()));
         self.exchanges.lock()[index] = Some(Exchange { request, response });
         relayed

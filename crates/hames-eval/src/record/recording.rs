@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::secrets::Secrets;
+use crate::event_stream::Message;
 
 const VERSION: u64 = 1;
 
@@ -100,8 +101,44 @@ pub(super) struct RecordedResponse {
     pub(super) status: Option<u16>,
     pub(super) headers: BTreeMap<String, String>,
     /// One string for each line, with its ending.
-    pub(super) body: Vec<String>,
+    body: Vec<String>,
+    /// The whole messages that a binary event stream starts with. `body` is then empty.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    messages: Vec<Message>,
     pub(super) ending: Ending,
+}
+
+impl RecordedResponse {
+    pub(super) fn set_body(&mut self, mut bytes: &[u8], secrets: &Secrets) {
+        // A message's length starts with a zero byte, and no text does.
+        if bytes.starts_with(&[0]) {
+            self.messages = std::iter::from_fn(|| Message::decode(&mut bytes)).collect();
+            for Message { headers, payload } in &mut self.messages {
+                let is_content = headers.contains_key(":event-type");
+                let remove = if is_content { Secrets::remove } else { Secrets::remove_from_error };
+                headers
+                    .values_mut()
+                    .chain([payload])
+                    .for_each(|text| *text = remove(secrets, text.as_bytes()));
+            }
+        } else if self.status.is_some_and(|status| status >= 400) {
+            self.body =
+                secrets.remove_from_error(bytes).split_inclusive('\n').map(Into::into).collect();
+        } else {
+            self.body = bytes
+                .split_inclusive(|&byte| byte == b'\n')
+                .map(|line| secrets.remove(line))
+                .collect();
+        }
+    }
+
+    pub(super) fn body(&self) -> Vec<u8> {
+        self.messages
+            .iter()
+            .flat_map(Message::encode)
+            .chain(self.body.concat().into_bytes())
+            .collect()
+    }
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

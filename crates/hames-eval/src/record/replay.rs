@@ -44,7 +44,7 @@ impl Replay {
 
     /// Answers the model's requests from this recording. Call it last, after any hook of your own.
     pub fn attach(&self, model: ModelBuilder) -> ModelBuilder {
-        self.state.destinations.divert(model, self.listener.url())
+        self.state.destinations.divert(model.credential_chain(false), self.listener.url())
     }
 
     /// Ends the replay. The error is the first request's diff, or says how many exchanges were left unused.
@@ -92,18 +92,18 @@ impl Handler for ReplayState {
         let url = self.destinations.of(&http)?;
         let secrets = Secrets::of(&url, &http);
         let asked = RecordedRequest::new(url.path(), &http.body, &secrets);
-        let RecordedResponse { status, headers, body, ending } = match self.answer(&asked) {
+        let response = match self.answer(&asked) {
             Ok(answer) => answer,
             Err(message) => {
                 self.first_difference.lock().get_or_insert_with(|| message.clone());
                 return refuse(connection, &message).await;
             }
         };
-        if let Some(status) = status {
-            connection.head(status, &Vec::from_iter(headers));
-            connection.chunk(body.concat().as_bytes());
+        if let Some(status) = response.status {
+            connection.head(status, &Vec::from_iter(response.headers.clone()));
+            connection.chunk(&response.body());
         }
-        match ending {
+        match response.ending {
             Ending::Complete => connection.end().await,
             Ending::Cut => connection.hang_up().await,
             Ending::Abandoned => connection.wait(std::future::pending()).await,

@@ -2,6 +2,8 @@
 ///
 /// `Reset`, `Silence` and `Respond` take the place of a reply and use no turn; the others change how a turn is sent.
 /// A [`Turn`](crate::Turn) can itself stall or fail in mid-reply, where a transport error closes the connection.
+///
+/// In Bedrock's binary stream, `Prepend` and `Replace` see each message as a server-sent event.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fault {

@@ -120,7 +120,7 @@ impl FauxServer {
     /// The base URL that a client of `dialect` expects: [`FauxServer::url`], with `/v1` for OpenAI's two.
     pub fn base_url(&self, dialect: Dialect) -> String {
         match dialect {
-            Dialect::Anthropic | Dialect::Gemini => self.url(),
+            Dialect::Anthropic | Dialect::Gemini | Dialect::Bedrock => self.url(),
             _ => format!("{}/v1", self.url()),
         }
     }
@@ -206,6 +206,8 @@ pub(crate) fn model_at(dialect: Dialect, base_url: &str, api_key: &str) -> Model
         Dialect::Anthropic => "anthropic/scripted",
         Dialect::OpenAiResponses => "openai/scripted",
         Dialect::Gemini => "google/scripted",
+        // The vendor `bedrock` needs a feature. The maker's name in the id chooses Claude's rules.
+        Dialect::Bedrock => "compatible/anthropic.scripted",
         _ => "compatible/scripted",
     };
     // The caller's own keys and endpoints must not come into it.

@@ -7,14 +7,18 @@ use hames_protocol::{Dialect, Error, ErrorKind};
 use super::{
     Fault,
     refusal::Refusal,
-    write::{Draft, Step},
+    write::{Draft, Step, to_binary},
 };
-use crate::{faux::ScriptEvent, http::Connection};
+use crate::{event_stream, faux::ScriptEvent, http::Connection};
 
 const JSON: &str = "application/json";
 
 fn headers(dialect: Dialect, content_type: Option<&str>, id: &str) -> Vec<(String, String)> {
-    let name = if dialect == Dialect::Anthropic { "request-id" } else { "x-request-id" };
+    let name = match dialect {
+        Dialect::Anthropic => "request-id",
+        Dialect::Bedrock => "x-amzn-requestid",
+        _ => "x-request-id",
+    };
     let content_type = content_type.map(|value| ("content-type".into(), value.into()));
     content_type.into_iter().chain([(name.into(), id.into())]).collect()
 }
@@ -130,7 +134,9 @@ impl<'a> Stage<'a> {
     }
 
     async fn send(&mut self, mut text: String) -> io::Result<()> {
-        let mut content_type = Some(if self.streams { "text/event-stream" } else { JSON });
+        let is_binary = self.streams && self.draft.dialect == Dialect::Bedrock;
+        let stream_type = if is_binary { event_stream::CONTENT_TYPE } else { "text/event-stream" };
+        let mut content_type = Some(if self.streams { stream_type } else { JSON });
         let (mut piece, mut limit) = (usize::MAX, usize::MAX);
         for fault in &self.faults {
             match fault {
@@ -146,7 +152,8 @@ impl<'a> Stage<'a> {
             self.connection.head(200, &headers(self.draft.dialect, content_type, &self.request_id));
         }
         let sent = self.sent.get_or_insert(0);
-        let bytes = &text.as_bytes()[..text.len().min(limit - *sent)];
+        let bytes = if is_binary { to_binary(&text) } else { text.into_bytes() };
+        let bytes = &bytes[..bytes.len().min(limit - *sent)];
         *sent += bytes.len();
         bytes.chunks(piece).for_each(|piece| self.connection.chunk(piece));
         if *sent == limit { self.connection.hang_up().await } else { Ok(()) }

@@ -45,6 +45,7 @@ impl Refusal {
     pub(super) fn overflow(dialect: Dialect, tokens: u64, window: u64) -> Self {
         let message = match dialect {
             Dialect::Anthropic => format!("prompt is too long: {tokens} tokens > {window} maximum"),
+            Dialect::Bedrock => "Input is too long for requested model.".into(),
             Dialect::OpenAiResponses => "Your input exceeds the context window of this model. \
                  Please adjust your input and try again."
                 .into(),
@@ -78,6 +79,7 @@ impl Refusal {
     pub(super) fn status(&self, dialect: Dialect) -> u16 {
         self.error.status.unwrap_or(match (self.error.kind, dialect) {
             (ErrorKind::Auth, Dialect::Gemini) => 400,
+            (ErrorKind::Auth, Dialect::Bedrock) => 403,
             (ErrorKind::Auth, _) => 401,
             (ErrorKind::Quota, Dialect::Anthropic) => 402,
             (ErrorKind::Quota | ErrorKind::RateLimit, _) => 429,
@@ -93,6 +95,7 @@ impl Refusal {
         match dialect {
             Dialect::Anthropic => self.anthropic(),
             Dialect::Gemini => self.gemini(),
+            Dialect::Bedrock => self.bedrock(),
             _ => self.openai(),
         }
     }
@@ -105,6 +108,29 @@ impl Refusal {
             return format!("{words}: {message}");
         }
         message.clone()
+    }
+
+    /// The body has only words. A spent quota differs from throttling by those alone.
+    fn bedrock(&self) -> Value {
+        let is_spent = self.error.kind == ErrorKind::Quota;
+        let lead = if is_spent {
+            "Too many tokens per day, please wait before trying again. "
+        } else {
+            ""
+        };
+        json!({"message": lead.to_owned() + &self.message("Input is too long")})
+    }
+
+    /// The type of the exception that carries this error within a stream.
+    pub(super) fn bedrock_exception(&self) -> &'static str {
+        match self.status(Dialect::Bedrock) {
+            429 => "throttlingException",
+            403 => "accessDeniedException",
+            404 => "resourceNotFoundException",
+            400..500 => "validationException",
+            503 => "serviceUnavailableException",
+            _ => "internalServerException",
+        }
     }
 
     fn anthropic(&self) -> Value {

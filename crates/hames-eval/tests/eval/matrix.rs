@@ -15,7 +15,7 @@ use hames_protocol::{
 async fn every_dialect_passes_every_case() {
     let report = Matrix::new(Dialect::ALL.map(Subject::dialect)).run().await;
     report.assert_passed();
-    assert!(report.passed >= 4 * 25, "{report}");
+    assert!(report.passed >= 5 * 25, "{report}");
 }
 
 #[tokio::test]

@@ -30,6 +30,6 @@ pub(crate) async fn post(server: &FauxServer, path: &str, body: impl ToString) -
     while !response.ends_with(b"\r\n0\r\n\r\n") {
         assert_ne!(stream.read_buf(&mut response).await.unwrap(), 0, "the connection closed");
     }
-    let response = String::from_utf8(response).unwrap();
+    let response = String::from_utf8_lossy(&response).into_owned();
     (response[9..12].parse().unwrap(), response)
 }

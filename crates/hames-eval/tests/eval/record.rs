@@ -221,3 +221,27 @@ async fn a_reply_that_was_abandoned_stays_open_in_its_replay() {
     abandon(replay.attach(model(Dialect::OpenAiChat, &url))).await;
     assert_eq!(replay.finish(), Ok(()));
 }
+
+#[tokio::test]
+async fn a_recording_of_the_first_release_still_replays() {
+    let replay = Replay::open(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/eval/recording-1.json"))
+        .await
+        .unwrap();
+    let model = replay.attach(model(Dialect::OpenAiChat, "http://127.0.0.1:9/v1")).build().unwrap();
+
+    assert_eq!(model.stream(Request::new(["Hi"])).await.answer(), Ok("Hello.".into()));
+}
+
+#[tokio::test]
+async fn a_key_that_a_binary_stream_echoes_stays_out_of_the_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let echo = Turn::new().text("Hi").error(ErrorKind::InvalidRequest, format!("Bad: {KEY}"));
+    let (server, recorder) =
+        (FauxServer::start([echo]).await.unwrap(), Recorder::start().await.unwrap());
+
+    converse(recorder.attach(model(Dialect::Bedrock, &server.url()).api_key(KEY)), "Go").await;
+    recorder.save(folder.path().join("file.json")).await.unwrap();
+
+    let text = fs::read_to_string(folder.path().join("file.json")).unwrap();
+    assert!(text.contains("Bad: [redacted]") && text.contains("validationException"), "{text}");
+}

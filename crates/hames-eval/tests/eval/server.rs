@@ -28,7 +28,10 @@ async fn a_script_sees_the_same_request_in_every_dialect() {
             });
         let server = FauxServer::start(script).await.unwrap();
         let model = server.model(dialect).unwrap();
-        let mut request = Request { system: "Be brief.".into(), ..Request::new(["Add."]) };
+        let tools =
+            [hames_protocol::ToolSpec::new("add", "", json!({"type": "object", "properties": {}}))]
+                .into();
+        let mut request = Request { system: "Be brief.".into(), tools, ..Request::new(["Add."]) };
         let calls = model.stream(request.clone()).await.message;
         request.messages.push(calls.clone());
         request

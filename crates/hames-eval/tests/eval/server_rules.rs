@@ -233,7 +233,10 @@ async fn accepts_what_real_providers_accepted() {
     let server = agreeable().await;
     let (mut accepted, mut refused) = (0, Vec::new());
     for dialect in hames_protocol::Dialect::ALL {
-        let file = Path::new(&folder).join(format!("{dialect}.jsonl"));
+        let file = Path::new(&folder).join(match dialect {
+            hames_protocol::Dialect::Bedrock => "../bedrock/accepted-requests.jsonl".into(),
+            _ => format!("{dialect}.jsonl"),
+        });
         for line in fs::read_to_string(file).unwrap().lines() {
             let recorded: Value = serde_json::from_str(line).unwrap();
             let text = |key: &str| recorded[key].as_str().unwrap();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{
-    Target, anthropic, chat, gemini,
+    Target, anthropic, bedrock, chat, gemini,
     history::{self, Past},
     images,
     json::{CACHE_MARKER, Json},
@@ -21,8 +21,14 @@ const WORTH_KEEPING: usize = 4096;
 const MODELS: usize = 3;
 /// What closes the list of turns, and the body.
 const END: &str = "]}";
-/// What follows the place of a turn's cache marker: the ends of its last part, of the parts and of the turn.
-const AFTER_MARKER: &str = "}]}";
+
+/// A cache marker, and what follows its place in a turn. Bedrock's is a part; the others' is a member of the last part.
+fn marker(dialect: Dialect) -> (&'static str, &'static str) {
+    match dialect {
+        Dialect::Bedrock => (bedrock::CACHE_POINT, "]}"),
+        _ => (CACHE_MARKER, "}]}"),
+    }
+}
 
 /// The last body for one model.
 #[derive(Clone)]
@@ -40,6 +46,7 @@ struct Outline {
     head: usize,
     messages: usize,
     past: Past,
+    bedrock: bedrock::Turns,
     /// Where the cache markers go, counted from the first turn. One ends the last turn, to write the cache. One
     /// ends the turn before the last reply, to read the cache however many blocks have been added since.
     markers: [Option<usize>; 2],
@@ -54,6 +61,7 @@ pub(super) fn write(draft: &Draft<'_>) -> Result<Bytes, Error> {
         Dialect::OpenAiChat => chat::head(&mut json, draft),
         Dialect::OpenAiResponses => responses::head(&mut json, draft),
         Dialect::Gemini => gemini::head(&mut json, draft),
+        Dialect::Bedrock => bedrock::head(&mut json, draft),
     }?;
     // The comma after a system message belongs to the head, which may change.
     json.next();
@@ -78,7 +86,7 @@ pub(super) fn write(draft: &Draft<'_>) -> Result<Bytes, Error> {
 
     let mut bytes = json.into_bytes();
     for at in outline.markers().rev() {
-        bytes.splice(at..at, CACHE_MARKER.bytes());
+        bytes.splice(at..at, marker(target.dialect).0.bytes());
     }
     bytes.extend_from_slice(END.as_bytes());
     let bytes = Bytes::from(bytes);
@@ -96,21 +104,24 @@ impl Outline {
             head,
             messages: 0,
             past: Past::default(),
+            bedrock: bedrock::Turns::new(draft),
             markers: [None; 2],
         }
     }
 
     fn add(&mut self, json: &mut Json, draft: &Draft<'_>, turn: &Turn<'_>) {
-        match draft.target.dialect {
+        let (dialect, mut takes_marker) = (draft.target.dialect, self.marked);
+        match dialect {
             Dialect::Anthropic => anthropic::turn(json, turn),
             Dialect::OpenAiChat => chat::turn(json, draft, turn),
             Dialect::OpenAiResponses => responses::turn(json, turn),
             Dialect::Gemini => gemini::turn(json, draft, turn),
+            Dialect::Bedrock => takes_marker &= self.bedrock.write(json, turn),
         }
         let [before_reply, last] = &mut self.markers;
         match turn {
             Turn::Assistant(_) => *before_reply = last.take(),
-            _ if self.marked => *last = Some(json.len() - self.head - AFTER_MARKER.len()),
+            _ if takes_marker => *last = Some(json.len() - self.head - marker(dialect).1.len()),
             _ => {}
         }
     }
@@ -128,7 +139,7 @@ impl Kept {
         let mut bytes = Vec::from(bytes);
         bytes.truncate(bytes.len() - END.len());
         for at in outline.markers() {
-            bytes.drain(at..at + CACHE_MARKER.len());
+            bytes.drain(at..at + marker(outline.target.dialect).0.len());
         }
         let head = std::mem::take(json).into_bytes();
         let old_head = std::mem::replace(&mut outline.head, head.len());
@@ -144,7 +155,8 @@ impl Kept {
         let mut all = bodies.0.lock();
         let kept = all.extract_if(.., |kept| kept.downcast_ref().is_some_and(is_ours)).last()?;
         let kept: Self = Arc::unwrap_or_clone(kept.downcast().ok()?);
-        (kept.outline.marked == draft.is_marked()).then_some(kept)
+        let fits = draft.target.dialect != Dialect::Bedrock || kept.outline.bedrock.fits(draft);
+        (fits && kept.outline.marked == draft.is_marked()).then_some(kept)
     }
 
     fn store(self, bodies: &Encodings) {

@@ -28,6 +28,7 @@ const QUOTA: &[&str] = &[
     "payment required",
     "payment_required",
     "spending limit",
+    "too many tokens per day",
     " 1308 ",
     " 1113 ",
 ];
@@ -168,8 +169,13 @@ const AUTH: &[&str] = &[
     "unauthenticated",
     "permission_denied",
 ];
-const NOT_FOUND: &[&str] =
-    &["not_found_error", "model_not_found", "model not found", "invalid_model"];
+const NOT_FOUND: &[&str] = &[
+    "not_found_error",
+    "model_not_found",
+    "model not found",
+    "invalid_model",
+    "model identifier is invalid",
+];
 const OVERLOADED: &[&str] = &["overloaded", "insufficient_system_resource", " unavailable "];
 const SERVER: &[&str] = &["server_error", "api_error", "timeout_error", "internal"];
 const INVALID: &[&str] = &["invalid_", "invalid-", "_policy", "data_residency_mismatch", "image_"];
@@ -302,8 +308,9 @@ fn words(error: &Value) -> Option<String> {
         Value::Array(_) | Value::Object(_) => Some(value.to_string()),
         _ => None,
     };
-    let message =
-        ["message", "error", "detail", "msg"].into_iter().find_map(|key| text(&error[key]))?;
+    let message = ["message", "Message", "error", "detail", "msg"]
+        .into_iter()
+        .find_map(|key| text(&error[key]))?;
     // OpenRouter's own message only says that its upstream failed.
     Some(match text(&error["metadata"]["raw"]) {
         Some(cause) => format!("{message}: {cause}"),
@@ -369,7 +376,8 @@ impl Evidence {
             _ if says(NOT_FOUND) => ErrorKind::NotFound,
             Some(503 | 529) => ErrorKind::Overloaded,
             Some(500..) | None if says(OVERLOADED) => ErrorKind::Overloaded,
-            Some(408 | 409 | 500..) => ErrorKind::Server,
+            // Bedrock gives 424 when the model behind it fails.
+            Some(408 | 409 | 424 | 500..) => ErrorKind::Server,
             Some(_) => ErrorKind::InvalidRequest,
             None if labelled(SERVER) => ErrorKind::Server,
             None if labelled(INVALID) => ErrorKind::InvalidRequest,

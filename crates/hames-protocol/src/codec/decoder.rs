@@ -5,7 +5,7 @@ use serde::{
     de::{IgnoredAny, SeqAccess, Visitor},
 };
 
-use super::{anthropic, chat, gemini, responses, tolerant};
+use super::{anthropic, bedrock, chat, gemini, responses, tolerant};
 use crate::{
     dialect::Dialect,
     emitter::Emitter,
@@ -52,6 +52,7 @@ enum Reader {
     Chat(chat::Reader),
     Responses(responses::Reader),
     Gemini(gemini::Reader),
+    Bedrock(bedrock::Reader),
 }
 
 impl AnyDecoder {
@@ -62,6 +63,7 @@ impl AnyDecoder {
             Dialect::OpenAiChat => Reader::Chat(chat::Reader::new(origin)),
             Dialect::OpenAiResponses => Reader::Responses(responses::Reader::new(origin, limit)),
             Dialect::Gemini => Reader::Gemini(gemini::Reader::new(origin)),
+            Dialect::Bedrock => Reader::Bedrock(bedrock::Reader::new(origin)),
         })
     }
 
@@ -71,7 +73,13 @@ impl AnyDecoder {
             Reader::Chat(reader) => reader,
             Reader::Responses(reader) => reader,
             Reader::Gemini(reader) => reader,
+            Reader::Bedrock(reader) => reader,
         }
+    }
+
+    /// Whether the dialect streams in AWS's binary framing.
+    pub(crate) fn is_binary(&self) -> bool {
+        matches!(self.0, Reader::Bedrock(_))
     }
 }
 

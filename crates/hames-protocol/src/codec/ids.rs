@@ -42,7 +42,9 @@ impl<'a> CallIds<'a> {
             _ if self.nine_characters => (9..=9, b""),
             // Kimi names its calls `functions.name:0` and needs them back so.
             Dialect::OpenAiChat => (1..=40, b"_-.:"),
-            Dialect::Anthropic | Dialect::OpenAiResponses | Dialect::Gemini => (1..=64, b"_-"),
+            Dialect::Anthropic | Dialect::OpenAiResponses | Dialect::Gemini | Dialect::Bedrock => {
+                (1..=64, b"_-")
+            }
         };
         lengths.contains(&id.len())
             && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || punctuation.contains(&byte))

@@ -94,6 +94,14 @@ impl Json {
         }
     }
 
+    /// Adds items to the list that ends the object just written.
+    pub(super) fn reopen_last_list(&mut self, items: impl FnOnce(&mut Self)) {
+        let end = b"]}";
+        self.0.truncate(self.0.len() - end.len());
+        items(self);
+        self.0.extend_from_slice(end);
+    }
+
     pub(super) fn open_object(&mut self) {
         self.next().push(b'{');
     }

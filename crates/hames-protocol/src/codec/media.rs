@@ -48,6 +48,7 @@ impl<'a> MediaCheck<'a> {
             Dialect::Anthropic => {
                 (&["image/png", "image/jpeg", "image/gif", "image/webp"], 10 * MB)
             }
+            Dialect::Bedrock => (&["image/png", "image/jpeg", "image/gif", "image/webp"], 5 * MB),
             Dialect::OpenAiChat | Dialect::OpenAiResponses => {
                 (&["image/png", "image/jpeg", "image/gif", "image/webp"], 50 * MB)
             }

@@ -1,6 +1,7 @@
 //! The dialects: requests to bytes, and frames to events. Nothing here does I/O.
 
 mod anthropic;
+mod bedrock;
 mod body;
 mod chat;
 mod classify;
@@ -19,6 +20,7 @@ mod text;
 mod tolerant;
 mod turn;
 
+pub(crate) use bedrock::EVENTS as BEDROCK_EVENTS;
 pub(crate) use classify::{NO_REASON, classify, is_error, needs_alternation, refuses_seal};
 pub(crate) use decoder::{AnyDecoder, Decoder, Fault, Flow, is_foreign};
 pub(crate) use ids::cache_key;

@@ -21,15 +21,15 @@ struct Block {
     tool_use_id: Option<String>,
     #[serde(rename = "call_id")]
     call_id: Option<String>,
-    #[serde(alias = "executableCode")]
+    #[serde(alias = "executableCode", alias = "toolUse")]
     tool_call: Option<Identified>,
-    #[serde(alias = "codeExecutionResult")]
+    #[serde(alias = "codeExecutionResult", alias = "toolResult")]
     tool_response: Option<Identified>,
 }
 
 #[derive(Deserialize)]
 struct Identified {
-    #[serde(default)]
+    #[serde(default, alias = "toolUseId")]
     id: String,
 }
 

@@ -2,14 +2,14 @@ use std::fmt;
 
 use bytes::Bytes;
 
-use super::{AnyDecoder, body, json::Json, needs_alternation};
+use super::{AnyDecoder, bedrock, body, json::Json, needs_alternation};
 use crate::{
     dialect::Dialect,
     error::{Error, ErrorKind},
     info::ModelInfo,
     request::{Effort, Request, Settings, ToolChoice, ToolSpec},
     sealed::Origin,
-    vendor::{Quirks, ToolChoiceSupport, Vendor},
+    vendor::{Cloud, Quirks, ToolChoiceSupport, Vendor},
 };
 
 /// One model at one endpoint.
@@ -19,6 +19,7 @@ pub(crate) struct Target {
     pub(crate) info: ModelInfo,
     pub(crate) quirks: Quirks,
     pub(crate) origin: Origin,
+    pub(crate) cloud: Option<Cloud>,
 }
 
 /// A request that has been checked, for a dialect to write.
@@ -42,6 +43,7 @@ impl Target {
             },
             quirks: vendor.quirks.clone(),
             origin,
+            cloud: vendor.cloud,
         }
     }
 
@@ -138,6 +140,7 @@ impl Draft<'_> {
             && match dialect {
                 Dialect::Anthropic => true,
                 Dialect::OpenAiChat => quirks.cache_markers_for.as_ref().is_some_and(is_listed),
+                Dialect::Bedrock => bedrock::takes_cache_points(&info.model),
                 Dialect::OpenAiResponses | Dialect::Gemini => false,
             }
     }

@@ -8,6 +8,7 @@ use reqwest::{
 use super::{
     HookError, HttpRequest, Model,
     client::{Configure, LazyClient},
+    cloud::{self, CloudSettings},
     endpoint,
     model::{Hook, Http},
     silence::Timeouts,
@@ -43,6 +44,16 @@ pub enum ConfigError {
     UnspokenDialect { vendor: String, dialect: Dialect },
     #[error("header `{name}` has a character in its name or value that HTTP does not allow")]
     Header { name: String },
+    #[error(
+        "the vendor `{feature}` needs the Cargo feature `{feature}` of `hames` or `hames-protocol`"
+    )]
+    MissingFeature { feature: &'static str },
+    #[error("no {setting} for `{vendor}`; set {} or call `{setting}`", variables.join(" or "))]
+    MissingPlace { vendor: String, setting: &'static str, variables: &'static [&'static str] },
+    #[error("`{value}` is not the name of a {setting}")]
+    Place { setting: &'static str, value: String },
+    #[error("{variable} does not name a service account's key file: {reason}")]
+    KeyFile { variable: &'static str, reason: String },
 }
 
 type Lookup = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;
@@ -54,9 +65,9 @@ pub struct ModelBuilder {
     name: String,
     vendors: Vec<Vendor>,
     env: Lookup,
-    base_url: Option<String>,
+    pub(super) base_url: Option<String>,
     api_key: Option<String>,
-    dialect: Option<Dialect>,
+    pub(super) dialect: Option<Dialect>,
     headers: Vec<(String, String)>,
     capabilities: Vec<Adjust>,
     retry: RetryPolicy,
@@ -64,13 +75,14 @@ pub struct ModelBuilder {
     content_timeout: Option<Duration>,
     hook: Option<Hook>,
     http: Option<Configure>,
+    pub(super) cloud: CloudSettings,
 }
 
 impl ModelBuilder {
     pub(super) fn new(name: String) -> Self {
         Self {
             name,
-            vendors: Vendor::builtin(),
+            vendors: Vendor::known(),
             env: Box::new(|name| std::env::var(name).ok()),
             base_url: None,
             api_key: None,
@@ -82,6 +94,7 @@ impl ModelBuilder {
             content_timeout: None,
             hook: None,
             http: None,
+            cloud: CloudSettings::default(),
         }
     }
 
@@ -92,10 +105,11 @@ impl ModelBuilder {
         self
     }
 
-    /// Reads variables with `lookup` instead of from the process's environment.
+    /// Reads variables with `lookup` instead of from the process's environment, and turns the
+    /// [`credential_chain`](Self::credential_chain) off, since that reads the process's.
     pub fn env(mut self, lookup: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
         self.env = Box::new(lookup);
-        self
+        self.credential_chain(false)
     }
 
     /// Where the server is, as its own SDK takes it: with the version (`/v1`) for the OpenAI dialects, and with
@@ -180,8 +194,11 @@ impl ModelBuilder {
     }
 
     /// Checks the settings. Nothing is sent.
-    pub fn build(self) -> Result<Model, ConfigError> {
-        let (vendor, model) = self.find_vendor()?;
+    pub fn build(mut self) -> Result<Model, ConfigError> {
+        let (mut vendor, model) =
+            self.find_vendor().map(|(vendor, model)| (vendor.clone(), model.to_owned()))?;
+        let authorizer = self.locate(&mut vendor, &model)?;
+        let (vendor, model) = (&vendor, &*model);
         let base_url = self.base_url.clone().or_else(|| self.first_var(&vendor.base_url_vars));
         let base_url = base_url.or_else(|| vendor.base_url.clone()).ok_or_else(|| {
             let variables = vendor.base_url_vars.clone();
@@ -210,6 +227,7 @@ impl ModelBuilder {
                 content: self.content_timeout.unwrap_or(self.idle_timeout.saturating_mul(12)),
             },
             hook: self.hook,
+            authorizer,
         };
         Ok(Model(Retry::new(http.into(), self.retry)))
     }
@@ -271,27 +289,35 @@ impl ModelBuilder {
         dialect: Dialect,
     ) -> Result<Option<(String, String)>, ConfigError> {
         let bearer = |token| ("authorization".to_owned(), format!("Bearer {token}"));
-        let key = self.api_key.as_deref().and_then(tidy);
-        if let Some(key) = key.or_else(|| self.first_var(&vendor.key_vars)) {
+        if let Some(key) = self.key(vendor) {
             return Ok(Some(match (&vendor.key_header, dialect) {
                 (Some(header), _) => (header.clone(), key),
                 (None, Dialect::Anthropic) => ("x-api-key".to_owned(), key),
                 (None, Dialect::Gemini) => ("x-goog-api-key".to_owned(), key),
-                (None, Dialect::OpenAiChat | Dialect::OpenAiResponses) => bearer(key),
+                (None, Dialect::OpenAiChat | Dialect::OpenAiResponses | Dialect::Bedrock) => {
+                    bearer(key)
+                }
             }));
         }
         let token = self.first_var(&vendor.token_var).map(bearer);
         let by_header =
             self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
         if token.is_none() && vendor.needs_key && self.hook.is_none() && !by_header {
-            let variables = vendor.key_vars.clone();
+            let variables = [&vendor.key_vars[..], &cloud::other_credentials(vendor)].concat();
             return Err(ConfigError::MissingKey { vendor: vendor.name.clone(), variables });
         }
         Ok(token)
     }
 
-    fn first_var<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Option<String> {
-        names.into_iter().find_map(|name| tidy(&(self.env)(name)?))
+    pub(super) fn key(&self, vendor: &Vendor) -> Option<String> {
+        self.api_key.as_deref().and_then(tidy).or_else(|| self.first_var(&vendor.key_vars))
+    }
+
+    pub(super) fn first_var(
+        &self,
+        names: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Option<String> {
+        names.into_iter().find_map(|name| tidy(&(self.env)(name.as_ref())?))
     }
 }
 

@@ -99,11 +99,18 @@ fn same_origin(attempt: redirect::Attempt<'_>) -> redirect::Action {
     }
 }
 
-/// Spells out the chain of causes, since reqwest's own message says little.
 pub(super) fn transport(context: &str, error: reqwest::Error) -> Error {
-    let error = error.without_url();
+    failed(ErrorKind::Transport, context, error.without_url())
+}
+
+/// Spells out the chain of causes, since a library's outermost message says little.
+pub(super) fn failed(
+    kind: ErrorKind,
+    context: &str,
+    error: impl std::error::Error + Send + Sync + 'static,
+) -> Error {
     let first: &dyn std::error::Error = &error;
     let causes = std::iter::successors(Some(first), |cause| cause.source());
     let message = causes.fold(context.to_owned(), |text, cause| format!("{text}: {cause}"));
-    Error::new(ErrorKind::Transport, message).with_source(error)
+    Error::new(kind, message).with_source(error)
 }

@@ -1,5 +1,6 @@
 //! From a base URL to the URL of a request.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Url;
 
 use crate::{
@@ -7,9 +8,11 @@ use crate::{
     digest::digest,
     error::{Error, ErrorKind},
     sealed::Origin,
-    vendor::Vendor,
+    vendor::{Cloud, Vendor},
 };
 
+/// What AWS's SDKs escape in a model's id.
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const NOT_HTTP: &str = "it must start with http:// or https://";
 
 /// Splits off the end of a path that is a dialect's endpoint.
@@ -23,9 +26,13 @@ pub(super) fn split_endpoint(path: &str) -> (&str, Option<Dialect>) {
     let gemini = path.rsplit_once("/models/").filter(|(_, method)| {
         method.ends_with(":streamGenerateContent") || method.ends_with(":generateContent")
     });
+    let bedrock = path
+        .rsplit_once("/model/")
+        .filter(|(_, rest)| rest.ends_with("/converse-stream") || rest.ends_with("/converse"));
     let found =
         ends.into_iter().find_map(|(end, dialect)| Some((path.strip_suffix(end)?, dialect)));
     let found = found.or(gemini.map(|(base, _)| (base, Dialect::Gemini)));
+    let found = found.or(bedrock.map(|(base, _)| (base, Dialect::Bedrock)));
     found.map_or((path, None), |(base, dialect)| (base, Some(dialect)))
 }
 
@@ -65,7 +72,17 @@ pub(super) fn url(
     }
     let segments: Vec<_> = url.path().split('/').collect();
     let method = format!("{}:streamGenerateContent", model.trim_start_matches("models/"));
+    let raw_predict = format!("{model}:streamRawPredict");
     let tail: &[&str] = match dialect {
+        Dialect::Bedrock => {
+            let id = utf8_percent_encode(model, RESERVED);
+            url.set_path(&format!(
+                "{}/model/{id}/converse-stream",
+                url.path().trim_end_matches('/')
+            ));
+            return Ok(url);
+        }
+        Dialect::Anthropic if vendor.cloud == Some(Cloud::Vertex) => &["models", &raw_predict],
         Dialect::Anthropic if segments.last() == Some(&"v1") => &["messages"],
         Dialect::Anthropic => &["v1", "messages"],
         Dialect::OpenAiChat => &["chat", "completions"],

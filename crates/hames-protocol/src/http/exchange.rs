@@ -10,8 +10,8 @@ use futures_util::future::BoxFuture;
 use reqwest::Client;
 
 use super::{
-    HttpRequest, client::transport, endpoint, model::Http, response::Response, secrets::Secrets,
-    silence::Silence,
+    HttpRequest, client::transport, cloud, endpoint, model::Http, response::Response,
+    secrets::Secrets, silence::Silence,
 };
 use crate::{
     codec::{self, Target},
@@ -106,7 +106,11 @@ async fn send(
 ) -> Result<Box<Reading>, Error> {
     let mut outgoing = http.encode(&target, &request)?;
     outgoing.headers.extend(http.private_headers.clone());
-    let HttpRequest { url, headers, body } = run_hook(&http, outgoing).await?;
+    let mut outgoing = run_hook(&http, outgoing).await?;
+    if let Some(authorizer) = &http.authorizer {
+        cloud::authorize(&**authorizer, &http.url, &mut outgoing).await?;
+    }
+    let HttpRequest { url, headers, body } = outgoing;
 
     let secrets = Secrets::of(&url, &headers, &http.public_names);
     // Built through the client, which turns a user and password in the URL into a header.

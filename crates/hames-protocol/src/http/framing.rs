@@ -5,12 +5,21 @@ use std::num::NonZeroUsize;
 use bytes::{Buf, Bytes};
 use sse_core::{MessageEvent, SseDecoder, SseEvent};
 
+use super::event_stream::{self, Messages};
 use crate::{error::Error, limits};
 
 /// How much of a body to keep for the error, in case it has no frames.
 const EXCERPT_BYTES: usize = 2048;
 
+enum Binary {
+    No,
+    /// The first byte will tell.
+    Maybe,
+    Yes(Messages),
+}
+
 pub(super) struct Framer {
+    binary: Binary,
     decoder: SseDecoder,
     /// The decoder has been given the start of an event. It would skip, unseen, the lines between events.
     in_event: bool,
@@ -35,10 +44,19 @@ pub(super) enum Rest {
 }
 
 impl Framer {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(may_be_binary: bool) -> Self {
+        let binary = if may_be_binary { Binary::Maybe } else { Binary::No };
         let limit = NonZeroUsize::MIN.saturating_add(limits::EVENT_BYTES - 1);
         let decoder = SseDecoder::with_limit(limit);
-        Self { decoder, in_event: false, loose: Vec::new(), line: 0, is_stream: false, unframed: 0 }
+        Self {
+            binary,
+            decoder,
+            in_event: false,
+            loose: Vec::new(),
+            line: 0,
+            is_stream: false,
+            unframed: 0,
+        }
     }
 
     /// Whether the body has turned out to be an event stream.
@@ -48,6 +66,14 @@ impl Framer {
 
     /// Takes bytes from `input` up to the end of the next event.
     pub(super) fn next(&mut self, input: &mut Bytes) -> Result<Option<MessageEvent>, Error> {
+        if let (Binary::Maybe, Some(&first)) = (&self.binary, input.first()) {
+            self.is_stream = event_stream::starts_with(first);
+            self.binary =
+                if self.is_stream { Binary::Yes(Messages::default()) } else { Binary::No };
+        }
+        if let Binary::Yes(messages) = &mut self.binary {
+            return messages.next(input);
+        }
         let too_long = || limits::exceeded("an event", limits::EVENT_BYTES);
         while !input.is_empty() {
             let before = input.len();

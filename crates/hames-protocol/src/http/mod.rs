@@ -2,7 +2,9 @@
 
 mod builder;
 mod client;
+mod cloud;
 mod endpoint;
+mod event_stream;
 mod exchange;
 mod framing;
 mod model;

@@ -8,7 +8,10 @@ use reqwest::{
     header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
 };
 
-use super::{ConfigError, ModelBuilder, client::LazyClient, endpoint, resend, silence::Timeouts};
+use super::{
+    ConfigError, ModelBuilder, client::LazyClient, cloud::Authorizer, endpoint, resend,
+    silence::Timeouts,
+};
 use crate::{
     adapter::Adapter,
     codec::{self, Target},
@@ -107,6 +110,7 @@ pub(super) struct Http {
     /// The vendor's own URL and the model's id, no part of which is a secret.
     pub(super) public_names: String,
     pub(super) hook: Option<Hook>,
+    pub(super) authorizer: Option<Arc<dyn Authorizer>>,
     pub(super) client: LazyClient,
 }
 
@@ -119,7 +123,7 @@ impl Http {
         let body = target.encode(request)?;
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        if target.dialect == Dialect::Anthropic {
+        if target.dialect == Dialect::Anthropic && target.cloud.is_none() {
             // The newer version refuses every sampling setting.
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }

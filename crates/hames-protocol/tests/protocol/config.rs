@@ -191,3 +191,12 @@ fn a_vendor_replaces_its_namesake_and_its_longest_model_prefix_wins() {
         (Dialect::Anthropic, 2)
     );
 }
+
+#[test]
+#[cfg(not(any(feature = "bedrock", feature = "vertex")))]
+fn a_cloud_whose_feature_is_off_says_so() {
+    for name in ["bedrock", "vertex"] {
+        let error = offline(&format!("{name}/m")).build().unwrap_err().to_string();
+        assert!(error.contains(&format!("the Cargo feature `{name}`")), "{error}");
+    }
+}

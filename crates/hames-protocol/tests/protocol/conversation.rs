@@ -64,7 +64,7 @@ fn a_short_history_keeps_no_body_however_long_its_system_prompt() {
 fn a_body_is_kept_for_each_of_the_last_three_models() {
     let request = long_request();
     let bodies = Dialect::ALL.map(|dialect| native(dialect).encode(&request).unwrap().body);
-    assert_eq!(bodies.map(|body| body.is_unique()), [true, false, false, false]);
+    assert_eq!(bodies.map(|body| body.is_unique()), [true, true, false, false, false]);
 }
 
 #[test]

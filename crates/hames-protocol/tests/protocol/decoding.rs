@@ -26,7 +26,7 @@ fn text_calls_and_usage_mean_the_same_in_every_dialect() {
         let usage = Usage {
             cache_read_tokens: 80,
             cache_write_tokens,
-            reasoning_tokens: 5,
+            reasoning_tokens: if dialect == Dialect::Bedrock { 0 } else { 5 },
             ..Usage::new(100, 20)
         };
         assert_eq!(reply.message.text(), SAMPLE_TEXT);

@@ -55,7 +55,7 @@ fn an_edit_voids_bound_reasoning_and_spares_what_stays_mandatory() {
     };
     assert_eq!(
         Dialect::ALL.map(|dialect| after_edit(dialect).contains("OPAQUE")),
-        [false, false, false, true]
+        [false, false, false, true, false]
     );
     let responses = after_edit(Dialect::OpenAiResponses);
     assert!(
@@ -223,9 +223,12 @@ proptest! {
                     history.push(Message::user("More"));
                 }
                 let sent = text(&model, &history).replace(r#","cache_control":{"type":"ephemeral"}"#, "");
+                let sent = sent.replace(r#",{"cachePoint":{"type":"default"}}"#, "");
                 prop_assert!(serde_json::from_str::<Value>(&sent).is_ok(), "{sent}");
                 prop_assert!(sent.starts_with(&last), "{last}\n{sent}");
-                last = sent.strip_suffix("]}").unwrap().to_owned();
+                // On Bedrock, the user's next words may join the last message.
+                let end = if model.dialect() == Dialect::Bedrock { "]}]}" } else { "]}" };
+                last = sent.strip_suffix(end).unwrap().to_owned();
             }
         }
     }

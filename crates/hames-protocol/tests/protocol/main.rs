@@ -6,6 +6,7 @@
     reason = "test support fails loudly"
 )]
 
+mod bedrock;
 mod config;
 mod conversation;
 mod decoding;

@@ -9,6 +9,7 @@ fn parameters(dialect: Dialect, schema: &Value) -> Value {
         Dialect::Anthropic => "/tools/0/input_schema",
         Dialect::OpenAiChat => "/tools/0/function/parameters",
         Dialect::OpenAiResponses => "/tools/0/parameters",
+        Dialect::Bedrock => "/toolConfig/tools/0/toolSpec/inputSchema/json",
         Dialect::Gemini => "/tools/0/functionDeclarations/0/parametersJsonSchema",
         other => panic!("no case for {other}"),
     };
@@ -154,6 +155,8 @@ fn properties_keep_their_declared_order_through_every_rewrite() {
     {
         let output = body(&native(dialect), &asking_for(schema));
         for sent in [parameters(dialect, schema), output].map(|sent| sent.to_string()) {
+            // Bedrock takes an output schema as a string.
+            let sent = sent.replace('\\', "");
             let places = ["reasoning", "inner", "zebra", "yak", "category"]
                 .map(|name| sent.find(&format!("\"{name}\":{{")).unwrap());
             assert!(places.is_sorted(), "{sent}");

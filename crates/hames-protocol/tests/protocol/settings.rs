@@ -242,6 +242,6 @@ fn a_files_name_reaches_the_dialects_that_show_it() {
     let request = Request::new([Media::new("application/pdf", "%PDF").named("lease.pdf")]);
     for dialect in Dialect::ALL {
         let named = body(&native(dialect), &request).to_string().contains("lease.pdf");
-        assert_eq!(named, dialect != Dialect::Gemini, "{dialect}");
+        assert_eq!(named, !matches!(dialect, Dialect::Gemini | Dialect::Bedrock), "{dialect}");
     }
 }

@@ -14,6 +14,8 @@ pub(crate) fn sample(dialect: Dialect) -> &'static str {
         Dialect::Anthropic => include_str!("streams/anthropic.sse"),
         Dialect::OpenAiChat => include_str!("streams/openai-chat.sse"),
         Dialect::OpenAiResponses => include_str!("streams/openai-responses.sse"),
+        // The decoder takes either framing, and text is easier to damage. `bedrock.rs` tests the binary one.
+        Dialect::Bedrock => include_str!("streams/bedrock.sse"),
         Dialect::Gemini => include_str!("streams/gemini.sse"),
         other => panic!("no sample for {other}"),
     }
@@ -50,10 +52,20 @@ pub(crate) fn native(dialect: Dialect) -> Model {
         Dialect::Anthropic => "anthropic/claude-sonnet-5-6",
         Dialect::OpenAiChat => "openrouter/some/model",
         Dialect::OpenAiResponses => "openai/gpt-6.2-sol",
+        Dialect::Bedrock => return converse("us.anthropic.claude-sonnet-5-6"),
         Dialect::Gemini => "google/gemini-4-argon",
         other => panic!("no model for {other}"),
     };
     offline(name).build().unwrap()
+}
+
+/// A model on Bedrock, by a vendor that needs no feature.
+pub(crate) fn converse(id: &str) -> Model {
+    offline(&format!("compatible/{id}"))
+        .dialect(Dialect::Bedrock)
+        .base_url("https://h")
+        .build()
+        .unwrap()
 }
 
 pub(crate) fn body(model: &Model, request: &Request) -> Value {

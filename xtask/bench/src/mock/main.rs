@@ -67,6 +67,7 @@ async fn serve(request: Request<Incoming>) -> Result<Response<Body>, BoxError> {
         Some("messages") => (Dialect::Anthropic, "\"tool_use_id\""),
         Some("completions") => (Dialect::OpenAiChat, "\"tool_call_id\""),
         Some("responses") => (Dialect::OpenAiResponses, "\"function_call_output\""),
+        Some("converse-stream") => (Dialect::Bedrock, "\"toolResult\""),
         _ => (Dialect::Gemini, "\"functionResponse\""),
     };
     RECEIVED.fetch_add(body.len(), Relaxed);

@@ -31,6 +31,7 @@ pub(crate) fn render(dialect: Dialect, texts: &[String], call: Option<&Call>) ->
         Dialect::Anthropic => anthropic(texts, call),
         Dialect::OpenAiResponses => responses(texts, call),
         Dialect::Gemini => gemini(texts, call),
+        Dialect::Bedrock => bedrock(texts, call),
         _ => chat(texts, call),
     }
 }
@@ -207,4 +208,50 @@ fn gemini(texts: &[String], call: Option<&Call>) -> Frames {
     );
     frames.push(chunk(false, last, r#""finishReason":"STOP","#));
     frames
+}
+
+fn bedrock(texts: &[String], call: Option<&Call>) -> Frames {
+    let mut frames = Vec::new();
+    let mut event = |is_delta, name: &str, fields: String| {
+        // The service pads each payload with up to 62 of these.
+        let padding = &"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+            [..frames.len() * 7 % 62];
+        frames.push((is_delta, binary(name, &format!(r#"{{{fields},"p":"{padding}"}}"#))));
+    };
+    event(false, "messageStart", r#""role":"assistant""#.into());
+    for text in texts {
+        event(
+            true,
+            "contentBlockDelta",
+            format!(r#""contentBlockIndex":0,"delta":{{"text":{}}}"#, json!(text)),
+        );
+    }
+    event(false, "contentBlockStop", r#""contentBlockIndex":0"#.into());
+    if let Some(call @ Call { id, name, .. }) = call {
+        let start = json!({"toolUse": {"name": name, "toolUseId": id}});
+        event(false, "contentBlockStart", format!(r#""contentBlockIndex":1,"start":{start}"#));
+        for part in call.fragments() {
+            let delta = json!({"toolUse": {"input": part}});
+            event(false, "contentBlockDelta", format!(r#""contentBlockIndex":1,"delta":{delta}"#));
+        }
+        event(false, "contentBlockStop", r#""contentBlockIndex":1"#.into());
+    }
+    let reason = if call.is_some() { "tool_use" } else { "end_turn" };
+    event(false, "messageStop", format!(r#""stopReason":"{reason}""#));
+    let usage =
+        r#""usage":{"inputTokens":472,"outputTokens":89,"serverToolUsage":{},"totalTokens":561}"#;
+    event(false, "metadata", format!(r#""metrics":{{"latencyMs":753}},{usage}"#));
+    frames
+}
+
+/// One message of AWS's event stream.
+fn binary(name: &str, payload: &str) -> Bytes {
+    let length = char::from(name.len() as u8);
+    let headers = format!(
+        "\x0b:event-type\x07\0{length}{name}\r:content-type\x07\0\x10application/json\r:message-type\x07\0\x05event"
+    );
+    let lengths =
+        [16 + headers.len() + payload.len(), headers.len()].map(|it| (it as u32).to_be_bytes());
+    let sealed = |bytes: Vec<u8>| [&bytes[..], &crc32fast::hash(&bytes).to_be_bytes()].concat();
+    sealed([&sealed(lengths.concat()), headers.as_bytes(), payload.as_bytes()].concat()).into()
 }

@@ -95,6 +95,16 @@ fn wire_reasons(dialect: Dialect) -> (&'static str, WireReasons) {
                 ("schema_enforcement_failed", ERROR),
             ],
         ),
+        Dialect::Bedrock => (
+            "max_tokens",
+            &[
+                ("end_turn", EndTurn),
+                ("stop_sequence", StopSequence),
+                ("model_context_window_exceeded", MaxTokens),
+                ("guardrail_intervened content_filtered", Refusal),
+                ("malformed_model_output malformed_tool_use", ERROR),
+            ],
+        ),
         Dialect::OpenAiResponses => ("max_output_tokens", &[("content_filter", Refusal)]),
         Dialect::Gemini => (
             "MAX_TOKENS",

@@ -27,7 +27,8 @@ pub(super) async fn total_tokens(trial: Trial) -> Checked {
         cache_read_tokens: 600,
         // Gemini does not report writes.
         cache_write_tokens: if trial.dialect() == Some(Dialect::Gemini) { 0 } else { 300 },
-        reasoning_tokens: 30,
+        // Bedrock does not count reasoning apart.
+        reasoning_tokens: if trial.dialect() == Some(Dialect::Bedrock) { 0 } else { 30 },
         ..Usage::new(1000, 50)
     };
     let turn = Turn::new().thinking("Hm.").text("Hello.").usage(scripted);

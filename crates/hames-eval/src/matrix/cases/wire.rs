@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hames_protocol::{Error, ErrorKind, Event, StopReason, Usage};
+use hames_protocol::{Dialect, Error, ErrorKind, Event, StopReason, Usage};
 use serde_json::json;
 
 use super::{
@@ -110,7 +110,15 @@ pub(super) async fn byte_splits(trial: Trial) -> Checked {
     survives(&trial, [Fault::Split(13)]).await
 }
 
+fn streams_text(trial: &Trial) -> Checked {
+    match trial.dialect() {
+        Some(Dialect::Bedrock) => Err(Halt::Skip("the stream is binary".into())),
+        _ => Ok(()),
+    }
+}
+
 pub(super) async fn line_endings(trial: Trial) -> Checked {
+    streams_text(&trial)?;
     for ending in ["\n", "\r\n", "\r"] {
         let faults = [Fault::replace("\r\n", "\n"), Fault::replace("\n", ending), Fault::Split(5)];
         survives(&trial, faults).await?;
@@ -119,6 +127,7 @@ pub(super) async fn line_endings(trial: Trial) -> Checked {
 }
 
 pub(super) async fn byte_order_mark(trial: Trial) -> Checked {
+    streams_text(&trial)?;
     survives(&trial, [Fault::Prepend("\u{feff}".into()), Fault::Split(2)]).await
 }
 

@@ -14,6 +14,7 @@ use super::{
 use crate::server::{
     history::{Entry, History, Source, Speaker, seal, sealed_data},
     refusal::{Refusal, ensure},
+    route::Route,
     signature::{Chain, Signature},
     write::Draft,
 };
@@ -25,7 +26,9 @@ const OTHER_FIELDS: &str = "metadata top_k service_tier container context_manage
 
 #[derive(Deserialize)]
 struct Body<'a> {
+    #[serde(default)]
     model: String,
+    anthropic_version: Option<String>,
     max_tokens: u64,
     #[serde(borrow)]
     messages: Vec<&'a RawValue>,
@@ -113,11 +116,17 @@ struct MediaSource {
     data: Option<String>,
 }
 
-pub(super) fn read(source: &Source<'_>) -> Result<Asked, Refusal> {
-    const FIELDS: &str = "model max_tokens messages system tools tool_choice stream temperature \
+pub(super) fn read(route: Route<'_>, source: &Source<'_>) -> Result<Asked, Refusal> {
+    const FIELDS: &str = "max_tokens messages system tools tool_choice stream temperature \
                           top_p stop_sequences thinking output_config cache_control";
-    super::only_fields(source.text(), &[FIELDS, OTHER_FIELDS])?;
+    let own = if route.on_vertex { "anthropic_version anthropic_beta" } else { "model" };
+    super::only_fields(source.text(), &[FIELDS, OTHER_FIELDS, own])?;
     let mut body: Body<'_> = serde_json::from_str(source.text())?;
+    if route.on_vertex {
+        required(body.anthropic_version.as_ref(), "anthropic_version")?;
+        body.model = route.model.split('@').next().unwrap_or_default().into();
+    }
+    ensure!(!body.model.is_empty(), "model: Field required");
     let history = source.history("messages", &body.messages, entry)?;
     let mut markers = usize::from(body.cache_control.is_some())
         + body.tools.iter().filter(|tool| tool.cache_control.is_some()).count()
@@ -345,7 +354,7 @@ fn check_order(history: &History, version: Option<(u8, u8)>) -> Result<(), Refus
     Ok(())
 }
 
-fn check_pairs(messages: &[Message]) -> Result<(), Refusal> {
+pub(super) fn check_pairs(messages: &[Message]) -> Result<(), Refusal> {
     let (mut seen, mut open) = (HashSet::with_capacity(messages.len()), HashSet::new());
     for (index, message) in messages.iter().enumerate() {
         let answers = !open.is_empty();

@@ -1,6 +1,7 @@
 //! Requests as each service reads them, and the rules that it holds them to.
 
 mod anthropic;
+mod bedrock;
 mod chat;
 mod gemini;
 mod openai;
@@ -51,14 +52,15 @@ fn root_digest(request: &Request) -> u64 {
 pub(super) fn max_body_bytes(dialect: Dialect) -> usize {
     match dialect {
         Dialect::Anthropic => 128_000_000,
-        Dialect::Gemini => 20 << 20,
+        Dialect::Gemini | Dialect::Bedrock => 20 << 20,
         _ => 512_000_000,
     }
 }
 
 pub(super) fn read(route: Route<'_>, source: &Source<'_>) -> Result<Asked, Refusal> {
     let (asked, max_images) = match route.dialect {
-        Dialect::Anthropic => (anthropic::read(source)?, 600),
+        Dialect::Anthropic => (anthropic::read(route, source)?, 600),
+        Dialect::Bedrock => (bedrock::read(route, source)?, 600),
         Dialect::OpenAiResponses => (responses::read(source)?, 1500),
         Dialect::Gemini => (gemini::read(route, source)?, 3600),
         _ => (chat::read(route.vendor, source)?, 1500),

@@ -1,10 +1,12 @@
 //! Replies as each service writes them.
 
 mod anthropic;
+mod bedrock;
 mod chat;
 mod gemini;
 mod responses;
 
+pub(super) use bedrock::to_binary;
 use hames_protocol::{Dialect, StopReason, Usage};
 use serde_json::Value;
 
@@ -92,8 +94,12 @@ impl Draft {
     pub(super) fn close(&mut self) {
         if let Some(block) = self.blocks.last_mut() {
             block.closed = true;
-            // Only Anthropic's signature covers the visible text.
-            let signed = if self.dialect == Dialect::Anthropic { &block.text } else { "" };
+            // Only Claude's signature covers the visible text.
+            let signed = if matches!(self.dialect, Dialect::Anthropic | Dialect::Bedrock) {
+                &block.text
+            } else {
+                ""
+            };
             block.signature =
                 (block.kind == Kind::Thinking).then(|| self.chain.sign(self.dialect, signed));
         }
@@ -109,6 +115,7 @@ impl Draft {
             Dialect::Anthropic => anthropic::frames(self, step),
             Dialect::OpenAiResponses => responses::frames(self, step),
             Dialect::Gemini => gemini::frames(self, step),
+            Dialect::Bedrock => return bedrock::frames(self, step),
             _ => chat::frames(self, step),
         };
         let mut text = String::new();
@@ -135,6 +142,7 @@ impl Draft {
             Dialect::Anthropic => anthropic::whole(self),
             Dialect::OpenAiResponses => responses::whole(self),
             Dialect::Gemini => gemini::whole(self),
+            Dialect::Bedrock => bedrock::whole(self),
             _ => chat::whole(self),
         }
     }

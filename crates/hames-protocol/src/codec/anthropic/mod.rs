@@ -5,4 +5,4 @@ mod wire;
 mod write;
 
 pub(super) use read::Reader;
-pub(super) use write::{head, turn};
+pub(super) use write::{head, thinking, turn};

@@ -10,6 +10,7 @@ use crate::{
     error::Error,
     media::Media,
     request::{Effort, ToolChoice, ToolSpec},
+    vendor::Cloud,
 };
 
 const MIN_THINKING_BUDGET: u64 = 1024;
@@ -19,7 +20,11 @@ pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), E
     let Draft { target, settings, .. } = draft;
     let max_tokens =
         settings.max_output_tokens.unwrap_or(target.info.capabilities.max_output_tokens);
-    json.field("model", &target.info.model);
+    match target.cloud {
+        // Vertex has the model in the path, and the version here. The newer version refuses every sampling setting.
+        Some(Cloud::Vertex) => json.word("anthropic_version", "vertex-2023-10-16"),
+        _ => json.field("model", &target.info.model),
+    }
     json.field("stream", true);
     json.field("max_tokens", max_tokens);
     json.optional("temperature", settings.temperature);
@@ -39,7 +44,11 @@ pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), E
 }
 
 /// Returns the effort that belongs in `output_config`.
-fn thinking(json: &mut Json, draft: &Draft<'_>, max_tokens: u64) -> Result<Option<Effort>, Error> {
+pub(in crate::codec) fn thinking(
+    json: &mut Json,
+    draft: &Draft<'_>,
+    max_tokens: u64,
+) -> Result<Option<Effort>, Error> {
     let budget = match draft.effort() {
         None => return Ok(None),
         Some(Effort::None) => {

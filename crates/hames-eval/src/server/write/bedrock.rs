@@ -1,0 +1,98 @@
+use hames_protocol::{StopReason, Usage};
+use serde_json::{Value, json};
+
+use super::{Block, Draft, Step, with};
+use crate::{event_stream::Message, faux::Kind};
+
+/// The frames as server-sent events, so that faults can edit them as text. [`to_binary`] then encodes them.
+pub(super) fn frames(draft: &Draft, step: Step<'_>) -> String {
+    let of_block = |name, index: usize, key, value: Option<Value>| {
+        (name, with(json!({"contentBlockIndex": index}), key, value))
+    };
+    let delta = |index, delta| of_block("contentBlockDelta", index, "delta", Some(delta));
+    let stop = |index| of_block("contentBlockStop", index, "", None);
+    let events = match (step, draft.current()) {
+        (Step::Begin, _) => vec![("messageStart", json!({"role": "assistant"}))],
+        (Step::Open, Some((index, Block { kind: Kind::Call { id, name }, .. }))) => {
+            let start = json!({"toolUse": {"toolUseId": id, "name": name}});
+            vec![of_block("contentBlockStart", index, "start", Some(start))]
+        }
+        (Step::Delta(text), Some((index, block))) => vec![delta(
+            index,
+            match block.kind {
+                Kind::Text => json!({"text": text}),
+                Kind::Thinking => json!({"reasoningContent": {"text": text}}),
+                Kind::Call { .. } => json!({"toolUse": {"input": text}}),
+            },
+        )],
+        (Step::Close, Some((index, block))) => {
+            let signed = block
+                .signature
+                .iter()
+                .map(|it| delta(index, json!({"reasoningContent": {"signature": it}})));
+            signed.chain([stop(index)]).collect()
+        }
+        (Step::Stop, last) => {
+            let open = last.filter(|(_, block)| !block.closed).map(|(index, _)| stop(index));
+            open.into_iter()
+                .chain([
+                    ("messageStop", json!({"stopReason": reason(draft)})),
+                    ("metadata", metadata(draft)),
+                ])
+                .collect()
+        }
+        (Step::Fail(refusal), _) => {
+            vec![(refusal.bedrock_exception(), refusal.body(draft.dialect))]
+        }
+        (Step::Open, _) | (_, None) => Vec::new(),
+    };
+    // Bedrock pads each payload, so that its length says nothing of its text.
+    let padded =
+        events.into_iter().map(|(name, payload)| (name, with(payload, "p", Some("abcdefgh"))));
+    padded.map(|(name, payload)| format!("event: {name}\ndata: {payload}\n\n")).collect()
+}
+
+pub(in crate::server) fn to_binary(frames: &str) -> Vec<u8> {
+    let messages = frames.split("\n\n").filter_map(|frame| {
+        let field = |name| frame.lines().find_map(|line| line.strip_prefix(name));
+        Some(Message::new(field("event: ").unwrap_or("contentBlockDelta"), field("data: ")?))
+    });
+    messages.flat_map(|message| message.encode()).collect()
+}
+
+pub(super) fn whole(draft: &Draft) -> Value {
+    let blocks = draft.blocks.iter().map(|block| match &block.kind {
+        Kind::Text => json!({"text": block.text}),
+        Kind::Thinking => json!({"reasoningContent": {"reasoningText": {"text": block.text, "signature": block.signature}}}),
+        Kind::Call { id, name } => {
+            json!({"toolUse": {"toolUseId": id, "name": name, "input": block.arguments().unwrap_or(json!({}))}})
+        }
+    });
+    let output = json!({"message": {"role": "assistant", "content": Vec::from_iter(blocks)}});
+    with(with(metadata(draft), "output", Some(output)), "stopReason", Some(reason(draft)))
+}
+
+fn reason(draft: &Draft) -> &'static str {
+    match draft.reason {
+        StopReason::ToolUse => "tool_use",
+        StopReason::MaxTokens => "max_tokens",
+        StopReason::StopSequence => "stop_sequence",
+        StopReason::Refusal => "content_filtered",
+        StopReason::Error => "malformed_model_output",
+        _ => "end_turn",
+    }
+}
+
+fn metadata(draft: &Draft) -> Value {
+    let usage = draft.usage.map(|usage: Usage| {
+        let cached = usage.cache_read_tokens.saturating_add(usage.cache_write_tokens);
+        json!({
+            "inputTokens": usage.input_tokens.saturating_sub(cached),
+            "outputTokens": usage.output_tokens,
+            "totalTokens": usage.total_tokens(),
+            "cacheReadInputTokens": usage.cache_read_tokens,
+            "cacheWriteInputTokens": usage.cache_write_tokens,
+        })
+    });
+    with(json!({"metrics": {"latencyMs": 1}}), "usage", usage)
+}

@@ -1,0 +1,3 @@
+#![no_main]
+
+fuzz::target!(|saved| fuzz::decode(hames::protocol::Dialect::Bedrock, saved));
