@@ -124,3 +124,18 @@ async fn an_answer_in_text_outlasts_a_crash() {
         );
     }
 }
+
+#[tokio::test]
+async fn text_that_a_crash_left_is_no_answer_for_an_agent_with_tools() {
+    let by_tool = || Turn::new().call(FINAL_ANSWER, json!({"age": 36}));
+    let model = FauxAdapter::new([r#"{"age": 1}"#.into(), by_tool(), by_tool()]);
+    let (agent, whole) = (Agent::builder(model).tool(clock).build().unwrap(), Session::new());
+    agent.run_typed::<Person>(&whole, "Go").await.answer().unwrap();
+    let journal = whole.export().await.unwrap();
+    let lines: Vec<_> = journal.lines().collect();
+    let replied = lines.iter().position(|line| line.contains(r#""replied""#)).unwrap();
+
+    let crashed = Session::import(&lines[..=replied].join("\n")).unwrap();
+
+    assert_eq!(agent.run_typed(&crashed, Input::resume()).await.answer(), Ok(Person { age: 36 }));
+}

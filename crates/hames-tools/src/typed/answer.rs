@@ -191,6 +191,7 @@ impl<T: Send + 'static> Hook for AnswerHook<T> {
         if !matches!(ending.stop, RunStop::Completed | RunStop::ResultUnavailable) {
             return Ok(BeforeStop::Stop);
         }
+        self.answer.format.assume(&ending.run.visible_tools());
         let instruction = if self.answer.format.expects_text() {
             match self.answer.parse(&ending.reply.text()) {
                 Ok(value) => {

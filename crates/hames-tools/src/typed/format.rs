@@ -5,6 +5,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+use hames_kernel::AnyTool;
 use hames_protocol::{
     Adapter, ErrorKind, EventStream, Fallback, ModelInfo, OutputSchema, Request, ToolChoice,
 };
@@ -47,6 +48,12 @@ impl Format {
     /// Whether the text of the latest reply is meant as the answer.
     pub(super) fn expects_text(&self) -> bool {
         !self.asked_by_tool.load(Relaxed)
+    }
+
+    /// For a run that resumes at a reply, and so has seen no request: judges by the `tools` on offer now.
+    pub(super) fn assume(&self, tools: &[AnyTool]) {
+        let has_tools = tools.iter().any(|tool| tool.name() != FINAL_ANSWER);
+        self.asked_by_tool.fetch_or(self.by == AnswerBy::Auto && has_tools, Relaxed);
     }
 
     /// Wraps a turn's model. Only the finished request shows which tools there are, so the wrapper chooses.
