@@ -257,3 +257,74 @@ async fn accepts_what_real_providers_accepted() {
     println!("{accepted} accepted, {} refused", refused.len());
     assert!(accepted > 0 && refused.is_empty(), "{}", refused.join("\n"));
 }
+
+#[tokio::test]
+async fn bedrock_refuses_each_history_fault_and_what_a_maker_lacks() {
+    let message = |role, content: Value| json!({"role": role, "content": content});
+    let user = |content| message("user", content);
+    let tools = json!({"tools": [{"toolSpec": {"name": "f", "inputSchema": {"json": {"type": "object"}}}}]});
+    let body = |messages: Value| json!({"messages": messages, "toolConfig": tools});
+    let (text, point) = (json!({"text": "x"}), json!({"cachePoint": {"type": "default"}}));
+    let (hi, said) = (user(json!([text])), message("assistant", json!([text])));
+    let call =
+        message("assistant", json!([{"toolUse": {"toolUseId": "a", "name": "f", "input": {}}}]));
+    let result = |status, block: &Value| json!({"toolResult": {"toolUseId": "a", "status": status, "content": [block]}});
+    let answered = |content: Value| body(json!([hi, call, user(content)]));
+    let image = json!({"image": {"format": "png", "source": {"bytes": "AAAA"}}});
+    let pdf =
+        |name| json!({"document": {"format": "pdf", "name": name, "source": {"bytes": "AAAA"}}});
+    let unsigned = message(
+        "assistant",
+        json!([{"reasoningContent": {"reasoningText": {"text": "Hm"}}}, text]),
+    );
+    let claude = [
+        (answered(json!([result("success", &image), text, point])), ""),
+        (
+            json!({"messages": [hi, call, user(json!([result("success", &text)]))]}),
+            "toolConfig field must be defined",
+        ),
+        (answered(json!([text])), "ids were found without"),
+        (answered(json!([result("error", &image)])), "must be type `text`"),
+        (body(json!([hi, hi])), "must alternate"),
+        (body(json!([hi, said])), "must end with a user"),
+        (body(json!([hi, unsigned, hi])), "signature: Field required"),
+        (body(json!([user(json!([{"text": " "}]))])), "is blank"),
+        (body(json!([user(json!([pdf("a")]))])), "text block must be included"),
+        (body(json!([user(json!([text, pdf("a.pdf")]))])), "file name can only"),
+        (body(json!([user(json!([text, pdf("a"), pdf("a")]))])), "duplicate document names"),
+        (body(json!([user(json!([text, point, point, point, point, point]))])), "maximum of 4"),
+        (with(body(json!([hi])), "model", json!("m")), "Extra inputs"),
+    ];
+    check("/model/us.anthropic.claude-sonnet-4-6/converse", claude).await;
+    let nova = [
+        (answered(json!([result("success", &pdf("a"))])), "PDF documents"),
+        (body(json!([said, hi])), "must start with"),
+    ];
+    check("/model/us.amazon.nova-lite-v1%3A0/converse", nova).await;
+    let others = [
+        (answered(json!([result("success", &text)])), ""),
+        (answered(json!([result("success", &text), text])), "in the same turn"),
+        (answered(json!([result("error", &text)])), "status field"),
+        (answered(json!([result("success", &image)])), "image field"),
+        (body(json!([user(json!([text, point]))])), "prompt caching"),
+    ];
+    check("/model/us.meta.llama4/converse", others).await;
+}
+
+#[tokio::test]
+async fn claude_on_vertex_has_its_model_in_the_path_and_its_version_in_the_body() {
+    let body = json!({"max_tokens": 9, "messages": [{"role": "user", "content": "Hi"}]});
+    let versioned = with(body.clone(), "anthropic_version", json!("vertex-2023-10-16"));
+    let path =
+        "/v1/projects/p/locations/global/publishers/anthropic/models/claude-opus-5-6:rawPredict";
+    let named = with(versioned.clone(), "model", json!("m"));
+    check(
+        path,
+        [
+            (versioned, ""),
+            (body, "anthropic_version: Field required"),
+            (named, "model: Extra inputs"),
+        ],
+    )
+    .await;
+}
