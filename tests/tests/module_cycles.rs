@@ -14,7 +14,6 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// Crates whose cycles are still being removed.
 const SKIPPED: &[&str] = &[
-    "hames-mcp",
     //
 ];
 

@@ -1,4 +1,4 @@
-/// Why servers could not be set up. It never holds a header's or an environment variable's value.
+/// Why servers could not be set up or asked. It never holds a header's or an environment variable's value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs, reason = "the fields are described with their variants")]
 #[non_exhaustive]
@@ -12,4 +12,7 @@ pub enum McpError {
     /// A server is described wrongly, could not be reached, or did not list its tools.
     #[error("cannot connect to MCP server `{server}`: {fault}")]
     Connect { server: String, fault: String },
+    /// A server did not give the resources or prompts that were asked for.
+    #[error("MCP server `{server}`: {fault}")]
+    Request { server: String, fault: String },
 }

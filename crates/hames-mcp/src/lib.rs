@@ -23,20 +23,32 @@
 //! ```
 
 mod client;
+mod clock;
 mod config;
 mod connection;
+mod elicit;
 mod error;
 mod fault;
+mod handler;
 mod http;
 mod link;
+mod listing;
 mod names;
+mod oauth;
 mod output;
+mod process;
+mod schema;
 mod server;
+mod state;
 mod tap;
 mod tool;
-mod transport;
+mod wire;
 
 pub use client::Mcp;
-pub use config::McpConfig;
+pub use config::{McpConfig, McpInput};
+pub use elicit::{ElicitAnswer, Elicitation, Elicitor};
 pub use error::McpError;
+pub use listing::{McpPrompt, McpPromptArgument, McpResource};
+pub use oauth::{IdentityProvider, OAuth, TokenStore};
 pub use server::McpServer;
+pub use tool::LeftOutTool;

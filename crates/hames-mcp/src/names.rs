@@ -20,6 +20,13 @@ pub(crate) fn tool(prefix: &str, tool: &str) -> String {
     if is_plain(tool, room) { format!("{prefix}{tool}") } else { tagged(prefix, tool, MAX_NAME) }
 }
 
+/// A name for a field whose own Anthropic refuses, which takes `^[a-zA-Z0-9_.-]{1,64}$`.
+pub(crate) fn field(name: &str) -> Option<String> {
+    let is_accepted =
+        (1..=MAX_NAME).contains(&name.len()) && name.chars().all(|c| is_legal(c) || c == '.');
+    (!is_accepted).then(|| tagged("", name, MAX_NAME))
+}
+
 fn is_legal(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
 }

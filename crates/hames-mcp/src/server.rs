@@ -1,15 +1,25 @@
+//! How to reach one server, and how far to trust it.
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
     path::PathBuf,
+    sync::Arc,
     time::Duration,
 };
 
-use hames_kernel::Permission;
+use futures_util::{FutureExt, TryFutureExt, future::BoxFuture};
+use hames_kernel::{BoxError, Permission};
 use hames_protocol::Secrets;
 use reqwest::Url;
 
-use crate::{Mcp, McpError};
+use crate::{
+    elicit::{DynElicitor, Elicitor},
+    oauth::{Client, OAuth},
+};
+
+type ComputeHeaders =
+    dyn Fn() -> BoxFuture<'static, Result<Vec<(String, String)>, BoxError>> + Send + Sync;
 
 /// A shorter variable is a setting, such as `1` or `false`, and redacting it would only garble errors.
 const MIN_SECRET: usize = 6;
@@ -26,6 +36,13 @@ pub struct McpServer {
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) current_dir: Option<PathBuf>,
     pub(crate) headers: BTreeMap<String, String>,
+    pub(crate) computed_headers: Option<Arc<ComputeHeaders>>,
+    pub(crate) oauth: Option<OAuth>,
+    /// The OAuth client and scopes that its entry in a file names.
+    pub(crate) file_client: Option<Client>,
+    pub(crate) file_scopes: Vec<String>,
+    pub(crate) elicitor: Option<Arc<dyn DynElicitor>>,
+    pub(crate) roots: Vec<PathBuf>,
     /// The values that were put in place of `${VAR}`.
     pub(crate) expanded: Vec<String>,
     pub(crate) timeout: Duration,
@@ -66,6 +83,12 @@ impl McpServer {
             env: BTreeMap::new(),
             current_dir: None,
             headers: BTreeMap::new(),
+            computed_headers: None,
+            oauth: None,
+            file_client: None,
+            file_scopes: Vec::new(),
+            elicitor: None,
+            roots: Vec::new(),
             expanded: Vec::new(),
             timeout: Duration::from_secs(60),
             connect_timeout: Duration::from_secs(60),
@@ -106,6 +129,42 @@ impl McpServer {
         self
     }
 
+    /// Computes headers for each HTTP request, such as a short-lived token. They replace fixed ones of the same name.
+    pub fn headers_with<F, H, N, V>(
+        mut self,
+        compute: impl Fn() -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<H, BoxError>> + Send + 'static,
+        H: IntoIterator<Item = (N, V)> + 'static,
+        N: Into<String> + 'static,
+        V: Into<String> + 'static,
+    {
+        let owned = |headers: H| {
+            headers.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
+        };
+        self.computed_headers = Some(Arc::new(move || compute().map_ok(owned).boxed()));
+        self
+    }
+
+    /// Signs in when a server on HTTP asks for it. A child process has no use for it.
+    pub fn oauth(mut self, oauth: OAuth) -> Self {
+        self.oauth = Some(oauth);
+        self
+    }
+
+    /// Sets who answers the server's questions for the user. Without one, each is declined.
+    pub fn elicitor(mut self, elicitor: impl Elicitor) -> Self {
+        self.elicitor = Some(Arc::new(elicitor));
+        self
+    }
+
+    /// Tells the server which folders to work in. This is advice: nothing confines the server to them.
+    pub fn roots(mut self, folders: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        self.roots.extend(folders.into_iter().map(Into::into));
+        self
+    }
+
     /// Sets how long a call may go without a result or progress before it is cancelled. Defaults to 60 s.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
@@ -130,8 +189,8 @@ impl McpServer {
         self
     }
 
-    /// Believes its hints. A read-only tool then runs in parallel and in read-only modes, and an idempotent one is
-    /// run again after a crash. It allows nothing.
+    /// Gives the model the server's instructions, and believes its hints. A read-only tool then runs in parallel and
+    /// in read-only modes, and an idempotent one is run again after a crash. It allows nothing.
     pub fn trust(mut self) -> Self {
         self.trusted = true;
         self
@@ -147,11 +206,6 @@ impl McpServer {
     pub fn hide(mut self, tools: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.hidden.extend(tools.into_iter().map(Into::into));
         self
-    }
-
-    /// Starts or reaches it, and lists its tools.
-    pub async fn connect(self) -> Result<Mcp, McpError> {
-        Mcp::connect([self]).await
     }
 
     pub(crate) fn offers(&self, tool: &str) -> bool {

@@ -1,9 +1,6 @@
 //! A transport that notes a server's notifications as they pass.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
-};
+use std::sync::Arc;
 
 use rmcp::{
     RoleClient,
@@ -14,15 +11,15 @@ use rmcp::{
 };
 use tokio::sync::broadcast;
 
-/// Where notifications go.
-pub(crate) struct Tap {
-    pub(crate) changes: Arc<AtomicU64>,
-    pub(crate) progress: broadcast::Sender<ProgressNotificationParam>,
-}
+use crate::state::ServerState;
 
 /// Reads notifications in the order sent. The SDK gives each to a task of its own, which can lose the race with
 /// the result that follows it, and the next turn would then miss a change that the call had made.
-pub(crate) struct Tapped<T>(pub(crate) T, pub(crate) Tap);
+pub(crate) struct Tapped<T> {
+    pub(crate) inner: T,
+    pub(crate) state: Arc<ServerState>,
+    pub(crate) progress: broadcast::Sender<ProgressNotificationParam>,
+}
 
 impl<T: Transport<RoleClient>> Transport<RoleClient> for Tapped<T> {
     type Error = T::Error;
@@ -31,18 +28,18 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Tapped<T> {
         &mut self,
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
-        self.0.send(message)
+        self.inner.send(message)
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
-        let message = self.0.receive().await?;
+        let message = self.inner.receive().await?;
         if let ServerJsonRpcMessage::Notification(sent) = &message {
             match &sent.notification {
                 ServerNotification::ToolListChangedNotification(_) => {
-                    self.1.changes.fetch_add(1, Relaxed);
+                    self.state.mark_tools_stale();
                 }
                 ServerNotification::ProgressNotification(it) => {
-                    _ = self.1.progress.send(it.params.clone());
+                    _ = self.progress.send(it.params.clone());
                 }
                 _ => {}
             }
@@ -51,6 +48,6 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Tapped<T> {
     }
 
     fn close(&mut self) -> impl Future<Output = Result<(), T::Error>> + Send {
-        self.0.close()
+        self.inner.close()
     }
 }

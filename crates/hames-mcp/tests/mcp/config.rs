@@ -65,6 +65,13 @@ async fn a_faulty_entry_is_named_and_never_quoted() {
         (json!({"command": "x", "disabled": "true"}), "`disabled` must be true or false"),
         (json!({"command": "x", "args": ["${NO}"]}), "the variable `NO` is not set"),
         (json!({"command": "x", "args": [1.10]}), "each value in `args` must be a string"),
+        (json!({"command": "x", "envFile": "none.env"}), "cannot read its `envFile`"),
+        (json!({"command": "${input:key}"}), "`${input:key}` has no value"),
+        (json!({"command": "x", "sandboxEnabled": true}), "no sandbox"),
+        (
+            json!({"url": "http://127.0.0.1:1", "headersHelper": format!("echo {SECRET}")}),
+            "must print a JSON object",
+        ),
         (json!({"type": "sse", "url": SECRET}), "`sse` transport is not supported"),
         (json!({"transport": "sse", "url": SECRET}), "`sse` transport is not supported"),
     ] {
@@ -144,4 +151,91 @@ fn a_file_that_cannot_be_read_says_why() {
             .to_string()
             .starts_with("cannot read `none.json`")
     );
+}
+
+#[tokio::test]
+async fn an_editors_file_has_its_workspace_its_inputs_and_its_env_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let workspace = folder.path().canonicalize().unwrap().join("my app");
+    let dotenv = "\u{feff}# Mine\r\nexport A = pa$$ w#rd # why\r\nB=\"two\\nlines\"\r\nC='a\r\nb'\r\nROLE=crash\r\nGONE=1\r\n";
+    let env = json!({
+        "ROLE": "old", "GONE": null, "D": "${workspaceFolder}${/}x", "E": "${workspaceFolderBasename}",
+        "F": "${input:key} ${input:key} ${input:region}", "G": "${userHome}${pathSeparator}",
+    });
+    let entry =
+        json!({"command": child_program(), "args": CHILD_ARGS, "envFile": ".env", "env": env});
+    let inputs = json!([
+        {"type": "promptString", "id": "key", "description": "API key", "password": true},
+        {"type": "pickString", "id": "region", "options": ["eu", {"label": "US", "value": "us"}], "default": "eu"},
+    ]);
+    let own = json!({"inputs": inputs, "servers": {"mock": entry}});
+    for (name, file) in [
+        (".vscode/mcp.json", own.clone()),
+        (".vscode/settings.json", json!({"mcp": own})),
+        (".cursor/mcp.json", own),
+    ] {
+        let path = workspace.join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, file.to_string()).unwrap();
+        std::fs::write(workspace.join(".env"), dotenv).unwrap();
+        let mut asked = Vec::new();
+
+        let config = McpConfig::load_with(&path, |input| {
+            asked.push(json!([input.id, input.description, input.password, input.options]));
+            input.password.then(|| SECRET.into())
+        });
+        let about = about(&config.unwrap().allow_all().connect().await.unwrap()).await;
+
+        assert_eq!(
+            json!(asked),
+            json!([["key", "API key", true, []], ["region", "", false, ["eu", "us"]]])
+        );
+        let given =
+            ["A", "B", "C", "D", "E", "F", "G", "GONE"].map(|name| about["env"][name].clone());
+        let (keys, home) =
+            (format!("{SECRET} {SECRET} eu"), std::env::home_dir().unwrap().join(""));
+        assert_eq!(
+            json!(given),
+            json!([
+                "pa$$ w#rd",
+                "two\nlines",
+                "a\nb",
+                workspace.join("x"),
+                "my app",
+                keys,
+                home,
+                null
+            ])
+        );
+        assert_eq!(about["cwd"], json!(workspace));
+    }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn claude_codes_file_has_the_projects_servers_and_a_helper_for_headers() {
+    let web = crate::raw::Web::of(json!({"look": {}})).await;
+    let helper = r#"echo "{\"X-Key\": \"for-$CLAUDE_CODE_MCP_SERVER_NAME\"}""#;
+    let here = std::env::current_dir().unwrap().display().to_string();
+    let file = json!({
+        "mcpServers": {"mock": {"command": "replaced"}},
+        "projects": {
+            here: {"mcpServers": {"mock": {"type": "http", "url": web.origin, "headersHelper": helper}}},
+            "/elsewhere": {"mcpServers": {"other": {}}},
+        },
+    });
+
+    let mcp = McpConfig::parse(&file.to_string()).unwrap().connect().await.unwrap();
+
+    assert_eq!(names(&mcp).await, ["mock__look"]);
+    assert_eq!(web.seen("tools/list")[0].header("x-key"), "for-mock");
+}
+
+#[tokio::test]
+async fn a_files_timeout_is_in_milliseconds() {
+    let config = parse(
+        json!({"mock": {"command": child_program(), "args": CHILD_ARGS, "env": {"ROLE": "old"}, "timeout": 1500}}),
+    );
+    let mcp = config.allow_all().connect().await.unwrap();
+    assert_fails(&play(&mcp, [bare("hang")]).await.outputs[0], "no answer for 1.5s");
 }

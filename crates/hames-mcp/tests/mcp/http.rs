@@ -45,11 +45,7 @@ async fn no_error_holds_a_header_or_the_address() {
 
 #[tokio::test]
 async fn the_sdk_logs_no_key() {
-    let log = tempfile::NamedTempFile::new().unwrap();
-    let logger = tracing_subscriber::fmt();
-    // Global, because a subscriber for one thread misses events that another thread reached first.
-    logger.with_writer(log.reopen().unwrap()).with_max_level(tracing::Level::DEBUG).init();
-
+    let log = log();
     let (mut site, key) = (Site::start(Mock::new()).await, "key-for-the-log");
     let server = site.at(&format!("/mcp?key={key}")).header("X-Api-Key", key);
     let mcp = connect(server.clone()).await;

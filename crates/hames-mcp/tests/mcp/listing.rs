@@ -62,7 +62,7 @@ async fn no_two_pairs_of_server_and_tool_share_a_name() {
 #[tokio::test]
 async fn a_tool_that_is_listed_twice_or_cannot_be_used_does_not_spoil_the_rest() {
     let mut deep = tool("deep");
-    let schema = (0..110).fold(json!({}), |inner, _| json!({"not": inner}));
+    let schema = (0..110).fold(json!({}), |inner, _| json!({"items": inner}));
     deep.input_schema = rmcp::model::object(schema).into();
     let site = Site::start(Mock::with([tool("read_resource"), tool("b"), deep, tool("b")])).await;
     let mcp = connect(site.server()).await;

@@ -3,11 +3,16 @@
 
 mod config;
 mod failures;
+mod features;
 mod http;
 mod listing;
+mod oauth;
 mod permissions;
 mod process;
+mod raw;
+mod recovery;
 mod reference;
 mod results;
 mod server;
+mod sloppy;
 mod support;

@@ -55,11 +55,37 @@ mod ending {
         eventually("the child has ended", async || !is_running(&child)).await;
     }
 
+    #[tokio::test]
+    async fn a_server_behind_a_launcher_ends_when_a_signal_ends_its_host() {
+        use tokio::io::{AsyncBufReadExt, BufReader};
+
+        for signal in ["TERM", "KILL"] {
+            let mut host = tokio::process::Command::new(child_program());
+            host.args(CHILD_ARGS).env("ROLE", "host").stdout(std::process::Stdio::piped());
+            let mut host = host.kill_on_drop(true).spawn().unwrap();
+            let mut lines = BufReader::new(host.stdout.take().unwrap()).lines();
+            let mut server = serde_json::Value::Null;
+            while server.is_null()
+                && let Some(line) = lines.next_line().await.unwrap()
+            {
+                if let Some(pid) = line.strip_prefix("pid ") {
+                    server["pid"] = pid.parse::<u32>().unwrap().into();
+                }
+            }
+            assert!(is_running(&server));
+
+            let kill = format!("kill -s {signal} {}", host.id().unwrap());
+            std::process::Command::new("sh").args(["-c", &kill]).status().unwrap();
+
+            eventually("the server has ended", async || !is_running(&server)).await;
+        }
+    }
+
     #[test]
-    fn a_child_ends_when_its_runtime_does() {
+    fn a_server_behind_a_launcher_ends_when_its_runtime_does() {
         let runtime = || tokio::runtime::Runtime::new().unwrap();
         let (_mcp, child) = runtime().block_on(async {
-            let mcp = connect(stdio("stay")).await;
+            let mcp = connect(behind_a_launcher()).await;
             let child = about(&mcp).await;
             (mcp, child)
         });

@@ -127,6 +127,14 @@ impl ServerHandler for Mock {
         };
         let text = match &*request.name {
             "say" => return Ok(serde_json::from_value::<CallToolResult>(input).unwrap().into()),
+            "ask" => {
+                let answer = context
+                    .peer
+                    .send_request(serde_json::from_value(input).unwrap())
+                    .await
+                    .unwrap();
+                return Ok(CallToolResult::structured(json!(answer)).into());
+            }
             "reject" => return Err(ErrorData::invalid_params(input["why"].to_string(), None)),
             "count" => {
                 for step in 1..=input["to"].as_u64().unwrap() {
@@ -189,12 +197,29 @@ pub(crate) fn stdio(role: &str) -> McpServer {
     McpServer::stdio("mock", child_program()).args(CHILD_ARGS).env("ROLE", role)
 }
 
+/// A server that ignores the end of its input, as the grandchild of this process, as it would be under `npx`.
+pub(crate) fn behind_a_launcher() -> McpServer {
+    let launcher = McpServer::stdio("mock", "sh").args([
+        "-c",
+        "trap '' TERM; \"$@\"; true",
+        "sh",
+        &child_program(),
+    ]);
+    launcher.args(CHILD_ARGS).env("ROLE", "stay")
+}
+
 #[tokio::test]
 #[ignore = "not a test: the child process that the others start"]
 async fn child() {
     let Ok(role) = std::env::var("ROLE") else { return };
     match &*role {
         "crash" => die(),
+        "raw" => crate::raw::serve_stdio(),
+        "host" => {
+            let mcp = crate::support::connect(behind_a_launcher()).await;
+            println!("\npid {}", crate::support::about(&mcp).await["pid"]);
+            tokio::time::sleep(Duration::from_secs(60)).await;
+        }
         "mute" => tokio::time::sleep(Duration::from_secs(60)).await,
         _ => {
             let mock = Mock { modern: role == "new", ..Mock::new() };

@@ -37,6 +37,7 @@ pub(crate) fn agent(mcp: &Mcp, script: impl Into<Script>) -> (AgentBuilder, Faux
 pub(crate) struct Played {
     pub(crate) outputs: Vec<Arc<ToolOutput>>,
     pub(crate) progress: Vec<(CallId, String)>,
+    pub(crate) notices: Vec<Notice>,
     pub(crate) result: RunResult,
 }
 
@@ -48,7 +49,7 @@ impl Played {
 
 /// Runs to the end, calling `on_progress` at each report.
 pub(crate) async fn watch(mut run: Run, on_progress: impl Fn(&RunHandle)) -> Played {
-    let (mut outputs, mut progress) = (Vec::new(), Vec::new());
+    let (mut outputs, mut progress, mut notices) = (Vec::new(), Vec::new(), Vec::new());
     while let Some(event) =
         tokio::time::timeout(Duration::from_secs(120), run.next()).await.unwrap()
     {
@@ -58,10 +59,11 @@ pub(crate) async fn watch(mut run: Run, on_progress: impl Fn(&RunHandle)) -> Pla
                 progress.push((call, message));
                 on_progress(&run.handle());
             }
+            RunEvent::Notice { notice } => notices.push(*notice),
             _ => {}
         }
     }
-    Played { outputs, progress, result: run.await }
+    Played { outputs, progress, notices, result: run.await }
 }
 
 pub(crate) async fn finish(agent: AgentBuilder) -> Played {
@@ -111,4 +113,17 @@ pub(crate) fn assert_fails(output: &ToolOutput, words: &str) {
         output.is_error && output.text().contains(words) && !leaks,
         "expected `{words}` in {output:?}"
     );
+}
+
+/// The file that this process logs to from now on.
+pub(crate) fn log() -> &'static std::path::Path {
+    static LOG: std::sync::LazyLock<std::path::PathBuf> = std::sync::LazyLock::new(|| {
+        let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"))
+            .join(format!("mcp-{}.log", std::process::id()));
+        let logger = tracing_subscriber::fmt().with_writer(std::fs::File::create(&path).unwrap());
+        // Global, because a subscriber for one thread misses events that another thread reached first.
+        logger.with_max_level(tracing::Level::DEBUG).init();
+        path
+    });
+    &LOG
 }

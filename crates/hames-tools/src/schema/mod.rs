@@ -3,6 +3,7 @@
 mod cost;
 mod explain;
 mod fault;
+mod forms;
 mod node;
 mod repair;
 mod shape;
@@ -10,6 +11,7 @@ mod text;
 mod validate;
 
 pub use fault::Invalid;
+pub use forms::{for_each_subschema, upgrade};
 pub use hames_kernel::{MAX_DEPTH, Repair};
 pub use repair::repair;
 pub use validate::{UnusableSchema, Validator, validate};

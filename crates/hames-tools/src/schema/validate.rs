@@ -1,12 +1,13 @@
 //! Checks a value against a schema, with the `jsonschema` crate.
 
 use jsonschema::{Draft, ValidationError};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::{
     cost,
     explain::{faults, first_misfit},
     fault::{Invalid, report},
+    forms::{for_each_subschema, read_older_forms},
     shape::Shape,
 };
 
@@ -25,14 +26,24 @@ pub fn validate(schema: &Value, value: &Value) -> Result<(), Invalid> {
 
 /// A schema that is malformed, or refers to another document.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("no input can be accepted, because the schema is unusable: {0}")]
-pub struct UnusableSchema(String);
+#[error("no input can be accepted, because the schema is unusable: at `#{pointer}`, {fault}")]
+pub struct UnusableSchema {
+    pointer: String,
+    fault: String,
+}
+
+impl UnusableSchema {
+    /// The JSON pointer of the malformed part. Empty if the fault is not in one place.
+    pub fn pointer(&self) -> &str {
+        &self.pointer
+    }
+}
 
 impl From<ValidationError<'_>> for UnusableSchema {
     fn from(error: ValidationError<'_>) -> Self {
-        let mut text = format!("at `#{}`, {error}", error.instance_path());
-        text.truncate(text.floor_char_boundary(400));
-        Self(text)
+        let mut fault = error.to_string();
+        fault.truncate(fault.floor_char_boundary(400));
+        Self { pointer: error.instance_path().to_string(), fault }
     }
 }
 
@@ -66,7 +77,7 @@ impl Validator {
         if named > MAX_NAMED_REFERENCES {
             let fault =
                 format!("more than {MAX_NAMED_REFERENCES} references are not plain JSON pointers");
-            return Err(UnusableSchema(fault));
+            return Err(UnusableSchema { pointer: String::new(), fault });
         }
         let options =
             jsonschema::options().offline().with_draft(draft).should_validate_formats(false);
@@ -91,55 +102,5 @@ impl Validator {
             true => Invalid("it does not fit the schema".into()),
             false => report(value, &found),
         })
-    }
-}
-
-/// Calls `visit` on the keywords of `schema`, and then on those of each schema within it.
-fn for_each_subschema(schema: &mut Value, visit: &mut impl FnMut(&mut Map<String, Value>)) {
-    match schema {
-        Value::Array(schemas) => schemas.iter_mut().for_each(|it| for_each_subschema(it, visit)),
-        Value::Object(keywords) => {
-            visit(keywords);
-            for (keyword, value) in keywords {
-                match (keyword.as_str(), value) {
-                    ("const" | "enum" | "default" | "examples" | "dependentRequired", _) => {}
-                    (
-                        "properties" | "patternProperties" | "$defs" | "definitions"
-                        | "dependentSchemas" | "dependencies",
-                        Value::Object(named),
-                    ) => named.values_mut().for_each(|it| for_each_subschema(it, visit)),
-                    (_, value) => for_each_subschema(value, visit),
-                }
-            }
-        }
-        _ => {}
-    }
-}
-
-/// Rewrites the forms from OpenAPI and older drafts that tools use without saying so.
-fn read_older_forms(keywords: &mut Map<String, Value>, draft: Draft) {
-    if keywords.get("nullable").is_some_and(|it| it == true) {
-        for (keyword, null) in [("type", Value::from("null")), ("enum", Value::Null)] {
-            match keywords.get_mut(keyword) {
-                Some(Value::Array(allowed)) if !allowed.contains(&null) => allowed.push(null),
-                Some(one) if one.is_string() && *one != null => {
-                    *one = vec![one.take(), null].into()
-                }
-                _ => {}
-            }
-        }
-    }
-    if draft == Draft::Draft202012 && keywords.get("items").is_some_and(Value::is_array) {
-        for (old, new) in [("items", "prefixItems"), ("additionalItems", "items")] {
-            let value = keywords.remove(old);
-            keywords.extend(value.map(|value| (new.into(), value)));
-        }
-    }
-    for (flag, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
-        if draft != Draft::Draft4 && keywords.get(flag).is_some_and(Value::is_boolean) {
-            let value =
-                keywords.remove(flag).filter(|it| it == true).and_then(|_| keywords.remove(bound));
-            keywords.extend(value.map(|value| (flag.into(), value)));
-        }
     }
 }
