@@ -60,7 +60,7 @@ pub use agent::{
     seams,
     tool::{
         AnyTool, Attributes, FromTool, IntoTool, PreparedInput, RawTool, RepairContext,
-        ToolContext, ToolSource,
+        ToolContext, ToolSelector, ToolSource,
     },
 };
 pub use budget::Remaining;

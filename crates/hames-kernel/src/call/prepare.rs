@@ -130,7 +130,9 @@ fn prepare(run: &RunContext, open: &OpenCall, siblings: &[FinishedCall]) -> Step
 fn find(run: &RunContext, name: &str) -> Option<AnyTool> {
     match name {
         READ_BACK => run.0.journal.view(View::is_abridged).then(read_back).cloned(),
-        name => run.0.tools().get(name).cloned(),
+        name => run.0.tools().get(name).cloned().or_else(|| {
+            AnyTool::select(run, run.visible_tools()).into_iter().find(|tool| tool.name() == name)
+        }),
     }
 }
 

@@ -77,6 +77,9 @@ impl Turn {
                 run.0.consult(seam_failed("a context provider"), provider.provide(run)).await?,
             );
         }
+        for source in &config.sources {
+            context.extend(run.0.consult(seam_failed("a tool source"), source.context(run)).await?);
+        }
         self.context_keys = inject(run, context);
         Ok(())
     }
@@ -101,7 +104,12 @@ impl Turn {
             Some(overlay) => format!("{instructions}\n\n{overlay}").into(),
             None => instructions.clone(),
         };
-        let visible = run.visible_tools();
+        let mut visible = AnyTool::select(run, run.visible_tools());
+        if let ToolChoice::Tool(forced) = &self.settings.tool_choice
+            && visible.iter().all(|tool| tool.name() != forced)
+        {
+            visible.extend(run.visible_tools().into_iter().find(|tool| tool.name() == forced));
+        }
         if self.system.as_ref() == Some(&system) && AnyTool::are_same(&self.tools.0, &visible) {
             return;
         }

@@ -1,6 +1,6 @@
 //! What the agent knows: context for each turn, and skills on demand.
 
-use hames_protocol::{Message, Part, Role, erase, guard::BoxError};
+use hames_protocol::{Message, Part, Role, erase, guard::BoxError, run::ToolOutput};
 
 use crate::agent::context::RunContext;
 
@@ -55,6 +55,16 @@ pub trait SkillLoader: Send + Sync + 'static {
 
     /// The whole text of a skill, or `None` if there is no such skill.
     fn load(&self, name: &str) -> impl Future<Output = Result<Option<String>, BoxError>> + Send;
+
+    /// A file that comes with a skill, or `None`. The model wrote `path`, so it must not lead out of the skill.
+    fn read_file(
+        &self,
+        name: &str,
+        path: &str,
+    ) -> impl Future<Output = Result<Option<ToolOutput>, BoxError>> + Send {
+        _ = (name, path);
+        async { Ok(None) }
+    }
 }
 
 /// A skill's line in the index.

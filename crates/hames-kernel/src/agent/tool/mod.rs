@@ -11,7 +11,7 @@ pub use context::{RepairContext, ToolContext};
 use hames_protocol::{ToolSpec, erase, guard::BoxError, run::Outcome};
 pub(crate) use read_back::read_back;
 use serde_json::Value;
-pub use set::{AnyTool, FromTool, IntoTool, ToolSource};
+pub use set::{AnyTool, FromTool, IntoTool, ToolSelector, ToolSource};
 pub(crate) use set::{DynToolSource, Toolset};
 
 use super::child::Child;
@@ -27,6 +27,11 @@ pub trait RawTool: Send + Sync + 'static {
     /// How it is governed. Asked once.
     fn attributes(&self) -> Attributes {
         Attributes::default()
+    }
+
+    /// What narrows the tool list of an agent that has this tool. The first visible tool's is used. Asked once.
+    fn selector(&self) -> Option<ToolSelector> {
+        None
     }
 
     /// Parses and validates the text that the model sent. The kernel checks only the depth of the result.

@@ -5,7 +5,7 @@ use hames_session::READ_BACK;
 
 use super::{Attributes, DynTool, RawTool};
 use crate::{
-    agent::{builder::BuildError, child::Child, context::RunContext},
+    agent::{builder::BuildError, child::Child, context::RunContext, seams::knowledge::Injection},
     deps::{MissingDep, TypeMap},
     failure::misconfigured,
 };
@@ -18,6 +18,7 @@ pub struct AnyTool(Arc<Erased>);
 struct Erased {
     spec: ToolSpec,
     attributes: Attributes,
+    selector: Option<ToolSelector>,
     fault: Option<&'static str>,
     body: Arc<dyn DynTool>,
 }
@@ -41,8 +42,8 @@ impl AnyTool {
         } else {
             None
         };
-        let attributes = tool.attributes();
-        Self(Arc::new(Erased { spec, attributes, fault, body: Arc::new(tool) }))
+        let (attributes, selector) = (tool.attributes(), tool.selector());
+        Self(Arc::new(Erased { spec, attributes, selector, fault, body: Arc::new(tool) }))
     }
 
     /// The same tool, governed differently: `tool.configure(|it| it.permission = Permission::Ask)`.
@@ -73,6 +74,12 @@ impl AnyTool {
     /// Whether its name and schema are ones that an agent accepts. A source of others' tools should ask.
     pub fn is_usable(&self) -> bool {
         self.0.fault.is_none()
+    }
+
+    /// Those of `visible` that the model is told of, and any that their selector adds.
+    pub(crate) fn select(run: &RunContext, visible: Vec<Self>) -> Vec<Self> {
+        let selector = visible.iter().find_map(|tool| tool.0.selector);
+        selector.into_iter().fold(visible, |visible, select| select(run, visible))
     }
 
     pub(crate) fn body(&self) -> &dyn DynTool {
@@ -134,6 +141,9 @@ impl<F: FnOnce() -> AnyTool> FromTool<fn(), F> for AnyTool {
     }
 }
 
+/// Chooses which visible tools are described to the model, and may add its own. The others can still be called.
+pub type ToolSelector = fn(&RunContext, Vec<AnyTool>) -> Vec<AnyTool>;
+
 /// Tools that can come and go between turns. A change to the list is an edit, which costs the prompt cache.
 pub trait ToolSource: Send + Sync + 'static {
     /// The tools now, in a stable order. It is asked as a run starts and before each turn, so keep the list ready.
@@ -144,6 +154,14 @@ pub trait ToolSource: Send + Sync + 'static {
         run: &RunContext,
     ) -> impl Future<Output = Result<Vec<AnyTool>, BoxError>> + Send;
 
+    /// Context that goes with its tools. It is asked before each turn, as a context provider is.
+    fn context(
+        &self,
+        _: &RunContext,
+    ) -> impl Future<Output = Result<Vec<Injection>, BoxError>> + Send {
+        async { Ok(Vec::new()) }
+    }
+
     /// Whether it may one day provide this tool, so that a mode can name it.
     fn may_provide(&self, name: &str) -> bool {
         _ = name;
@@ -153,6 +171,7 @@ pub trait ToolSource: Send + Sync + 'static {
 
 erase!(DynToolSource for ToolSource {
     async fn tools(run: &'a RunContext) -> Result<Vec<AnyTool>, BoxError>;
+    async fn context(run: &'a RunContext) -> Result<Vec<Injection>, BoxError>;
     fn may_provide(name: &str) -> bool;
 });
 
