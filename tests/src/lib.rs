@@ -25,6 +25,7 @@ pages! {
     tools: "docs/tools.md",
     readme: "README.md",
     durability: "docs/durability.md",
+    skills: "docs/skills.md",
     sub_agents: "docs/sub-agents.md",
     recording: "docs/recording.md",
 }

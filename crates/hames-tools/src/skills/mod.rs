@@ -6,7 +6,7 @@ mod tools;
 use std::{collections::BTreeSet, fmt, pin::Pin, sync::Arc};
 
 use hames_kernel::{
-    AgentBuilder, BoxError, Extension, RunContext,
+    AgentBuilder, BoxError, Extension, RunContext, ToolOutput,
     seams::knowledge::{ContextProvider, Injection, SkillInfo, SkillLoader},
 };
 
@@ -88,6 +88,7 @@ type Asked<'a, T> = Pin<Box<dyn Future<Output = Result<T, BoxError>> + Send + 'a
 trait DynLoader: Send + Sync {
     fn list(&self) -> Asked<'_, Vec<SkillInfo>>;
     fn load<'a>(&'a self, name: &'a str) -> Asked<'a, Option<String>>;
+    fn read_file<'a>(&'a self, name: &'a str, path: &'a str) -> Asked<'a, Option<ToolOutput>>;
 }
 
 impl<T: SkillLoader> DynLoader for T {
@@ -97,5 +98,9 @@ impl<T: SkillLoader> DynLoader for T {
 
     fn load<'a>(&'a self, name: &'a str) -> Asked<'a, Option<String>> {
         Box::pin(SkillLoader::load(self, name))
+    }
+
+    fn read_file<'a>(&'a self, name: &'a str, path: &'a str) -> Asked<'a, Option<ToolOutput>> {
+        Box::pin(SkillLoader::read_file(self, name, path))
     }
 }

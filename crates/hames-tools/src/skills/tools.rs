@@ -16,12 +16,18 @@ impl Skills {
         &self,
         /// The skill's name.
         name: &str,
+        /// A file of the skill to read instead, by its path within the skill.
+        file: Option<String>,
         context: &ToolContext,
     ) -> Result<ToolOutput, BoxError> {
         // The loader is given only names that it listed, so it may use them as paths.
         let skills = self.list().await?;
         if !skills.iter().any(|skill| skill.name == name) {
             return Err(unknown("skill", name, skills.iter().map(|skill| &*skill.name)).into());
+        }
+        if let Some(file) = file.filter(|file| !file.is_empty()) {
+            let content = self.loader.read_file(name, &file).await?;
+            return Ok(content.ok_or_else(|| format!("skill `{name}` has no file `{file:.200}`"))?);
         }
         let body = self.loader.load(name).await?;
         let body = body.ok_or_else(|| format!("skill `{name}` is no longer there"))?;

@@ -7,12 +7,10 @@ use hames::{
     prelude::*,
     seams::surface::{Approver, Decision},
 };
+use hames_skills::SkillFolder;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    notes::{Notebook, delete_note, find_notes, save_note},
-    skills::SkillFolder,
-};
+use crate::notes::{Notebook, delete_note, find_notes, save_note};
 
 pub(crate) fn build(
     model: impl Adapter,

@@ -5,6 +5,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use axum::http::StatusCode;
 use futures_util::StreamExt;
 use hames::{Adapter, ModeChange, Run, prelude::*};
+use hames_skills::SkillFolder;
 use hames_store::SqlStore;
 use parking_lot::Mutex;
 use tokio::{
@@ -19,7 +20,6 @@ use crate::{
     error::ApiError,
     log::{Claim, Command, Log},
     notes::Notebook,
-    skills::SkillFolder,
     translate::{Translator, new_id},
 };
 

@@ -24,14 +24,13 @@ mod log;
 mod notes;
 mod routes;
 mod scripted;
-mod skills;
 mod terminal;
 mod translate;
 
 pub use auth::{Auth, Server};
 pub use chat::Chat;
+pub use hames_skills::SkillFolder;
 pub use scripted::scripted;
-pub use skills::SkillFolder;
 pub use terminal::follow;
 
 /// The product's tables. Later releases must open them, so steps are only ever added.

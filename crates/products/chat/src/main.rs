@@ -64,6 +64,7 @@ async fn serve(options: Options) -> Result<(), BoxError> {
         }
     };
     let skills = SkillFolder::open(options.skills).await?;
+    skills.problems().iter().for_each(|problem| eprintln!("{problem}"));
     let chat = Chat::open(SqlStore::open(options.database).await?, model, skills).await?;
     let (server, shutdown) = (auth.bind(chat).await?, shutdown()?);
     println!("http://{}", server.address()?);

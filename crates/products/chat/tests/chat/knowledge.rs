@@ -1,7 +1,6 @@
 use std::fs;
 
-use hames::seams::knowledge::SkillLoader;
-use hames_chat::{SkillFolder, scripted};
+use hames_chat::scripted;
 use hames_eval::{FauxAdapter, Turn};
 use serde_json::json;
 
@@ -62,29 +61,14 @@ async fn a_skill_that_is_added_while_serving_is_listed_and_loaded() {
 }
 
 #[tokio::test]
-async fn a_skill_reads_alike_however_it_was_saved() {
-    let (place, windows) = (Place::sqlite(), format!("\u{feff}{}", SKILL.replace('\n', "\r\n")));
-    let wide = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in [windows.into_bytes(), wide, format!("\n{SKILL}").into_bytes()] {
-        write(&place, bytes);
-        let folder = SkillFolder::open(place.skills()).await.unwrap();
-        assert_eq!(folder.list().await.unwrap()[0].description, "Writes verse: café.");
-        assert_eq!(folder.load("haiku").await.unwrap().unwrap(), "Five.\n---\nSeven.");
-    }
-}
+async fn a_broken_skill_stops_no_conversation_and_a_sloppy_one_is_offered() {
+    let (place, model) = (Place::sqlite(), FauxAdapter::new(["One.", "Two."]));
+    write(&place, "");
+    let chat = place.serve(model.clone()).await;
+    chat.say("t", "Hello").await;
+    write(&place, "---\ndescription: Plans trips. Use when: asked\n---\n");
+    chat.say("u", "Hello").await;
 
-#[tokio::test]
-async fn a_broken_skill_is_named_with_its_fault() {
-    let place = Place::sqlite();
-    for (bytes, fault) in [
-        (&b"Just text"[..], "between two `---` lines"),
-        (b"---\nname: a\n---\n", "missing field `description`"),
-        (b"---\nname: a\ndescription: b: c\n---\n", "line 3"),
-        (b"---\ndescription: caf\xe9\n---\n", "not UTF-8"),
-        (&vec![b'a'; 2 << 20], "more than 1048576 bytes"),
-    ] {
-        write(&place, bytes);
-        let error = SkillFolder::open(place.skills()).await.unwrap_err().to_string();
-        assert!(error.contains("SKILL.md: ") && error.contains(fault), "{error}");
-    }
+    assert_eq!(model.requests().len(), 2);
+    assert!(last_sent(&model)[1].contains("- haiku: Plans trips. Use when: asked"));
 }
