@@ -12,19 +12,13 @@ use std::{
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-/// Crates whose cycles are still being removed.
-const SKIPPED: &[&str] = &[
-    //
-];
-
 const ROOT: &str = "lib.rs";
 
 #[test]
 fn no_library_has_a_cycle_between_its_top_level_modules() {
     let crates = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("crates");
-    let mut libraries = libraries(&crates);
+    let libraries = libraries(&crates);
     assert!(libraries.iter().any(|it| it.ends_with("integrations/store")), "{libraries:?}");
-    libraries.retain(|it| !SKIPPED.iter().any(|name| it.ends_with(name)));
 
     let faults = libraries.iter().filter_map(|library| {
         Some(format!("{}: {}", library.display(), check(&library.join("src")).err()?))

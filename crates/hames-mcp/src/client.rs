@@ -7,6 +7,7 @@ use hames_kernel::{AnyTool, BoxError, RunContext, ToolSource, seams::knowledge::
 use hames_protocol::Message;
 use parking_lot::Mutex;
 use serde_json::{Map, json};
+use tokio::time::timeout;
 
 use crate::{
     connection::{Connection, RequestError},
@@ -137,11 +138,9 @@ impl ToolSource for Mcp {
     fn may_provide(&self, name: &str) -> bool {
         self.servers().any(|server| name.starts_with(&names::prefix(server)))
     }
-}
 
-impl hames_kernel::seams::knowledge::ContextProvider for Mcp {
     /// The instructions of each trusted server that has a tool in view.
-    async fn provide(&self, run: &RunContext) -> Result<Vec<Injection>, BoxError> {
+    async fn context(&self, run: &RunContext) -> Result<Vec<Injection>, BoxError> {
         let instructions = self.0.iter().map(|it| &it.connection).filter(|it| it.server().trusted).filter_map(|connection| {
             let (info, server) = (connection.info()?, connection.server().name());
             let text = info.instructions.as_deref().map(str::trim).filter(|text| !text.is_empty())?;
@@ -173,8 +172,12 @@ impl Connected {
     /// If the server cannot list them, the old tools stay: calling one tells the model what is wrong.
     async fn tools(&self) -> Vec<AnyTool> {
         let is_stale = self.listing.lock().changes != self.connection.state.changes();
-        let patience = self.connection.server().timeout.min(REFRESH_WAIT);
-        if is_stale && let Ok(fresh) = Box::pin(Listing::fetch(&self.connection, patience)).await {
+        let patience = self.connection.server().timeout.min(REFRESH_WAIT.mul_f32(0.9));
+        // The fetch's own limit is held while a user signs in, which a turn must not wait for.
+        if is_stale
+            && let Ok(Ok(fresh)) =
+                timeout(REFRESH_WAIT, Box::pin(Listing::fetch(&self.connection, patience))).await
+        {
             let mut listing = self.listing.lock();
             // Another run may have got a later list meanwhile.
             if fresh.changes > listing.changes {

@@ -91,7 +91,7 @@ impl Connection {
     async fn live_link(&self) -> Result<Arc<Link>, String> {
         let _replacing = self.replacing.lock().await;
         let old = self.link();
-        if !old.is_alive(self.server().timeout).await {
+        if !old.is_alive(&self.state).await {
             // The old process goes first, since it may hold a port or a lock.
             old.close().await;
             let new = dial(&self.state).await?;
@@ -160,7 +160,9 @@ impl Connection {
         call: Option<&ToolContext>,
     ) -> Result<Value, RequestError> {
         let not_run = |why: &str| RequestError::NotRun(why.into());
-        let (cancel, patience) = (cancellation(call), self.server().timeout);
+        let McpServer { timeout: for_calls, connect_timeout: for_lists, .. } = *self.server();
+        let patience = if call.is_some() { for_calls } else { for_calls.max(for_lists) };
+        let cancel = cancellation(call);
         let link = tokio::select! {
             biased;
             () = cancel.cancelled() => return Err(not_run(CANCELLED)),

@@ -125,11 +125,11 @@ impl Link {
     }
 
     /// After an unanswered request this costs a ping, to which even an error is an answer.
-    pub(crate) async fn is_alive(&self, patience: Duration) -> bool {
+    pub(crate) async fn is_alive(&self, state: &ServerState) -> bool {
         if self.may_be_hung.load(Relaxed) {
             let ping = self.peer.send_request(ClientRequest::PingRequest(PingRequest::default()));
-            self.may_be_hung
-                .store(timeout(patience.min(PROMPT_ANSWER), ping).await.is_err(), Relaxed);
+            let answer = state.clock.within(state.server.timeout.min(PROMPT_ANSWER), ping).await;
+            self.may_be_hung.store(answer.is_none(), Relaxed);
         }
         !self.may_be_hung.load(Relaxed) && !self.peer.is_transport_closed()
     }

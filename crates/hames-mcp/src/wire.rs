@@ -87,6 +87,7 @@ fn message(value: Value) -> Option<Value> {
     let Value::Object(mut fields) = value else { return None };
     let is_marked = fields.insert("jsonrpc".into(), "2.0".into()).is_some();
     if fields.contains_key("method") {
+        fields.retain(|_, value| !value.is_null());
         // Without the mark it may be a line of a JSON log.
         return is_marked.then(|| fields.into());
     }

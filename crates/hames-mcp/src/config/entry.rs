@@ -63,7 +63,10 @@ impl Entry<'_, '_> {
         if let Some(command) = self.field::<String>(&["headersHelper"], "a string")? {
             server = helper::install(server, command, self.variables.workspace.clone());
         }
-        if let Some(millis) = self.fields["timeout"].as_u64().filter(|it| *it >= MIN_TIMEOUT_MILLIS)
+        if let Some(millis) = self.fields["timeout"]
+            .as_f64()
+            .map(|it| it as u64)
+            .filter(|it| *it >= MIN_TIMEOUT_MILLIS)
         {
             server = server.timeout(Duration::from_millis(millis));
         }

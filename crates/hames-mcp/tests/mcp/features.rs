@@ -166,7 +166,7 @@ async fn only_a_trusted_server_with_a_tool_in_view_instructs_the_model_and_only_
                 .into_iter()
                 .collect::<hames_eval::Script>(),
         );
-        finish(agent.context(mcp).mode(mode.clone()).initial_mode("mode")).await;
+        finish(agent.mode(mode.clone()).initial_mode("mode")).await;
 
         let texts =
             Vec::from_iter(model.last_request().unwrap().messages.iter().map(Message::text));

@@ -68,12 +68,7 @@ pub(crate) fn serve_stdio() {
             std::thread::sleep(std::time::Duration::from_secs(60));
         }
         if let Some(answer) = canned(&table, &request) {
-            writeln!(
-                std::io::stdout(),
-                "\nlog line\n{}",
-                answer.replace("$PID", &std::process::id().to_string())
-            )
-            .unwrap();
+            println!("\nlog line\n{}", answer.replace("$PID", &std::process::id().to_string()));
         }
     }
 }
