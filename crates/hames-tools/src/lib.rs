@@ -92,9 +92,9 @@ pub use profile::{
 pub use shelf::ToolShelf;
 pub use skills::Skills;
 pub use sub_agent::{SubAgentTool, sub_agent_tool};
-pub use tool::Tool;
 #[doc(hidden)]
 pub use tool::Validated;
+pub use tool::{DeferredTools, Tool};
 pub use typed::{
     AnswerBy, Extract, ExtractError, FINAL_ANSWER, RunTyped, Typed, TypedResult, TypedRun,
 };

@@ -70,8 +70,8 @@ pub use hames_kernel::{
     PostCompact, PostTool, PreCompact, PreLlm, PreStop, PreTool, PreparedInput, READ_BACK, RawTool,
     Remaining, RepairContext, Requirement, Run, RunContext, RunEvent, RunHandle, RunResult,
     RunStop, Session, SessionError, SessionIdentity, Size, SpawnError, StateError, StopPredicate,
-    Stopped, Tagged, ToolContext, ToolOutput, ToolSource, TurnPlan, TurnSummary, Verdict, journal,
-    seams,
+    Stopped, Tagged, ToolContext, ToolOutput, ToolSelector, ToolSource, TurnPlan, TurnSummary,
+    Verdict, journal, seams,
 };
 /// Makes a function or a method a tool; see [`hames_tools::tool`] for the options.
 ///
@@ -85,9 +85,9 @@ pub use hames_protocol::{Model, model};
 #[doc(hidden)]
 pub use hames_tools::__support;
 pub use hames_tools::{
-    AgentProfile, AnswerBy, BackgroundAgents, Catalog, Extract, ExtractError, FINAL_ANSWER, FnTool,
-    LimitsSpec, ModeSpec, ProfileError, RunTyped, Runs, Skills, SkillsSpec, SubAgentSpec,
-    SubAgentTool, Tool, ToolReturn, ToolShelf, Typed, TypedResult, TypedRun, schema,
+    AgentProfile, AnswerBy, BackgroundAgents, Catalog, DeferredTools, Extract, ExtractError,
+    FINAL_ANSWER, FnTool, LimitsSpec, ModeSpec, ProfileError, RunTyped, Runs, Skills, SkillsSpec,
+    SubAgentSpec, SubAgentTool, Tool, ToolReturn, ToolShelf, Typed, TypedResult, TypedRun, schema,
     sub_agent_tool,
 };
 

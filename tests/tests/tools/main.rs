@@ -4,6 +4,7 @@
 
 mod attribute;
 mod closures;
+mod deferred;
 mod failures;
 mod images;
 mod one_liners;

@@ -1,10 +1,14 @@
 //! The trait that tools implement, and the repair and validation that every such tool gets.
 
+mod deferred;
+mod search;
+
 use std::sync::OnceLock;
 
+pub use deferred::DeferredTools;
 use hames_kernel::{
     AnyTool, Attributes, BoxError, FromTool, Outcome, PreparedInput, RawTool, Repair,
-    RepairContext, ToolContext,
+    RepairContext, ToolContext, ToolSelector,
 };
 use hames_protocol::ToolSpec;
 use serde_json::Value;
@@ -82,6 +86,10 @@ impl<T: Tool> RawTool for Validating<T> {
 
     fn attributes(&self) -> Attributes {
         self.tool.attributes()
+    }
+
+    fn selector(&self) -> Option<ToolSelector> {
+        Some(deferred::select)
     }
 
     fn prepare(
