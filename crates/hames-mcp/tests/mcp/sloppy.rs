@@ -143,9 +143,7 @@ async fn names_that_a_provider_refuses_are_changed_for_the_model_and_restored_fo
     );
 
     let input = json!({state: "open", "filter_state": [{top: "a"}], "point": [1, "2"]});
-    for dialect in
-        [Dialect::Anthropic, Dialect::OpenAiChat, Dialect::OpenAiResponses, Dialect::Gemini]
-    {
+    for dialect in Dialect::ALL {
         let provider =
             FauxServer::start(Script::new().then(call("find", input.clone())).then("Done."))
                 .await
