@@ -19,6 +19,7 @@ pages! { clouds: "docs/clouds.md", }
 pages! {
     adapters: "docs/adapters.md",
     compaction: "docs/compaction.md",
+    conversations: "docs/conversations.md",
     hooks_and_modes: "docs/hooks-and-modes.md",
     evaluation: "docs/evaluation.md",
     providers: "docs/providers.md",

@@ -3,8 +3,10 @@
 use std::{process::ExitCode, sync::Arc};
 
 use hames::{
-    Agent, AgentBuilder, BackgroundAgents, BoxError, Child, Dep, Input, MicroCompactPolicy,
-    ModeProfile, Outcome, RunStop, ToolContext, protocol::Dialect, sub_agent_tool, tool,
+    Agent, AgentBuilder, Awaiting, BackgroundAgents, BoxError, Child, Dep, Input,
+    MicroCompactPolicy, ModeProfile, Outcome, Pending, RunStop, Session, ToolContext,
+    protocol::{Dialect, Request},
+    sub_agent_tool, tool,
 };
 use hames_eval::{
     FauxServer, Script, Turn,
@@ -20,10 +22,15 @@ pub(crate) struct Args {
     workloads: Vec<String>,
 }
 
+/// Among a story's prompts, this one is sent as a signal.
+const SIGNAL: &str = "Ding.";
+
 struct Story {
     name: &'static str,
     dialect: Dialect,
     prompts: &'static [&'static str],
+    /// The user's words that are in view at the end, if they are not the prompts.
+    words: Option<&'static [&'static str]>,
     turns: Vec<Turn>,
     setup: fn(AgentBuilder, Child) -> AgentBuilder,
 }
@@ -39,7 +46,7 @@ fn calls(tools: &[&str]) -> Turn {
 fn stories() -> Vec<Story> {
     let story = |name, dialect, turns: &[Turn], setup| {
         let turns = turns.iter().cloned().chain(["Done.".into()]).collect();
-        Story { name, dialect, prompts: &["Go."], turns, setup }
+        Story { name, dialect, prompts: &["Go."], words: None, turns, setup }
     };
     let thinks = |tool| Turn::new().thinking("Hm.").call(tool, json!({}));
     let batch = calls(&["look", "look", "save", "nest"]);
@@ -63,6 +70,34 @@ fn stories() -> Vec<Story> {
                 let policy = MicroCompactPolicy::default();
                 agent.compaction(MicroCompactPolicy { every_turn: true, keep_recent: 0, ..policy })
             })
+        },
+        story("amend", Dialect::OpenAiChat, &[calls(&["pay"])], |agent, _| agent),
+        story("checkpoint", Dialect::OpenAiChat, &[calls(&["dump"])], |agent, _| agent.tool(dump)),
+        Story {
+            words: Some(&["Go.", "Thanks."]),
+            ..story("job", Dialect::Anthropic, &[calls(&["ship"])], |agent, _| agent)
+        },
+        Story {
+            prompts: &["Go.", SIGNAL],
+            words: Some(&["Go."]),
+            ..story("signal", Dialect::Gemini, &[], |agent, _| agent)
+        },
+        Story {
+            prompts: &["Go.", "Undo."],
+            words: Some(&["Go."]),
+            ..story("rewind", Dialect::Anthropic, &["Hm.".into(), calls(&["note"])], |agent, _| {
+                agent
+            })
+        },
+        Story {
+            prompts: &["Secret.", "Go."],
+            words: Some(&["[erased]", "Go."]),
+            ..story("erase", Dialect::Anthropic, &[thinks("look")], |agent, _| agent)
+        },
+        Story {
+            prompts: &["Go.", "Old.", "New."],
+            words: Some(&["Go.", "New."]),
+            ..story("condense", Dialect::OpenAiChat, &[], |agent, _| agent)
         },
     ]
 }
@@ -90,6 +125,12 @@ impl Effects {
 #[tool(read_only)]
 async fn look() -> String {
     "Tea, rice and lamp oil. ".repeat(40)
+}
+
+/// Reads the whole ledger.
+#[tool(read_only)]
+async fn dump() -> String {
+    "Tea, rice and lamp oil. ".repeat(12_000)
 }
 
 /// Overwrites the day's total.
@@ -149,7 +190,39 @@ impl Workload for Story {
     }
 
     fn prompts(&self) -> Vec<Input> {
-        self.prompts.iter().map(|prompt| Input::new(*prompt)).collect()
+        let input = |text: &&str| {
+            if *text == SIGNAL { Input::signal("timer", SIGNAL) } else { Input::new(*text) }
+        };
+        self.prompts.iter().map(input).collect()
+    }
+
+    async fn maintain(&self, _: &World, session: &Session) -> Result<(), BoxError> {
+        let said = session.conversation(None, 99).await?;
+        let id = |text: &str| said.iter().find(|it| it.message.text() == text).map(|it| it.id);
+        let in_view = |text: &str| session.identity().user_words.iter().any(|it| it == text);
+        match (session.last_stop(), id("Undo."), id("Secret.")) {
+            (Some(RunStop::Completed), Some(prompt), _) => session.rewind(prompt).await?,
+            (Some(RunStop::Completed), _, Some(message)) => session.erase(message).await?,
+            (Some(RunStop::Completed), ..) if in_view("Old.") && in_view("New.") => {
+                session.edit(|notes| notes.condense(.., "They spoke.")).await??;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn answer(&self, world: &World, pending: &[Pending]) -> Input {
+        let thanks =
+            |request: &Request| request.messages.iter().any(|it| it.text().contains("Thanks."));
+        if self.name == "job" && !world.keeper.requests().iter().any(thanks) {
+            return "Thanks.".into();
+        }
+        pending.iter().fold(Input::resume(), |input, Pending { call, awaiting, .. }| match awaiting
+        {
+            Awaiting::Result { ticket } => input.deliver(call.id, ticket.to_string()),
+            _ if self.name == "amend" => input.approve_with(call.id, json!({})).by("the keeper"),
+            _ => input.approve(call.id),
+        })
     }
 
     async fn check(&self, world: &World, ending: &Ending) -> Result<(), BoxError> {
@@ -160,13 +233,16 @@ impl Workload for Story {
         if world.effects.has_repeat() {
             return Err("an effect was repeated".into());
         }
-        if ending.session.identity().user_words != self.prompts {
-            return Err("a prompt was lost or repeated".into());
-        }
         // Resuming an aborted run is a decision to go on; a crash must change nothing.
         let was_aborted = ending.point.is_some_and(|point| {
             matches!(point.interruption, Interruption::Abort | Interruption::Drop)
         });
+        // A job that was aborted or lost in a crash is never thanked for.
+        let words = ending.session.identity().user_words;
+        let never_paused = self.name == "job" && ending.point.is_some() && words == self.prompts;
+        if words != self.words.unwrap_or(self.prompts) && !never_paused {
+            return Err(format!("a prompt was lost or repeated: {words:?}").into());
+        }
         match ending.stop {
             RunStop::ModeStop { .. } => Ok(()),
             _ if self.name == "mode_stop" && !was_aborted => Err("it went past its stop".into()),

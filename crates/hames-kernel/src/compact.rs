@@ -15,7 +15,7 @@ pub trait CompactPolicy: Send + Sync + 'static {
 }
 
 /// The context, as a [`CompactPolicy`] sees it.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct ContextView<'a> {
     /// The estimated size of the next request.
     pub size: Size,
@@ -25,14 +25,13 @@ pub struct ContextView<'a> {
     pub overflows: u8,
     pub(crate) view: &'a View,
     pub(crate) keep: &'a [Keep],
-    /// The keys of the context that was provided this turn, and so is not stale.
-    pub(crate) current: &'a [String],
 }
 
 impl ContextView<'_> {
-    /// All that may be cleared, oldest first. Identity, pins and what the mode spares are absent.
+    /// All that may be cleared, oldest first. Identity, pins, the newest exchange, unseen results and what the mode
+    /// spares are absent.
     pub fn candidates(&self) -> Vec<Candidate> {
-        self.view.candidates(self.keep, self.current)
+        self.view.candidates(self.keep)
     }
 }
 

@@ -77,7 +77,7 @@ pub use hames_protocol::{
 };
 pub use hames_session::{
     Artifact, BodyKind, CallSeries, Candidate, Clearing, Keep, Ledger, ModeChange, Notes,
-    READ_BACK, Session, SessionError, SessionIdentity, StateError, Tagged,
+    READ_BACK, Said, Session, SessionError, SessionIdentity, Speaker, StateError, Tagged,
 };
 pub use permission::{Permission, Verdict};
 pub use run::Run;

@@ -35,6 +35,7 @@ mod erase;
 mod error;
 mod event;
 mod file;
+mod filter;
 #[doc(hidden)]
 pub mod guard;
 #[cfg(feature = "http")]
@@ -71,6 +72,7 @@ pub use emitter::Emitter;
 pub use error::{Error, ErrorKind};
 pub use event::Event;
 pub use file::FileError;
+pub use filter::Filtered;
 /// Google's token providers, for [`ModelBuilder::google_credentials`].
 #[cfg(feature = "vertex")]
 pub use gcp_auth;

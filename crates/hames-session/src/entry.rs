@@ -23,10 +23,22 @@ pub enum Entry {
     Added { source: Source, message: Message },
     /// The user's message in record `added` was handed back unanswered: the store or the provider refused it.
     Retracted { added: u64 },
+    /// The context under `key` is no longer provided, and leaves the view: an edit.
+    ContextWithdrawn { key: String },
+    /// The product's `text` takes the place of these messages, and of their calls' results: an edit.
+    Condensed { ids: Vec<u64>, text: String },
+    /// The records from `to` up to this one are undone, but for their usage.
+    Rewound { to: u64 },
+    /// The content of record `id`, and its copies, were replaced in the journal: an edit.
+    Erased { id: u64 },
+    /// The agent with this name has the conversation from now on.
+    HandedOff { agent: String },
     /// The system prompt or the tool list changed: an edit.
     Framed { system: Arc<str>, tools: Arc<[ToolSpec]> },
     /// A request of about this many tokens was sent to `model`.
     Requested { model: Arc<str>, tokens: u64 },
+    /// A reply that is taking long has written `text`, from byte `start` of its text on.
+    Streamed { start: usize, text: String },
     /// The model replied. Its calls at the `barred` places must never run.
     Replied {
         message: Message,
@@ -38,7 +50,7 @@ pub enum Entry {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         models: Vec<ModelUsage>,
     },
-    /// The request failed, or was aborted if there is no `error`. Its `partial` text is never sent again.
+    /// The request failed, or was aborted if there is no `error`. It had written the `partial` text.
     Failed {
         usage: Usage,
         error: Option<Box<Error>>,
@@ -52,8 +64,15 @@ pub enum Entry {
     Nested { parent: CallId, tool: String, arguments: Arc<str> },
     /// A call needs approval of exactly this input.
     Asked { call: CallId, prepared: Prepared, reason: String },
-    /// A pending call was answered.
-    Answered { call: CallId, answer: Answer },
+    /// A pending call was answered, `by` this person or program.
+    Answered {
+        call: CallId,
+        answer: Answer,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<String>,
+    },
+    /// The conversation goes on while this call waits. The model is told so, and its result comes as a signal.
+    Detached { call: CallId },
     /// A call's tool is about to run. From here on it may have had its effect.
     Started { call: CallId, prepared: Prepared },
     /// The tool did not run after all.
@@ -62,7 +81,10 @@ pub enum Entry {
     Deferred { call: CallId, ticket: Arc<Value> },
     /// The tool's child paused. The tool is called again to go on.
     Suspended { call: CallId },
-    /// A call's one result, whole. If `shown` is set, the model sees only that many bytes of its text.
+    /// A page of the text of a result of more than 256 KiB, from byte `start`. Record `result` follows the last
+    /// page, and holds the first.
+    Continued { call: CallId, result: u64, start: usize, text: String },
+    /// A call's one result, with any `Continued` pages. If `shown` is set, the model sees only that many bytes of its text.
     Finished {
         call: CallId,
         output: Arc<ToolOutput>,
@@ -87,13 +109,36 @@ pub enum Entry {
     RunEnded { stop: RunStop },
 }
 
+/// How much of a long result's text one record holds.
+pub(crate) const RESULT_PAGE: usize = 64 * 1024;
+
+/// A result with the `rest` of its text, from its `Continued` pages.
+pub(crate) fn joined(mut output: Arc<ToolOutput>, rest: &str) -> Arc<ToolOutput> {
+    if !rest.is_empty()
+        && let Some(Content::Text { text }) = Arc::make_mut(&mut output).content.first_mut()
+    {
+        text.push_str(rest);
+    }
+    output
+}
+
 impl Entry {
+    /// The first of the records that this entry, at `seq`, undoes. What was replayed before it must be replayed again.
+    pub(crate) fn voids_from(&self, seq: u64) -> Option<u64> {
+        match self {
+            Self::Rewound { to } => Some(seq.min(*to)),
+            Self::Erased { .. } => Some(seq),
+            _ => None,
+        }
+    }
+
     /// The message or result that this entry holds, as `read_back` shows it.
     pub(crate) fn content(&self) -> Option<Vec<Content>> {
         let message = match self {
             Self::Finished { output, .. } => return Some(output.content.clone()),
             Self::Added { message, .. } | Self::Replied { message, .. } => message,
             Self::Spawned(spawn) => &spawn.prompt,
+            Self::Condensed { text, .. } => return Some(vec![Content::text(text)]),
             _ => return None,
         };
         let pieces = message.parts().iter().filter_map(|part| match part {
@@ -137,6 +182,12 @@ pub enum Source {
     Artifact { name: String },
     /// A background child that has ended.
     Signal { child: ChildRef },
+    /// Something that happened outside the conversation: `Input::signal`, or the result of a detached call.
+    Event { name: String },
+    /// The product's text for messages that it condensed.
+    Summary,
+    /// What the model had written when its reply was cut short. It joins the view with the user's next message.
+    Interrupted,
 }
 
 impl Source {
@@ -168,6 +219,8 @@ pub struct Prepared {
 pub enum Answer {
     /// It may run.
     Allow,
+    /// It may run with this input, which is repaired and validated like the model's.
+    Amend { input: Arc<Value> },
     /// It may not, for this reason.
     Deny { reason: String },
     /// Its late result, before `on_post_tool`. It is read from stored journals, and never written.
@@ -184,7 +237,7 @@ pub(crate) enum AnswerKind {
 impl Answer {
     pub(crate) fn kind(&self) -> AnswerKind {
         match self {
-            Self::Allow => AnswerKind::Allow,
+            Self::Allow | Self::Amend { .. } => AnswerKind::Allow,
             Self::Deny { .. } => AnswerKind::Deny,
             Self::Result { .. } => AnswerKind::Result,
         }
@@ -219,7 +272,7 @@ impl Spawn {
     }
 }
 
-/// One body to clear. Each is cleared at most once, and the journal keeps the original.
+/// One body to clear. Each is cleared at most once (a text may be cut shorter), and the journal keeps the original.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Clearing {
     /// The journal entry that holds it.
@@ -228,7 +281,7 @@ pub struct Clearing {
     pub kind: BodyKind,
 }
 
-/// What can be cleared, in the order that `MicroCompactPolicy` takes it, up to `Shell`.
+/// What can be cleared, in the order that `MicroCompactPolicy` takes it, up to `Message`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -241,10 +294,14 @@ pub enum BodyKind {
     Input,
     /// The images and files in a user's message, or any that the provider refused.
     Media,
+    /// A long text, but for this many bytes at its start.
+    Tail(usize),
     /// A reply's text.
     Text,
     /// What is left of a reply and its results, or of injected context. The ledger takes its place.
     Shell,
+    /// What is left of a user's message or a summary. The ledger takes its place.
+    Message,
     /// A user's message that a provider did not accept. It is read from stored journals, and is never a candidate.
     Unsent,
     /// A user's message that [`Session::clear_where`](crate::Session::clear_where) chose. It is never a candidate.

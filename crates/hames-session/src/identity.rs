@@ -7,7 +7,7 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct SessionIdentity {
-    /// The text of every prompt and steering message, in order.
+    /// The text of the prompts and steering messages that are still in view, in order. The first prompt always is.
     pub user_words: Vec<String>,
     /// The decision log.
     pub decisions: Vec<String>,

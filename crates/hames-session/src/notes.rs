@@ -1,12 +1,13 @@
-use std::sync::Arc;
+use std::{ops::RangeBounds, sync::Arc};
 
-use hames_protocol::{MAX_DEPTH, Message, is_too_deep};
+use hames_protocol::{MAX_DEPTH, Message, is_too_deep, run::ChildId};
 
 use crate::{
-    entry::{Entry, Source},
+    entry::{BodyKind, Entry, Source},
     identity::SessionIdentity,
-    journal::Journal,
+    journal::{Journal, SessionError},
     json::{StateError, Tagged},
+    record::Record,
     replay::{Conversation, Owner},
 };
 
@@ -64,6 +65,42 @@ impl Notes {
         self.read(|conversation| conversation.items().map(|item| item.message.clone()).collect())
     }
 
+    /// The same messages, each with the id that [`condense`](Self::condense) takes.
+    pub fn messages_by_id(&self) -> Vec<(u64, Message)> {
+        self.read(|conversation| {
+            conversation.items().map(|it| (it.id, it.message.clone())).collect()
+        })
+    }
+
+    /// Puts `text` in place of the messages with these ids and their calls' results, as one edit. The journal keeps the
+    /// originals, for `read_back`. Whatever compaction must keep stays.
+    pub fn condense(
+        &self,
+        ids: impl RangeBounds<u64>,
+        text: impl Into<String>,
+    ) -> Result<(), SessionError> {
+        self.journal.atomically(|| {
+            let candidates = self.read(|conversation| conversation.view.candidates(&[]));
+            let whole = candidates
+                .iter()
+                .map(|it| it.clearing)
+                .filter(|it| matches!(it.kind, BodyKind::Shell | BodyKind::Message));
+            let ids: Vec<_> = whole.map(|it| it.id).filter(|id| ids.contains(id)).collect();
+            if ids.is_empty() {
+                return Err(SessionError::NothingToCondense);
+            }
+            self.append(Entry::Condensed { ids, text: text.into() })
+                .map(drop)
+                .ok_or(SessionError::OpenCalls)
+        })
+    }
+
+    /// Hands the conversation to the agent with this name. The run ends with `RunStop::HandOff` before its next turn,
+    /// and so does any later run by another agent.
+    pub fn hand_off(&self, agent: impl Into<String>) {
+        self.journal.write(|log| log.append(None, Entry::HandedOff { agent: agent.into() }));
+    }
+
     /// What compaction never takes from this agent.
     pub fn identity(&self) -> SessionIdentity {
         self.read(SessionIdentity::of)
@@ -84,6 +121,17 @@ impl Notes {
             Some(conversation) => read(conversation),
             None => read(&Conversation::default()),
         })
+    }
+
+    /// Whether a record is part of this agent's conversation, and was neither rewound nor handed back.
+    pub(crate) fn shows(&self, record: &Record) -> bool {
+        let owner = match record.entry {
+            Entry::Spawned(_) => Some(ChildId(record.seq)),
+            _ => record.child,
+        };
+        owner == self.owner
+            && !self.journal.read(|log| log.state.is_undone(record.seq))
+            && !self.read(|conversation| conversation.retracted.contains(&record.seq))
     }
 
     /// Undoes a clearing that a stored journal left on trial at a crash.

@@ -1,6 +1,6 @@
 //! The store seam: where journals are kept.
 
-use std::{sync::Arc, time::Duration};
+use std::{future::ready, sync::Arc, time::Duration};
 
 use hames_protocol::{erase, guard::BoxError};
 
@@ -37,6 +37,7 @@ impl<T: Into<String>> From<T> for SessionRef {
 ///
 /// A call that panics or takes more than 60 s has failed.
 #[auto_impl::auto_impl(Arc)]
+#[allow(unused_variables)]
 pub trait SessionStore: Send + Sync + 'static {
     /// Up to `limit` records in order, starting at number `from`, exactly as appended. Fewer means that there are
     /// no more; an unknown session has none.
@@ -74,6 +75,38 @@ pub trait SessionStore: Send + Sync + 'static {
         session: &SessionRef,
         holder: &str,
     ) -> impl Future<Output = Result<(), StoreError>> + Send;
+
+    /// Appends like [`append`](Self::append), puts each of `replaced` in place of the record with its number, and drops
+    /// the checkpoint: all of this or none. By default it fails, so that nothing can be erased.
+    fn rewrite(
+        &self,
+        session: &SessionRef,
+        holder: &str,
+        at: u64,
+        records: &[String],
+        replaced: &[(u64, String)],
+    ) -> impl Future<Output = Result<(), StoreError>> + Send {
+        ready(Err(StoreError::Failed("it cannot erase: implement `SessionStore::rewrite`".into())))
+    }
+
+    /// Keeps `checkpoint` in place of the session's last, if `holder` may append. It goes when the session does. By
+    /// default none is kept, and opening a session reads all its records.
+    fn save_checkpoint(
+        &self,
+        session: &SessionRef,
+        holder: &str,
+        checkpoint: &str,
+    ) -> impl Future<Output = Result<(), StoreError>> + Send {
+        ready(Ok(()))
+    }
+
+    /// The session's checkpoint, if it has one.
+    fn load_checkpoint(
+        &self,
+        session: &SessionRef,
+    ) -> impl Future<Output = Result<Option<String>, StoreError>> + Send {
+        ready(Ok(None))
+    }
 }
 
 erase!(DynStore for SessionStore {
@@ -81,6 +114,9 @@ erase!(DynStore for SessionStore {
     async fn append(session: &'a SessionRef, holder: &'a str, at: u64, records: &'a [String]) -> Result<(), StoreError>;
     async fn lease(session: &'a SessionRef, holder: &'a str) -> Result<Duration, StoreError>;
     async fn release(session: &'a SessionRef, holder: &'a str) -> Result<(), StoreError>;
+    async fn rewrite(session: &'a SessionRef, holder: &'a str, at: u64, records: &'a [String], replaced: &'a [(u64, String)]) -> Result<(), StoreError>;
+    async fn save_checkpoint(session: &'a SessionRef, holder: &'a str, checkpoint: &'a str) -> Result<(), StoreError>;
+    async fn load_checkpoint(session: &'a SessionRef) -> Result<Option<String>, StoreError>;
 });
 
 /// Why a [`SessionStore`] did not do as asked.

@@ -13,7 +13,7 @@ use crate::{
 /// Sub-agents that work while their parent carries on. Each one's report reaches the parent's model as a signal.
 ///
 /// It adds a tool for each child, named after it, that starts one; and [`WAIT`](Self::WAIT) and
-/// [`STOP`](Self::STOP). Their calls overlap the parent's and each other's, so give them separate things to change.
+/// [`STOP`](Self::STOP). Their safe calls overlap the parent's and each other's; an unsafe call runs alone.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct BackgroundAgents {

@@ -32,8 +32,8 @@ pub struct SubAgentTool {
 }
 
 impl SubAgentTool {
-    /// Lets its calls overlap each other and their safe neighbours. Off by default, because the scheduler keeps
-    /// unsafe calls apart only within one agent.
+    /// Lets its calls overlap each other and their safe neighbours. Off by default, so that tasks run in the
+    /// order given. Either way, each unsafe call of a child runs alone.
     pub fn parallel(mut self, parallel: bool) -> Self {
         self.parallel = parallel;
         self

@@ -69,8 +69,8 @@ pub use hames_kernel::{
     ModeError, ModeProfile, Narrowing, Notes, Notice, Outcome, Paused, Pending, Permission,
     PostCompact, PostTool, PreCompact, PreLlm, PreStop, PreTool, PreparedInput, READ_BACK, RawTool,
     Remaining, RepairContext, Requirement, Run, RunContext, RunEvent, RunHandle, RunResult,
-    RunStop, Session, SessionError, SessionIdentity, Size, SpawnError, StateError, StopPredicate,
-    Stopped, Tagged, ToolContext, ToolOutput, ToolSelector, ToolSource, TurnPlan, TurnSummary,
+    RunStop, Said, Session, SessionError, SessionIdentity, Size, SpawnError, Speaker, StateError,
+    StopPredicate, Stopped, Tagged, ToolContext, ToolOutput, ToolSelector, ToolSource, TurnPlan, TurnSummary,
     Verdict, journal, seams,
 };
 /// Makes a function or a method a tool; see [`hames_tools::tool`] for the options.

@@ -1,6 +1,8 @@
 //! Sessions outlive their processes. The PostgreSQL tests are ignored; `.ci/postgres` gives them a server.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod amending;
+mod checkpoints;
 mod deliveries;
 mod failing;
 mod fixture;

@@ -57,17 +57,17 @@ async fn an_approved_call_waits_for_the_one_before_it() {
 }
 
 #[tokio::test]
-async fn a_new_prompt_closes_the_calls_that_it_does_not_answer() {
+async fn a_new_prompt_closes_the_approvals_that_it_does_not_answer() {
     let (shop, session) = (Shop::new(), Session::new());
     let agent = shop.agent([calls(["ship", "pay", "pay"])]);
     assert_eq!(agent.run(&session, "Go").await.stop, RunStop::Paused);
-    let [_, first, _] = pending(&session);
+    let [job, first, _] = pending(&session);
 
     let result = agent.run(&session, Input::new("Only the first").approve(first)).await;
 
-    assert_eq!((result.stop, result.pending), (RunStop::Completed, vec![]));
+    assert_eq!((result.stop, pending(&session)), (RunStop::Completed, [job]));
     let [ship, first, second] = results(&session).try_into().unwrap();
-    assert!(ship.starts_with("Outcome unknown") && second.starts_with("Not run"));
+    assert!(ship.starts_with("Still under way") && second.starts_with("Not run"));
     assert_eq!(first, "pay done");
 }
 

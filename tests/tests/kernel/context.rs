@@ -47,7 +47,8 @@ async fn pieces_under_one_key_are_joined_and_cannot_close_their_tag() {
 }
 
 #[tokio::test]
-async fn stale_context_is_cleared_and_comes_back_when_it_is_provided_again() {
+async fn context_that_is_no_longer_provided_is_withdrawn_unless_pinned_and_comes_back_when_it_is_provided_again()
+ {
     let recall = Recall(|turn| {
         let piece = |key: &str| Injection::new(key, key.repeat(200));
         Ok(match turn {
@@ -60,10 +61,10 @@ async fn stale_context_is_cleared_and_comes_back_when_it_is_provided_again() {
 
     let (session, _) = go(agent.compaction(clear_all(&[BodyKind::Context]))).await;
 
-    let said = said(&session.messages());
-    let cleared: Vec<_> = said.iter().map(|text| is_cleared(text)).collect();
-    assert_eq!(cleared, [false, false, true, false, false, false]);
-    assert_eq!(said[5], context("b", &"b".repeat(200)));
+    let keys = said(&session.messages())
+        .into_iter()
+        .filter_map(|text| text.split('"').nth(1).map(String::from));
+    assert_eq!(keys.collect::<Vec<_>>(), ["a", "c", "d", "b"]);
 }
 
 #[tokio::test]
@@ -207,4 +208,18 @@ async fn context_that_is_in_view_can_be_pinned() {
     let mut said = said(&session.messages());
     said.retain(|text| !is_cleared(text));
     assert_eq!(said, ["Go", &context("a", &"a".repeat(200))]);
+}
+
+#[tokio::test]
+async fn a_run_that_resumes_another_keeps_its_context_until_the_next_prompt() {
+    let (model, agent) = scripted([calls(&["a"]), "Done.".into(), "Again.".into()]);
+    let (agent, session) =
+        (agent.tool(needing(Permission::Ask, filler("a", 1))).build().unwrap(), Session::new());
+    let paused = agent.run(&session, Input::new("Go").context(Injection::new("doc", "v1"))).await;
+
+    agent.run(&session, Input::resume().approve(paused.pending[0].call.id)).await.answer().unwrap();
+    agent.run(&session, "More").await.answer().unwrap();
+
+    let has_it = |request: &Request| said(&request.messages).contains(&context("doc", "v1"));
+    assert_eq!(model.requests().iter().map(has_it).collect::<Vec<_>>(), [true, true, false]);
 }

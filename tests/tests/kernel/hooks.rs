@@ -128,7 +128,7 @@ fn compacting(script: impl Into<Script>) -> AgentBuilder {
 async fn the_compaction_hooks_and_event_agree_on_the_plan_and_the_sizes() {
     let seen = Log::<(Vec<Clearing>, u64, u64)>::new();
     let (pre, post, event) = (seen.clone(), seen.clone(), seen.clone());
-    let agent = compacting(rounds("a", 1))
+    let agent = compacting(rounds("a", 2))
         .hook(on_pre_compact(move |it| {
             pre.push((it.clearings.to_vec(), it.size.tokens, 0));
             Ok(BeforeCompact::Proceed)
@@ -155,13 +155,13 @@ async fn the_compaction_hooks_and_event_agree_on_the_plan_and_the_sizes() {
 
 #[tokio::test]
 async fn pre_compact_can_skip_a_compaction() {
-    let agent = compacting(rounds("a", 1)).hook(on_pre_compact(|_| Ok(BeforeCompact::Skip)));
+    let agent = compacting(rounds("a", 2)).hook(on_pre_compact(|_| Ok(BeforeCompact::Skip)));
 
     let (session, result) = go(agent).await;
 
     assert_eq!(
         (result.stop, results(&session.messages())),
-        (RunStop::Completed, vec!["x".repeat(400)])
+        (RunStop::Completed, vec!["x".repeat(400); 2])
     );
 }
 
@@ -171,7 +171,7 @@ async fn a_hook_that_errs_or_panics_ends_the_run_under_its_name() {
         if panics { panic!("boom") } else { Err("boom".into()) }
     }
     for (panics, message) in [(false, "boom"), (true, "panicked: boom")] {
-        let agent = || compacting(rounds("a", 1).lenient());
+        let agent = || compacting(rounds("a", 2).lenient());
         let agents = [
             ("on_pre_llm", agent().hook(on_pre_llm(move |_| fault(panics)))),
             ("on_post_tool", agent().hook(on_post_tool(move |_| fault(panics)))),

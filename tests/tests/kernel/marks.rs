@@ -86,29 +86,32 @@ async fn every_turn_clears_old_results_whatever_the_size() {
 }
 
 #[tokio::test]
-async fn bodies_go_in_order_of_kind_and_what_the_model_has_not_seen_goes_last() {
-    use BodyKind::{Context, Input, Media, Result, Shell, Text};
-    let hook = on_pre_llm(|it| {
-        let plan = TurnPlan::default();
-        Ok(if it.turn == 2 { plan.context(Injection::new("doc", "c".repeat(400))) } else { plan })
-    });
+async fn bodies_go_in_order_of_kind_and_the_users_messages_go_last() {
+    use BodyKind::{Context, Input, Media, Result, Shell, Tail, Text};
+    let hook = || {
+        on_pre_llm(|it| {
+            Ok(TurnPlan::default()
+                .context(Injection::new("doc", it.turn.min(2).to_string().repeat(400))))
+        })
+    };
     let first = Turn::new().text("t".repeat(400)).call("a", json!({"t": "i".repeat(600)}));
-    let (_, agent) = limited(4_000, [first, calls(&["big"]), "Done.".into()]);
-    let policy = MicroCompactPolicy { result_share: 9.0, ..Default::default() };
-    let agent =
-        agent.tool(filler("a", 400)).tool(filler("big", 20_000)).hook(hook).compaction(policy);
-    let session = Session::new();
-
-    agent
+    let agent = scripted(["Hi.".into(), first, "Done.".into()])
+        .1
+        .tool(filler("a", 400))
+        .hook(hook())
         .build()
-        .unwrap()
-        .run(&session, with_media("Go", image("image/png", 9)))
-        .await
-        .answer()
         .unwrap();
+    let session = Session::new();
+    for prompt in ["Hello".into(), with_media(&"p".repeat(2_000), image("image/png", 9))] {
+        agent.run(&session, prompt).await.answer().unwrap();
+    }
+    let agent = limited(4_000, ["Next."]).1.hook(hook()).compaction(marks(0.1, 0.0, 0));
 
-    let kinds: Vec<_> = compactions(&session).await.concat().iter().map(|it| it.kind).collect();
-    assert_eq!(kinds, [Context, Result, Input, Media, Text, Shell, Shell, Result]);
+    agent.build().unwrap().run(&session, "More").await.answer().unwrap();
+
+    let mut kinds: Vec<_> = compactions(&session).await.concat().iter().map(|it| it.kind).collect();
+    kinds.dedup();
+    assert_eq!(kinds, [Context, Result, Input, Media, Tail(256), Text, Shell, BodyKind::Message]);
 }
 
 #[tokio::test]
@@ -172,15 +175,19 @@ async fn the_providers_surplus_shrinks_with_the_context() {
         log.push((it.before.tokens, it.after.tokens));
         Ok(())
     });
-    // The estimates are 5 for the prompt, 1,004 for the reply and 5 for the next prompt.
-    let (session, _) =
-        go(scripted([Turn::from("t".repeat(4_000)).usage(Usage::new(5 + 1_014, 1))]).1).await;
+    // The estimates are 1,004 for the first reply, and 5 for each of the four other messages.
+    let turns =
+        [Turn::from("t".repeat(4_000)), Turn::from("Hi").usage(Usage::new(1_014 + 1_024, 1))];
+    let (agent, session) = (scripted(turns).1.build().unwrap(), Session::new());
+    for _ in 0..2 {
+        agent.run(&session, "Go").await.answer().unwrap();
+    }
     let agent = scripted(["Hi"]).1.compaction(clear_all(&[BodyKind::Text])).hook(hook);
 
     agent.build().unwrap().run(&session, "Go").await.answer().unwrap();
 
     let marker = session.messages()[1].text().len().div_ceil(4) as u64;
-    assert_eq!(sizes.take(), [(2 * 1_014, 2 * (14 + marker))]);
+    assert_eq!(sizes.take(), [(2 * 1_024, 2 * (24 + marker))]);
 }
 
 #[test]

@@ -94,38 +94,36 @@ async fn a_pin_larger_than_the_window_is_a_typed_overflow_and_clears_nothing() {
 }
 
 #[tokio::test]
-async fn a_request_of_exactly_the_window_is_sent_and_a_larger_one_is_not() {
-    for (bytes, requests) in [(4_384, 1), (4_385, 0)] {
+async fn what_cannot_be_cut_is_sent_up_to_exactly_the_window_and_past_that_the_prompt_is_handed_back()
+ {
+    for (bytes, requests) in [(4_380, 1), (4_381, 0)] {
         let (model, agent) = limited(1_000, Script::from(["Done."]).lenient());
 
-        let result = agent.build().unwrap().run(&Session::new(), "p".repeat(bytes)).await;
+        let (_, result) = go(agent.instructions("i".repeat(bytes))).await;
 
         assert_eq!((model.request_count(), is_overflow(&result)), (requests, requests == 0));
+        assert_eq!(result.undelivered.len(), 1 - requests);
     }
 }
 
 #[tokio::test]
-async fn a_prompt_that_overflows_costs_the_session_nothing_else() {
-    let (session, huge) = (worked(3).await, "p".repeat(200_000));
-    let agent = scripted(Script::new()).1.build().unwrap();
+async fn a_prompt_that_is_cut_to_fit_costs_the_session_nothing_else() {
+    let (session, agent) = (worked(3).await, scripted(["Read."]).1.build().unwrap());
 
-    let result = agent.run(&session, &huge).await;
-    let sent = assert_goes_on(&session).await;
+    agent.run(&session, "p".repeat(200_000)).await.answer().unwrap();
 
-    assert!(is_overflow(&result) && result.undelivered == [huge.into()]);
-    assert_eq!(results(&sent), vec!["x".repeat(4_000); 3]);
-    assert_eq!(said(&sent), ["Go", "Once more"]);
+    assert_eq!(results(&assert_goes_on(&session).await), vec!["x".repeat(4_000); 3]);
 }
 
 #[tokio::test]
-async fn a_prompt_that_only_the_provider_finds_too_long_goes_after_the_next() {
+async fn a_prompt_that_only_the_provider_finds_too_long_is_cut_until_it_is_taken() {
     let script =
         Script::from_fn(|it| if prompt_tokens(it) > 1_000 { overflow() } else { "Done.".into() });
     let (agent, session) = (scripted(script).1.build().unwrap(), Session::new());
 
-    assert!(is_overflow(&agent.run(&session, "p".repeat(8_000)).await));
+    assert_eq!(agent.run(&session, "p".repeat(8_000)).await.answer(), Ok("Done.".into()));
 
-    assert_eq!(agent.run(&session, "Shorter").await.answer(), Ok("Done.".into()));
+    assert!(said(&session.messages())[0].contains("of 8000 bytes shown"));
 }
 
 #[tokio::test]
@@ -283,7 +281,7 @@ async fn refused_text_that_compaction_must_keep_can_be_cleared_by_hand() {
     assert!(is_invalid(&agent.run(&session, "poison").await));
     let identity = session.identity();
 
-    for count in [5, 0] {
+    for count in [4, 0] {
         assert_eq!(session.clear_where(|text| text.contains("poison")).await.unwrap(), count);
     }
 

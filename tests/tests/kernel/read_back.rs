@@ -78,7 +78,7 @@ async fn following_the_pages_gives_back_every_byte_even_in_a_mode_with_no_tools(
 async fn a_cleared_body_is_read_back_with_its_media_and_a_bad_request_is_explained() {
     let shot = ToolOutput::new("A cat.").with_media(image("image/png", 9));
     let original = shot.content.clone();
-    let script = Script::from([calls(&["shot"])]).then_fn(|request| {
+    let script = Script::from([calls(&["shot"]), calls(&["absent"])]).then_fn(|request| {
         let id = number_after("id ", &results(&request.messages)[0]);
         let read = |turn: Turn, input| turn.call(READ_BACK, input);
         [
@@ -99,7 +99,7 @@ async fn a_cleared_body_is_read_back_with_its_media_and_a_bad_request_is_explain
     let (session, _) = go(agent.compaction(first_only)).await;
 
     let (messages, id) = (session.messages(), compactions(&session).await[0][0].id);
-    let pages: Vec<_> = messages.iter().flat_map(Message::tool_results).skip(1).collect();
+    let pages: Vec<_> = messages.iter().flat_map(Message::tool_results).skip(2).collect();
     let end = format!("\n[end of id {id}; what came next is at id {}]", id + 1);
     assert_eq!(pages[0].content, [Content::text(format!("A cat.{end}")), original[1].clone()]);
     assert_eq!(pages[1].content, [Content::text(end)]);

@@ -5,6 +5,7 @@ mod echo_server;
 mod player;
 #[path = "../../bench/src/mock/render.rs"]
 mod render;
+mod stateless;
 
 use cases::Timed;
 use cpu_time::ProcessTime;
@@ -24,6 +25,15 @@ async fn main() -> Result<(), BoxError> {
         long_session("SQLite", SqlStore::open(folder.path().join("bench.db")).await?).await?;
         if let Ok(url) = std::env::var("HAMES_TEST_POSTGRES") {
             long_session("PostgreSQL", SqlStore::open(url).await?).await?;
+        }
+    }
+
+    if "stateless".contains(&only) {
+        println!("\n| store | turn | CPU µs a turn, opened anew | kept open |\n|---|---|---|---|");
+        let folder = tempfile::tempdir()?;
+        stateless::turns("SQLite", SqlStore::open(folder.path().join("bench.db")).await?).await?;
+        if let Ok(url) = std::env::var("HAMES_TEST_POSTGRES") {
+            stateless::turns("PostgreSQL", SqlStore::open(url).await?).await?;
         }
     }
 

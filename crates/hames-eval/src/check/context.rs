@@ -11,8 +11,8 @@ use hames_protocol::{Message, Part, Request, Role};
 use super::{Checker, Finding, Place};
 use crate::recorded_run::RecordedRun;
 
-/// Each request holds, in order, all the user's words, decisions, accepted artifacts and pinned context so far, and
-/// every call that was not folded into the ledger.
+/// Each request holds, in order, all the decisions, accepted artifacts and pinned context so far, and all the user's
+/// words and every call that the journal does not say have left the view.
 #[derive(Clone, Copy, Debug)]
 pub struct IdentityKept;
 
@@ -26,6 +26,8 @@ impl Checker for IdentityKept {
                 owed.extend(Kept::of(record).map(|kept| (record.seq, kept)));
                 match &record.entry {
                     Entry::Retracted { added } => _ = owed.remove(added),
+                    Entry::Condensed { ids, .. } => owed.retain(|id, _| !ids.contains(id)),
+                    Entry::Rewound { to } => owed.retain(|id, _| id < to),
                     Entry::Suspected => before_trial.clone_from(&owed),
                     Entry::Restored => owed.append(&mut before_trial),
                     // A run compacts just before a request, so a compaction with no request after it is from `Session::clear_where`.
@@ -37,9 +39,13 @@ impl Checker for IdentityKept {
                     match (clearing.kind, owed.get(&clearing.id)) {
                         (BodyKind::Context, _) => by_hand.push(clearing.id),
                         (BodyKind::Shell, Some(Kept::Calls(_)))
-                        | (BodyKind::Unsent | BodyKind::Words, Some(Kept::Words(_))) => {
-                            _ = owed.remove(&clearing.id)
-                        }
+                        | (
+                            BodyKind::Unsent
+                            | BodyKind::Words
+                            | BodyKind::Message
+                            | BodyKind::Tail(_),
+                            Some(Kept::Words(_)),
+                        ) => _ = owed.remove(&clearing.id),
                         // Media that a provider refused would block the session for good.
                         (BodyKind::Media, Some(&Kept::Whole(_, message))) => {
                             owed.insert(clearing.id, Kept::Words(message));
@@ -138,7 +144,13 @@ impl Checker for ClearedOnce {
                     cleared
                         .retain(|_, at: &mut &Record| at.child != record.child || at.seq < began);
                 }
-                Entry::Added { .. } | Entry::Replied { .. } | Entry::Finished { .. } => {
+                Entry::Rewound { to } => cleared.retain(|_, at: &mut &Record| at.seq < *to),
+                Entry::Added { .. }
+                | Entry::Replied { .. }
+                | Entry::Finished { .. }
+                | Entry::Answered { .. }
+                | Entry::Detached { .. }
+                | Entry::Condensed { .. } => {
                     originals.insert((record.child, record.seq));
                 }
                 Entry::Spawned(_) => _ = originals.insert((Some(ChildId(record.seq)), record.seq)),
@@ -175,7 +187,17 @@ impl Checker for StablePrefix {
     fn check(&self, run: &RecordedRun) -> Vec<Finding> {
         let is_edit = |record: &&Record| {
             record.child.is_none()
-                && matches!(record.entry, Entry::Framed { .. } | Entry::Compacted { .. })
+                && matches!(
+                    record.entry,
+                    Entry::Framed { .. }
+                        | Entry::Compacted { .. }
+                        | Entry::Condensed { .. }
+                        | Entry::ContextWithdrawn { .. }
+                        | Entry::Retracted { .. }
+                        | Entry::SealsRefused { .. }
+                        | Entry::Rewound { .. }
+                        | Entry::Erased { .. }
+                )
         };
         let edits: Vec<_> = run.records().iter().filter(is_edit).map(|record| record.seq).collect();
         let edits_before = |seq: u64| edits.partition_point(|edit| *edit < seq);

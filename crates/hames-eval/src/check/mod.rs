@@ -14,7 +14,6 @@ use std::{fmt, sync::Arc};
 pub use behaviour::{Forbidden, RepeatedCalls, ToolSequence};
 pub use context::{ClearedOnce, IdentityKept, StablePrefix};
 pub use grammar::EventGrammar;
-use hames_kernel::RunStop;
 pub use pairing::Pairing;
 use serde::Serialize;
 pub use usage::UsageCloses;
@@ -135,9 +134,4 @@ impl fmt::Debug for Checks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.0.iter().map(|checker| checker.name())).finish()
     }
-}
-
-/// Whether a run that ends so may leave calls open, for a later run to take up.
-fn leaves_calls_open(stop: &RunStop) -> bool {
-    matches!(stop, RunStop::Paused | RunStop::StoreFailed { .. })
 }

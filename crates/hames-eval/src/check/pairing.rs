@@ -3,12 +3,12 @@ use std::collections::{BTreeMap, HashSet};
 use hames_kernel::{CallId, RunEvent, journal::Entry};
 use hames_protocol::Message;
 
-use super::{Checker, Finding, Place, leaves_calls_open};
+use super::{Checker, Finding, Place};
 use crate::recorded_run::RecordedRun;
 
 /// Every call has exactly one result: in the journal, in the events, and straight after it in each request.
 ///
-/// A paused run may leave calls open.
+/// A paused run may leave calls open, and any run the detached ones.
 #[derive(Clone, Copy, Debug)]
 pub struct Pairing;
 
@@ -24,6 +24,7 @@ impl Checker for Pairing {
 
 fn in_journal(run: &RecordedRun) -> Vec<(Place, String)> {
     let (mut open, mut faults, mut settled) = (BTreeMap::new(), Vec::new(), false);
+    let (mut detached, mut was_rewound) = (HashSet::new(), false);
     for record in &run.journal {
         let id = |index| CallId { entry: record.seq, index };
         match &record.entry {
@@ -33,19 +34,25 @@ fn in_journal(run: &RecordedRun) -> Vec<(Place, String)> {
                 );
             }
             Entry::Nested { tool, .. } => _ = open.insert(id(0), tool),
-            Entry::Finished { call, .. } if open.remove(call).is_none() => {
+            Entry::Finished { call, .. }
+                if open.remove(call).is_none() && !(was_rewound && detached.contains(call)) =>
+            {
                 faults.push((Place::Record(record.seq), format!("call {call} awaited no result")));
             }
-            Entry::RunStarted if record.child.is_none() => settled = false,
-            Entry::RunEnded { stop } if record.child.is_none() => {
-                settled = !leaves_calls_open(stop)
+            Entry::Detached { call } => _ = detached.insert(*call),
+            Entry::Rewound { to } => {
+                // A detached call that has since had its result is closed once more.
+                open.retain(|id, _| id.entry < *to);
+                was_rewound = true;
             }
+            Entry::RunStarted if record.child.is_none() => settled = false,
+            Entry::RunEnded { stop } if record.child.is_none() => settled = !stop.suspends(),
             _ => {}
         }
     }
-    faults.extend(open.into_iter().filter(|_| settled).map(|(id, tool)| {
-        (Place::Record(id.entry), format!("call {id} to `{tool}` has no result"))
-    }));
+    faults.extend(open.into_iter().filter(|(id, _)| settled && !detached.contains(id)).map(
+        |(id, tool)| (Place::Record(id.entry), format!("call {id} to `{tool}` has no result")),
+    ));
     faults
 }
 
@@ -61,9 +68,7 @@ fn in_events(run: &RecordedRun) -> Vec<(Place, String)> {
                     faults.push((Place::Event(index), format!("call {} has two results", call.id)));
                 }
             }
-            RunEvent::RunEnd { result }
-                if !leaves_calls_open(&result.stop) && result.pending.is_empty() =>
-            {
+            RunEvent::RunEnd { result } if !result.stop.suspends() && result.pending.is_empty() => {
                 let lost = running.extract_if(.., |(owner, _), _| *owner == child);
                 faults.extend(lost.map(|((_, id), index)| {
                     (Place::Event(index), format!("call {id} started and gave no result"))

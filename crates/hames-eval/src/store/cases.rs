@@ -33,6 +33,8 @@ pub(super) fn all<S: SessionStore>() -> Vec<(&'static str, Case<S>)> {
         one_of_racing_leases_wins,
         an_expired_lease_is_taken_over,
         a_renewal_extends_the_lease,
+        a_checkpoint_is_the_holders_last_or_none,
+        a_rewrite_is_whole_or_nothing_and_drops_the_checkpoint,
     ]
 }
 
@@ -231,4 +233,41 @@ async fn a_renewal_extends_the_lease<S: SessionStore>(
         refused("taking a renewed lease", taken, &StoreError::Leased)?;
     }
     Ok(())
+}
+
+async fn a_checkpoint_is_the_holders_last_or_none<S: SessionStore>(
+    one: &S,
+    two: &S,
+    at: &SessionRef,
+) -> Checked {
+    require!(two.load_checkpoint(at).await?.is_none(), "a new session must have no checkpoint");
+    begin(one, at, &lines(0..1)).await?;
+    one.save_checkpoint(at, "a", "first").await?;
+    one.save_checkpoint(at, "a", "last").await?;
+    _ = two.save_checkpoint(at, "b", "another's").await;
+    let found = two.load_checkpoint(at).await?;
+    require!(found.as_deref().is_none_or(|it| it == "last"), "the checkpoint is {found:?}");
+    Ok(())
+}
+
+/// A store that cannot erase passes, if it says so and changes nothing.
+async fn a_rewrite_is_whole_or_nothing_and_drops_the_checkpoint<S: SessionStore>(
+    one: &S,
+    two: &S,
+    at: &SessionRef,
+) -> Checked {
+    let (mut records, erased) = (lines(0..4), [(1, "{}".to_string())]);
+    begin(one, at, &records[..3]).await?;
+    one.save_checkpoint(at, "a", "before").await?;
+    for (holder, seq) in [("b", 3), ("a", 2)] {
+        let rewritten = two.rewrite(at, holder, seq, &records[3..], &erased).await;
+        require!(rewritten.is_err(), "a rewrite must be refused whenever an append would be");
+    }
+    holds(two, at, &records[..3]).await?;
+    if one.rewrite(at, "a", 3, &records[3..], &erased).await.is_err() {
+        return holds(two, at, &records[..3]).await;
+    }
+    require!(two.load_checkpoint(at).await?.is_none(), "a rewrite must drop the checkpoint");
+    records[1] = "{}".into();
+    holds(two, at, &records).await
 }

@@ -13,6 +13,7 @@ pub struct MemoryStore(Arc<Mutex<HashMap<String, Kept>>>);
 #[derive(Debug, Default)]
 struct Kept {
     records: Vec<String>,
+    checkpoint: Option<String>,
     lease: Option<(String, Instant)>,
 }
 
@@ -63,6 +64,17 @@ impl SessionStore for MemoryStore {
         at: u64,
         records: &[String],
     ) -> Result<(), StoreError> {
+        self.rewrite(session, holder, at, records, &[]).await
+    }
+
+    async fn rewrite(
+        &self,
+        session: &SessionRef,
+        holder: &str,
+        at: u64,
+        records: &[String],
+        replaced: &[(u64, String)],
+    ) -> Result<(), StoreError> {
         self.with(&session.key, |kept| {
             if !kept.is_held_by(holder) {
                 return Err(StoreError::Leased);
@@ -71,8 +83,28 @@ impl SessionStore for MemoryStore {
                 return Err(StoreError::Conflict);
             }
             kept.records.extend_from_slice(records);
+            for (seq, line) in replaced {
+                kept.records.get_mut(*seq as usize).into_iter().for_each(|it| it.clone_from(line));
+                kept.checkpoint = None;
+            }
             Ok(())
         })
+    }
+
+    async fn save_checkpoint(
+        &self,
+        session: &SessionRef,
+        holder: &str,
+        checkpoint: &str,
+    ) -> Result<(), StoreError> {
+        self.with(&session.key, |kept| match kept.is_held_by(holder) {
+            true => Ok(_ = kept.checkpoint.replace(checkpoint.into())),
+            false => Err(StoreError::Leased),
+        })
+    }
+
+    async fn load_checkpoint(&self, session: &SessionRef) -> Result<Option<String>, StoreError> {
+        Ok(self.with(&session.key, |kept| kept.checkpoint.clone()))
     }
 
     async fn lease(&self, session: &SessionRef, holder: &str) -> Result<Duration, StoreError> {

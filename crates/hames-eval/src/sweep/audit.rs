@@ -7,7 +7,7 @@ use std::{
 
 use hames_kernel::{
     BoxError, CallId, RunEvent, ToolOutput,
-    journal::{Entry, Record},
+    journal::{Answer, Entry, Record},
 };
 use hames_protocol::{ErrorKind, Event};
 use serde_json::Value;
@@ -50,10 +50,26 @@ impl Audit {
                 }
                 Ok(Entry::Started { call, .. }) => Some(call),
                 Ok(Entry::Requested { .. }) => None,
+                Ok(Entry::Answered { call, answer: Answer::Amend { input }, .. }) => {
+                    self.calls.entry(call).or_default().input = Some(input);
+                    continue;
+                }
                 _ => continue,
             };
             // What is saved after a failure is saved for the record: it may not start.
             *self.cleared.entry(what).or_default() += usize::from(!self.write_failed);
+        }
+    }
+
+    /// Takes note of an erasure, which may replace a result that was shown.
+    pub(super) fn replaced(&mut self, lines: &[(u64, String)]) {
+        for (seq, line) in lines {
+            self.saved.insert(*seq, line.clone());
+            if let Ok(Entry::Finished { call, .. }) =
+                serde_json::from_str(line).map(|it: Record| it.entry)
+            {
+                self.calls.entry(call).or_default().shown = None;
+            }
         }
     }
 
@@ -108,7 +124,8 @@ impl Audit {
 
     /// Checks the journal of a session that has ended.
     pub(super) fn ended(&self, records: &[Record]) -> Result<(), BoxError> {
-        let [mut opened, mut starts, mut withdrawals, mut pauses] = [const { Vec::new() }; 4];
+        let [mut opened, mut starts, mut withdrawals, mut pauses, mut paged] =
+            [const { Vec::new() }; 5];
         let mut results = HashMap::new();
         let count = |calls: &[CallId], id| calls.iter().filter(|call| *call == id).count();
         for Record { seq, entry, .. } in records {
@@ -121,7 +138,9 @@ impl Audit {
                 Entry::Started { call, .. } => starts.push(*call),
                 Entry::Withdrawn { call } => withdrawals.push(*call),
                 Entry::Suspended { call } => pauses.push(*call),
+                Entry::Continued { call, .. } => paged.push(*call),
                 Entry::Finished { call, output, .. } => _ = results.insert(*call, output),
+                Entry::Rewound { to } => opened.retain(|call| call.entry < *to),
                 _ => {}
             }
         }
@@ -135,7 +154,12 @@ impl Audit {
                 "repeated effect: call {id} ran {runs} times"
             );
             let result = results.get(id).copied();
-            let kept = shown.is_none() || shown.as_ref() == result;
+            let is_first_page = |(shown, page): (&Arc<ToolOutput>, &Arc<ToolOutput>)| {
+                paged.contains(id) && shown.text().starts_with(&page.text())
+            };
+            let kept = shown.is_none()
+                || shown.as_ref() == result
+                || shown.as_ref().zip(result).is_some_and(is_first_page);
             require!(kept, "lost entry: the result of call {id} was shown, and then replaced");
             let admitted = count(&starts, id).saturating_sub(count(&withdrawals, id));
             require!(*runs <= admitted, "call {id} ran, but the journal does not say so");

@@ -6,7 +6,7 @@
 //!
 //! - each record that the store acknowledged can be loaded by the next process;
 //! - no tool or request starts before the record of it is saved, or after a write has failed;
-//! - no call runs twice unless its tool is idempotent or its child paused, and none with other input than was approved;
+//! - no call runs twice unless its tool is read-only or idempotent or its child paused, and none with other input than was approved;
 //! - each call ends with one result, and none that ran is said not to have;
 //! - the model refuses no request as invalid;
 //! - the session comes to an end, and [`Workload::check`] passes.

@@ -78,7 +78,11 @@ impl Hook for Watcher {
     }
 
     async fn on_pre_tool(&self, call: PreTool<'_>) -> HookResult<Verdict> {
-        self.process.log.lock().audit.declared(call.call.id, call.attributes.idempotent);
+        self.process
+            .log
+            .lock()
+            .audit
+            .declared(call.call.id, call.attributes.idempotent || call.attributes.read_only);
         Ok(Verdict::Allow)
     }
 }
@@ -86,6 +90,40 @@ impl Hook for Watcher {
 pub(super) struct Probed<S> {
     pub(super) store: S,
     pub(super) process: Process,
+}
+
+impl<S> Probed<S> {
+    /// Makes one write, unless a fault strikes it, and tells the audit once it has `landed`.
+    async fn write(
+        &self,
+        write: impl Future<Output = Result<(), StoreError>>,
+        landed: impl FnOnce(&mut Audit),
+    ) -> Result<(), StoreError> {
+        let Process { log, outage, .. } = &self.process;
+        let fail = || {
+            log.lock().audit.write_failed = true;
+            Err(StoreError::Failed("the sweep failed this write".into()))
+        };
+        self.process.alive().await;
+        let strike = log.lock().pass(false);
+        match strike {
+            Some(Interruption::CrashBeforeWrite) => return self.process.crash().await,
+            Some(Interruption::FailedWrite) => return fail(),
+            Some(Interruption::Outage) => outage.cancel(),
+            _ => {}
+        }
+        if outage.is_cancelled() {
+            return fail();
+        }
+        write.await?;
+        landed(&mut log.lock().audit);
+        match strike {
+            Some(Interruption::CrashAfterWrite) => return self.process.crash().await,
+            Some(Interruption::LostAcknowledgement) => return fail(),
+            _ => self.process.alive().await,
+        }
+        Ok(())
+    }
 }
 
 impl<S: SessionStore> SessionStore for Probed<S> {
@@ -106,30 +144,44 @@ impl<S: SessionStore> SessionStore for Probed<S> {
         at: u64,
         records: &[String],
     ) -> Result<(), StoreError> {
-        let Process { log, outage, .. } = &self.process;
-        let fail = || {
-            log.lock().audit.write_failed = true;
-            Err(StoreError::Failed("the sweep failed this write".into()))
+        self.write(self.store.append(session, holder, at, records), |audit| {
+            audit.saved(at, records)
+        })
+        .await
+    }
+
+    async fn rewrite(
+        &self,
+        session: &SessionRef,
+        holder: &str,
+        at: u64,
+        records: &[String],
+        replaced: &[(u64, String)],
+    ) -> Result<(), StoreError> {
+        let note = |audit: &mut Audit| {
+            audit.replaced(replaced);
+            audit.saved(at, records);
         };
+        self.write(self.store.rewrite(session, holder, at, records, replaced), note).await
+    }
+
+    async fn save_checkpoint(
+        &self,
+        session: &SessionRef,
+        holder: &str,
+        checkpoint: &str,
+    ) -> Result<(), StoreError> {
+        let failed_before = self.process.log.lock().audit.write_failed;
+        let saved =
+            self.write(self.store.save_checkpoint(session, holder, checkpoint), |_| ()).await;
+        // A run goes on without its checkpoint.
+        self.process.log.lock().audit.write_failed = failed_before;
+        saved
+    }
+
+    async fn load_checkpoint(&self, session: &SessionRef) -> Result<Option<String>, StoreError> {
         self.process.alive().await;
-        let strike = log.lock().pass(false);
-        match strike {
-            Some(Interruption::CrashBeforeWrite) => return self.process.crash().await,
-            Some(Interruption::FailedWrite) => return fail(),
-            Some(Interruption::Outage) => outage.cancel(),
-            _ => {}
-        }
-        if outage.is_cancelled() {
-            return fail();
-        }
-        self.store.append(session, holder, at, records).await?;
-        log.lock().audit.saved(at, records);
-        match strike {
-            Some(Interruption::CrashAfterWrite) => return self.process.crash().await,
-            Some(Interruption::LostAcknowledgement) => return fail(),
-            _ => self.process.alive().await,
-        }
-        Ok(())
+        self.store.load_checkpoint(session).await
     }
 
     async fn lease(&self, session: &SessionRef, holder: &str) -> Result<Duration, StoreError> {

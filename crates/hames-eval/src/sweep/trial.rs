@@ -82,6 +82,13 @@ impl<W: Workload, S: SessionStore> Trial<W, S> {
 
         let probed = Probed { store, process: process.clone() };
         let session = Session::open(probed, self.at.clone()).await?;
+        let records = session.record_count();
+        self.log.lock().audit.write_failed = false;
+        match self.workload.maintain(&self.world, &session).await {
+            Err(fault) if !self.log.lock().audit.write_failed => return Err(fault),
+            Ok(()) if session.record_count() == records => {}
+            _ => return Ok(None),
+        }
         let Some(input) = self.next_input(&session).await? else {
             let session = Session::import(&lines.join("\n"))?;
             let (records, stop) = (session.records().await?, session.last_stop());
@@ -106,14 +113,22 @@ impl<W: Workload, S: SessionStore> Trial<W, S> {
         let records = session.records().await?;
         let of_root = records.iter().filter(|record| record.child.is_none());
         let sent = of_root
-            .filter(|record| matches!(record.entry, Entry::Added { source: Source::Prompt, .. }))
+            .filter(|record| {
+                matches!(
+                    record.entry,
+                    Entry::Added { source: Source::Prompt | Source::Event { .. }, .. }
+                )
+            })
             .count();
         Ok(match session.last_stop() {
             Some(RunStop::Paused) => Some(self.workload.answer(&self.world, &session.pending())),
             None | Some(RunStop::Aborted | RunStop::StoreFailed { .. }) if sent > 0 => {
                 Some(Input::resume())
             }
-            _ => self.workload.prompts().into_iter().nth(sent),
+            _ => self.workload.prompts().into_iter().nth(sent).or_else(|| {
+                let pending = Some(session.pending()).filter(|pending| !pending.is_empty());
+                pending.map(|pending| self.workload.answer(&self.world, &pending))
+            }),
         })
     }
 

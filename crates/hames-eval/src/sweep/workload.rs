@@ -21,7 +21,17 @@ pub trait Workload: Send + Sync + 'static {
     /// What the user says. Each is sent once the one before has had its end, and again if a crash lost it.
     fn prompts(&self) -> Vec<Input>;
 
-    /// Answers some or all of a pause. By default it approves each call, and delivers each ticket as its result.
+    /// Does to the session what your product does between runs, such as an erasure, while faults strike its writes. It
+    /// is called before each input, so look at the session to see what is left to do.
+    fn maintain(
+        &self,
+        world: &Self::World,
+        session: &Session,
+    ) -> impl Future<Output = Result<(), BoxError>> + Send {
+        std::future::ready(Ok(()))
+    }
+
+    /// Answers some or all of a pause, or of the calls that still wait after the last prompt. By default it approves each call, and delivers each ticket as its result.
     fn answer(&self, world: &Self::World, pending: &[Pending]) -> Input {
         pending.iter().fold(Input::resume(), |input, pending| match &pending.awaiting {
             Awaiting::Approval { .. } => input.approve(pending.call.id),

@@ -59,7 +59,8 @@ impl Tree {
                 self.add(record, None, kind, label, describe(message.parts()));
             }
             Entry::Retracted { .. } => {
-                self.add(record, None, Decision, "handed back", "an unsaved message").failed = true;
+                self.add(record, None, Decision, "handed back", "an unanswered message").failed =
+                    true;
             }
             Entry::Framed { tools, .. } => {
                 let names: Vec<_> = tools.iter().map(|tool| tool.name()).collect();
@@ -88,12 +89,37 @@ impl Tree {
             Entry::Asked { call, reason, .. } => {
                 self.add(record, Some(call), Decision, "asked", reason);
             }
-            Entry::Answered { call, answer: Answer::Allow } => {
-                self.add(record, Some(call), Decision, "approved", "");
+            Entry::Answered { call, answer, by } => {
+                let (label, text) = match answer {
+                    Answer::Deny { reason } => ("denied", reason.clone()),
+                    Answer::Amend { input } => ("amended", input.to_string()),
+                    Answer::Allow => ("approved", String::new()),
+                    _ => return,
+                };
+                let by = by.iter().filter(|by| *by != "caller").map(|by| format!(" by {by}"));
+                let step = self.add(
+                    record,
+                    Some(call),
+                    Decision,
+                    by.fold(label.to_string(), |all, by| all + &by),
+                    text,
+                );
+                step.failed = label == "denied";
             }
-            Entry::Answered { call, answer: Answer::Deny { reason } } => {
-                self.add(record, Some(call), Decision, "denied", reason).failed = true;
+            Entry::Detached { call } => _ = self.add(record, Some(call), Decision, "detached", ""),
+            Entry::Condensed { text, .. } => {
+                _ = self.add(record, None, Compaction, "condensed", text)
             }
+            Entry::ContextWithdrawn { key } => {
+                _ = self.add(record, None, Compaction, "withdrawn", key)
+            }
+            Entry::Rewound { to } => {
+                _ = self.add(record, None, Decision, "rewound", format!("to before record {to}"))
+            }
+            Entry::Erased { id } => {
+                _ = self.add(record, None, Decision, "erased", format!("record {id}"))
+            }
+            Entry::HandedOff { agent } => _ = self.add(record, None, Decision, "handed off", agent),
             Entry::Started { call, prepared } => {
                 let Some((node, started @ false)) = self.calls.get_mut(call) else { return };
                 let step = &mut self.nodes[*node].0;
@@ -257,6 +283,8 @@ fn origin(source: &Source) -> (StepKind, String) {
         Source::Steering => (StepKind::Message, "steering".into()),
         Source::Context { key, .. } => (StepKind::Message, format!("context {key}")),
         Source::Signal { child } => (StepKind::Message, format!("signal from {}", child.name)),
+        Source::Event { name } => (StepKind::Message, format!("signal {name}")),
+        Source::Interrupted => (StepKind::Message, "interrupted".into()),
         _ => (StepKind::Message, "instruction".into()),
     }
 }

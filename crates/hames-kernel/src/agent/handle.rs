@@ -13,7 +13,7 @@ use hames_session::{ModeChange, Source};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
-use super::{builder::Agent, mode::ModeError, tool::Toolset};
+use super::{builder::Agent, input::from_user, mode::ModeError, tool::Toolset};
 use crate::deps::TypeMap;
 
 /// Steers or aborts a run from anywhere. Clones share it.
@@ -37,6 +37,8 @@ pub(crate) struct RunState {
     /// Set once the run has ended, and takes no more messages.
     pub(crate) closed: bool,
     pub(crate) next_turn: Vec<(Source, Message)>,
+    /// The messages that `on_pre_llm` is being asked about.
+    pub(crate) screening: Vec<Message>,
     pub(crate) follow_ups: VecDeque<Message>,
     pub(crate) mode_changes: Vec<ModeChange>,
     /// This turn's tools and model, and the most bytes of one result that the model is sent.
@@ -61,17 +63,17 @@ impl RunHandle {
 
     /// Adds a message of the user's for the next turn, taking one more if the run would have stopped.
     ///
-    /// It is delivered once or handed back: here if the run has ended, otherwise in
+    /// It is delivered once or handed back: here if the run has ended or it is not a user's message, otherwise in
     /// [`RunResult::undelivered`](crate::RunResult::undelivered).
     pub fn steer(&self, message: impl Into<Message>) -> Result<(), Message> {
-        self.post(message.into(), |state, message| {
+        self.post(from_user(message.into())?, |state, message| {
             state.next_turn.push((Source::Steering, message))
         })
     }
 
     /// Queues a prompt for when the run would stop. It is delivered once or handed back, like steering.
     pub fn follow_up(&self, message: impl Into<Message>) -> Result<(), Message> {
-        self.post(message.into(), |state, message| state.follow_ups.push_back(message))
+        self.post(from_user(message.into())?, |state, message| state.follow_ups.push_back(message))
     }
 
     /// Changes the mode for every call and turn that has not started. The run's ceiling still applies.

@@ -25,7 +25,9 @@ pub type HookResult<T> = Result<T, BoxError>;
 #[allow(unused_variables)]
 #[auto_impl::auto_impl(Arc)]
 pub trait Hook: Send + Sync + 'static {
-    /// Before each turn's request is assembled.
+    /// Before each turn's request is assembled, and before a new prompt or steering is stored.
+    ///
+    /// A run's prompt is screened as the run begins. That plan serves the first turn, unless calls or steering come first.
     fn on_pre_llm(&self, turn: PreLlm<'_>) -> impl Future<Output = HookResult<TurnPlan>> + Send {
         ready(Ok(TurnPlan::default()))
     }
@@ -103,6 +105,8 @@ pub struct PreLlm<'a> {
     pub turn: u32,
     /// The model that will be asked: the agent's, or an earlier hook's choice. A plan may wrap it.
     pub model: &'a Arc<dyn Adapter>,
+    /// The user's messages that are about to be stored, as earlier hooks left them.
+    pub new_messages: &'a [Message],
 }
 
 /// What [`Hook::on_pre_llm`] changes. Context adds up; the last hook to name a model or settings wins.
@@ -112,6 +116,8 @@ pub struct TurnPlan {
     pub(crate) context: Vec<Injection>,
     pub(crate) model: Option<Arc<dyn Adapter>>,
     pub(crate) settings: Option<Settings>,
+    pub(crate) rewritten: Vec<Message>,
+    pub(crate) rejection: Option<String>,
 }
 
 impl TurnPlan {
@@ -130,6 +136,18 @@ impl TurnPlan {
     /// Uses other settings for this turn. Their tool choice holds even after a call was made.
     pub fn settings(mut self, settings: Settings) -> Self {
         self.settings = Some(settings);
+        self
+    }
+
+    /// Stores these in place of [`PreLlm::new_messages`], one for one.
+    pub fn rewrite(mut self, messages: impl IntoIterator<Item = impl Into<Message>>) -> Self {
+        self.rewritten = messages.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Hands the new messages back unstored, and ends the run with [`RunStop::Rejected`]; with none, as `HookStop`.
+    pub fn reject(mut self, reason: impl Into<String>) -> Self {
+        self.rejection = Some(reason.into());
         self
     }
 }

@@ -1,13 +1,15 @@
 use std::sync::Arc;
 
 use hames_protocol::{
-    Message,
+    Adapter, Message, Role, is_too_deep,
     run::{CallId, Limits, ToolOutput},
 };
 use hames_session::Answer;
+use serde_json::Value;
 
 use super::{
     hook::{DynHook, Hook},
+    seams::knowledge::Injection,
     tool::{AnyTool, IntoTool},
 };
 use crate::deps::TypeMap;
@@ -19,6 +21,12 @@ use crate::deps::TypeMap;
 #[must_use]
 pub struct Input {
     pub(crate) prompt: Option<Message>,
+    pub(crate) signal: Option<(String, Message)>,
+    pub(crate) keeps_approvals: bool,
+    pub(crate) by: Option<String>,
+    pub(crate) instructions: Option<String>,
+    pub(crate) context: Vec<Injection>,
+    pub(crate) model: Option<Arc<dyn Adapter>>,
     pub(crate) answers: Vec<(CallId, Answer)>,
     pub(crate) mode: Option<String>,
     pub(crate) ceiling: Option<String>,
@@ -29,7 +37,8 @@ pub struct Input {
 }
 
 impl Input {
-    /// A new prompt. Calls that are still open, and are not answered here, are closed without running.
+    /// A new prompt. A call that waits for a job goes on waiting, and its result comes later as a signal. Other calls
+    /// that are still open, and are not answered here, are closed without running.
     pub fn new(prompt: impl Into<Message>) -> Self {
         Self { prompt: Some(prompt.into()), ..Self::default() }
     }
@@ -41,9 +50,39 @@ impl Input {
         Self::default()
     }
 
+    /// Wakes the session with news that is not the user's words, under a `name` such as `timer`. Calls that wait for a
+    /// job or for approval go on waiting.
+    pub fn signal(name: impl Into<String>, content: impl Into<Message>) -> Self {
+        Self {
+            signal: Some((name.into(), content.into())),
+            keeps_approvals: true,
+            ..Self::default()
+        }
+    }
+
+    /// Lets the calls that wait for approval outlast this prompt, as jobs do.
+    pub fn keep_approvals(mut self) -> Self {
+        self.keeps_approvals = true;
+        self
+    }
+
     /// Lets a pending call run, with the input that it was shown with.
     pub fn approve(self, call: CallId) -> Self {
         self.answer(call, Answer::Allow)
+    }
+
+    /// Lets a pending call run with other input, which is repaired, validated and gated like the model's.
+    pub fn approve_with(self, call: CallId, input: Value) -> Self {
+        match is_too_deep(&input) {
+            true => self.deny(call, "the amended input nests too deeply"),
+            false => self.answer(call, Answer::Amend { input: Arc::new(input) }),
+        }
+    }
+
+    /// Names who gives these approvals and denials, for the journal. Defaults to `caller`.
+    pub fn by(mut self, who: impl Into<String>) -> Self {
+        self.by = Some(who.into());
+        self
     }
 
     /// Refuses a pending call. The model reads the reason.
@@ -72,6 +111,24 @@ impl Input {
     /// applies as well. A run that resumes this one with no prompt keeps it, unless it is given another.
     pub fn ceiling(mut self, name: impl Into<String>) -> Self {
         self.ceiling = Some(name.into());
+        self
+    }
+
+    /// Adds to the system prompt, after the agent's instructions.
+    pub fn instructions(mut self, text: impl Into<String>) -> Self {
+        self.instructions = Some(text.into());
+        self
+    }
+
+    /// Adds context. Unless it is pinned, it is withdrawn at the next prompt that comes without it.
+    pub fn context(mut self, injection: Injection) -> Self {
+        self.context.push(injection);
+        self
+    }
+
+    /// Replaces the agent's model.
+    pub fn model(mut self, model: impl Adapter) -> Self {
+        self.model = Some(Arc::new(model));
         self
     }
 
@@ -104,4 +161,11 @@ impl<T: Into<Message>> From<T> for Input {
     fn from(prompt: T) -> Self {
         Self::new(prompt)
     }
+}
+
+/// `Ok` if a user could have said this: it is no reply, call or result.
+pub(crate) fn from_user(message: Message) -> Result<Message, Message> {
+    let has_calls =
+        message.tool_calls().next().is_some() || message.tool_results().next().is_some();
+    if message.role() == Role::User && !has_calls { Ok(message) } else { Err(message) }
 }

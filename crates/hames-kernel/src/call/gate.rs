@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hames_protocol::{
-    guard::{attempt, guarded},
+    guard::{attempt, caught_now, guarded},
     run::{Awaiting, Budget, Pending},
 };
 use hames_session::{Answer, CallState, Entry};
@@ -39,7 +39,8 @@ pub(super) async fn admit<'a>(
     caller: &'a Caller,
 ) -> Result<Permits<'a>, Barred> {
     let is_resumed = matches!(ready.state, CallState::Started | CallState::Suspended);
-    let mut approved = is_resumed || matches!(ready.state, CallState::Approved);
+    let mut approved =
+        is_resumed || matches!(ready.state, CallState::Approved | CallState::Amended);
     let held_if_stopping = || run.0.stop().map_or(Ok(()), |_| Err(Barred::Held));
     loop {
         let permits = wait_for_permits(run, ready, caller).await?;
@@ -160,7 +161,8 @@ async fn seek_approval(run: &RunContext, ready: &Ready, reason: String) -> Resul
         approver(run, ready).map_err(|why| Barred::Denied(format!("{why} ({reason})")))?;
     request_approval(run, ready, reason.clone()).await?;
     let pending = Pending::new(ready.call.clone(), run.path(), Awaiting::Approval { reason });
-    let decision = attempt(approver.ok_or(Barred::Held)?.approve(&pending, run)).await;
+    let approver = approver.ok_or(Barred::Held)?;
+    let decision = attempt(approver.approve(&pending, run)).await;
     let failed = |fault| Decision::Deny(format!("the approver failed: {fault}"));
     let (answer, passed) = match decision.unwrap_or_else(failed) {
         Decision::Later if run.0.can_pause(&ready.call) => return Err(Barred::Held),
@@ -170,6 +172,10 @@ async fn seek_approval(run: &RunContext, ready: &Ready, reason: String) -> Resul
             (Answer::Deny { reason: reason.clone() }, Err(Barred::Denied(reason)))
         }
     };
-    run.0.journal.answer(ready.call.id, answer);
+    run.0.journal.answer(
+        ready.call.id,
+        answer,
+        &caught_now(|| approver.decided_by(&pending)).unwrap_or_default(),
+    );
     passed
 }

@@ -62,7 +62,7 @@ pub(super) fn step(run: &RunContext, open: &OpenCall, siblings: &[FinishedCall])
     let with =
         |output: &Arc<ToolOutput>| FinishedCall { call: open.call(), output: output.clone() };
     let action = match &open.state {
-        CallState::New => return prepare(run, open, siblings),
+        CallState::New | CallState::Amended => return prepare(run, open, siblings),
         CallState::Done { output, .. } => Action::Done(with(output)),
         CallState::Delivered(output) => Action::Deliver(with(output)),
         CallState::Deferred(_) => Action::Wait,
@@ -123,7 +123,7 @@ fn prepare(run: &RunContext, open: &OpenCall, siblings: &[FinishedCall]) -> Step
         repairs.insert(0, Repair { path: String::new(), change });
     }
     let (call, alone) = (open.call_with(name, input.into()), !concurrency_safe);
-    let ready = Ready { call, tool, alone, read_only, repairs, state: CallState::New };
+    let ready = Ready { call, tool, alone, read_only, repairs, state: open.state.clone() };
     Step { action: Action::Run(Box::new(ready)), alone, provisional }
 }
 

@@ -1,6 +1,7 @@
 //! The loop: ask the model, run its calls, and go on until there is a reason to stop.
 
 use hames_protocol::{
+    Message,
     guard::caught,
     run::{Budget, RunStop},
 };
@@ -13,18 +14,16 @@ use crate::{
     event::RunEvent,
     failure::panicked,
     sub_agent::background,
-    turn::{assemble::Turn, model},
+    turn::{
+        assemble::{self, Turn},
+        model,
+    },
 };
 
 /// Takes the session forward, and returns why it stopped.
-pub(super) async fn drive(run: &RunContext) -> RunStop {
+pub(super) async fn drive(run: &RunContext, prompt: Option<Message>) -> RunStop {
     let mut turn = Turn::new(run);
-    background::resume_all(run);
-    // An earlier run may have left calls open, or their results unjudged.
-    let mut next = match run.0.journal.has_batch() {
-        true => Box::pin(run_calls(run, &turn)).await,
-        false => Next::Continue,
-    };
+    let mut next = Box::pin(open(run, &mut turn, prompt)).await.unwrap_or_else(Next::Stop);
     loop {
         next = match next {
             Next::Continue => Box::pin(decide::between_turns(run)).await,
@@ -32,6 +31,36 @@ pub(super) async fn drive(run: &RunContext) -> RunStop {
             Next::Stop(stop) => return Box::pin(last_turn(run, &mut turn, stop)).await,
         };
     }
+}
+
+/// Takes in what the caller says, and then goes on with the children and calls that an earlier run left.
+async fn open(run: &RunContext, turn: &mut Turn, prompt: Option<Message>) -> Result<Next, RunStop> {
+    let (journal, input) = (&run.0.journal, &run.0.input);
+    let signals = input.signal.iter().cloned();
+    let mut said: Vec<_> =
+        signals.map(|(name, message)| (Source::Event { name }, message)).collect();
+    if let Some(prompt) = prompt {
+        let (plan, accepted) = assemble::screen(run, 1, vec![(Source::Prompt, prompt)]).await?;
+        turn.plan = Some(plan);
+        said.extend(accepted);
+    }
+    if let Some((source, _)) = said.last() {
+        let cause = if source.is_users() {
+            "the user sent a new message instead"
+        } else {
+            "a signal came first"
+        };
+        turn.inherited.clear();
+        run.post_results(journal.move_past_calls(cause, input.keeps_approvals));
+    }
+    said.into_iter().for_each(|(source, message)| run.add_message(source, message));
+    journal.status().halted.into_iter().for_each(|stop| _ = run.0.halt(stop));
+    background::resume_all(run);
+    if journal.batch().is_empty() {
+        return Ok(Next::Continue);
+    }
+    turn.plan = None;
+    Ok(run_calls(run, turn).await)
 }
 
 /// One request and its calls. The turn after a limit has an `instruction` to answer without them.

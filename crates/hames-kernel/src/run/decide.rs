@@ -37,7 +37,9 @@ pub(super) fn after_calls(
     if let Some(stop) = run.0.stop() {
         if !stop.suspends() {
             run.post_results(
-                run.0.journal.close_calls(&closing_cause(&stop), |it| it.parent.is_none()),
+                run.0.journal.close_calls(&closing_cause(&stop), |it| {
+                    it.parent.is_none() && !it.is_detached
+                }),
             );
         }
         return Next::Stop(stop);
@@ -56,7 +58,12 @@ pub(super) fn after_calls(
 /// Decides between turns, waiting for background children if the model has nothing to do.
 pub(super) async fn between_turns(run: &RunContext) -> Next {
     tokio::task::coop::consume_budget().await;
-    if let Some(stop) = run.0.stop().or_else(|| ancestor_pauses(run).then_some(RunStop::Paused)) {
+    if let Some(stop) = run
+        .0
+        .stop()
+        .or_else(|| handed_off(run))
+        .or_else(|| ancestor_pauses(run).then_some(RunStop::Paused))
+    {
         return Next::Stop(stop);
     }
     // Read first: a child reports, and only then stops counting as running.
@@ -75,10 +82,19 @@ pub(super) async fn between_turns(run: &RunContext) -> Next {
     }
     match status.reply {
         _ if !run.background_children().is_empty() => Next::Stop(RunStop::Paused),
+        _ if status.completed_at.is_some() && !run.0.journal.pending().is_empty() => {
+            Next::Stop(RunStop::Paused)
+        }
         _ if status.completed_at.is_some() => Next::Stop(RunStop::Completed),
         Some((reply, reason)) => ask_pre_stop(run, &reply, judge(&reply, reason)).await,
         None => Next::Stop(RunStop::ResultUnavailable),
     }
+}
+
+/// The stop for an agent that does not have the conversation.
+pub(super) fn handed_off(run: &RunContext) -> Option<RunStop> {
+    let agent = run.0.journal.status().agent.filter(|agent| agent != run.agent().name())?;
+    Some(RunStop::HandOff { agent })
 }
 
 /// Below a nested call, which nothing could resume, a child goes on to its end.

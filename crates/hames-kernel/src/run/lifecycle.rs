@@ -7,15 +7,16 @@ use hames_protocol::{
     run::{Budget, CallId, RunResult, RunStop},
     telemetry::Operation,
 };
-use hames_session::{Answer, Entry, ModeChange, SessionError, Source};
+use hames_session::{Answer, Entry, ModeChange, SessionError};
 use serde_json::json;
 use tracing::Instrument;
 
-use super::agent_loop;
+use super::{agent_loop, decide};
 use crate::{
     agent::{
         context::RunContext,
         hook::{Paused, Stopped},
+        input::from_user,
     },
     call::closing_cause,
     event::RunEvent,
@@ -36,6 +37,7 @@ impl Opening {
     fn refused(self, run: &RunContext, stop: RunStop) -> RunResult {
         let mut result = RunResult::new(stop);
         result.pending = run.0.journal.pending();
+        result.undelivered.extend(run.0.input.signal.iter().map(|(_, message)| message.clone()));
         self.unused(result)
     }
 
@@ -101,13 +103,17 @@ async fn run_to_end(run: &RunContext, mut opening: Opening) -> RunResult {
     let (journal, earlier_ceiling) = (&run.0.journal, run.0.journal.status().ceiling);
     let kept_ceiling = earlier_ceiling.clone().filter(|_| opening.prompt.is_none());
     let ceiling = run.0.input.ceiling.clone().or(kept_ceiling);
-    if let Err(stop) = Box::pin(check_setup(run, ceiling.as_ref())).await {
+    if let Err(stop) = Box::pin(check_setup(run, &opening, ceiling.as_ref())).await {
         return opening.refused(run, stop);
     }
-    let given = opening.answers.len();
-    opening.answers.retain(|(call, answer)| !journal.answer(*call, answer.clone()));
+    let (given, by) = (opening.answers.len(), run.0.input.by.as_deref().unwrap_or("caller"));
+    opening.answers.retain(|(call, answer)| !journal.answer(*call, answer.clone(), by));
     // Answers that no call was waiting for must not set an ended session going again.
-    if opening.prompt.is_none() && given > 0 && opening.answers.len() == given {
+    if opening.prompt.is_none()
+        && run.0.input.signal.is_none()
+        && given > 0
+        && opening.answers.len() == given
+    {
         let are_repeats = opening.answers.iter().all(|(call, it)| journal.is_repeat(*call, it));
         match journal.result().filter(|it| !matches!(it.stop, RunStop::StoreFailed { .. })) {
             Some(last) if are_repeats || last.stop == RunStop::Paused => {
@@ -118,8 +124,8 @@ async fn run_to_end(run: &RunContext, mut opening: Opening) -> RunResult {
         }
     }
     let prompt = opening.prompt.take();
-    begin(run, prompt.clone(), ceiling);
-    let stop = caught(agent_loop::drive(run)).await.unwrap_or_else(panicked);
+    begin(run, ceiling);
+    let stop = caught(agent_loop::drive(run, prompt.clone())).await.unwrap_or_else(panicked);
     let mut result = Box::pin(settle(run, stop)).await;
     result.unused_answers.splice(..0, opening.answers.iter().map(|(call, _)| *call));
     // A prompt that was handed back has replaced no ceiling.
@@ -130,7 +136,17 @@ async fn run_to_end(run: &RunContext, mut opening: Opening) -> RunResult {
 }
 
 /// Finds what is wrong with the set-up before anything is written or spent.
-async fn check_setup(run: &RunContext, ceiling: Option<&String>) -> Result<(), RunStop> {
+async fn check_setup(
+    run: &RunContext,
+    opening: &Opening,
+    ceiling: Option<&String>,
+) -> Result<(), RunStop> {
+    if opening.prompt.clone().is_some_and(|prompt| from_user(prompt).is_err()) {
+        return Err(misconfigured(
+            "a prompt must be a user's message; import a history with `Session::from_messages`",
+        ));
+    }
+    decide::handed_off(run).map_or(Ok(()), Err)?;
     let mut modes = run.0.journal.status().modes;
     run.0.input.mode.iter().for_each(|name| ModeChange::Set(name.clone()).apply(&mut modes));
     for name in modes.iter().chain(ceiling) {
@@ -140,7 +156,7 @@ async fn check_setup(run: &RunContext, ceiling: Option<&String>) -> Result<(), R
     assemble::refresh_tools(run).await
 }
 
-fn begin(run: &RunContext, prompt: Option<Message>, ceiling: Option<String>) {
+fn begin(run: &RunContext, ceiling: Option<String>) {
     let journal = &run.0.journal;
     journal.start_run();
     set_ceiling(run, ceiling);
@@ -149,14 +165,6 @@ fn begin(run: &RunContext, prompt: Option<Message>, ceiling: Option<String>) {
     run.0.state().mode_changes.splice(..0, mode.map(ModeChange::Set));
     run.record_mode_changes(None);
     run.post_results(journal.close_calls("its run was interrupted", |it| it.parent.is_some()));
-    if let Some(prompt) = prompt {
-        run.post_results(
-            journal
-                .close_calls("the user sent a new message instead", |it| !journal.is_answered(it)),
-        );
-        run.add_message(Source::Prompt, prompt);
-    }
-    journal.status().halted.into_iter().for_each(|stop| _ = run.0.halt(stop));
     if let Some(limit) = run.0.account.limits.max_time {
         let timed = run.clone();
         run.spawn(|ended| async move {
@@ -189,7 +197,9 @@ async fn settle(run: &RunContext, mut stop: RunStop) -> RunResult {
     let late = run.0.handle.close();
     run.record_mode_changes(None);
     if !stop.suspends() {
-        run.post_results(journal.close_calls(&closing_cause(&stop), |_| true));
+        run.post_results(
+            journal.close_calls(&closing_cause(&stop), |it| !(it.is_detached && journal.waits(it))),
+        );
     }
     let was_refused = matches!(&stop, RunStop::Overflow { .. })
         || matches!(&stop, RunStop::ModelError { error } if error.kind == ErrorKind::InvalidRequest);

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use hames_protocol::{
-    Adapter, ModelInfo, Request, Settings, Size, ToolChoice, ToolSpec, run::RunStop,
+    Adapter, Message, ModelInfo, Request, Settings, Size, ToolChoice, ToolSpec, run::RunStop,
 };
-use hames_session::{Entry, Source};
+use hames_session::{Entry, Keep, Source, View};
 
 use crate::{
     agent::{
         context::RunContext,
-        hook::PreLlm,
+        hook::{PreLlm, TurnPlan},
         seams::knowledge::Injection,
         tool::{AnyTool, Toolset},
     },
@@ -22,8 +22,10 @@ pub(crate) struct Turn {
     pub(super) model: Arc<dyn Adapter>,
     pub(super) info: ModelInfo,
     pub(super) settings: Settings,
-    /// The keys of the context that was provided this turn.
-    pub(super) context_keys: Vec<String>,
+    /// What `on_pre_llm` planned as it screened the prompt, until the first turn uses it.
+    pub(crate) plan: Option<TurnPlan>,
+    /// The keys of the context that a resumed run takes over, until the user speaks or it provides them itself.
+    pub(crate) inherited: Vec<String>,
     /// Whether this is the turn after a limit, in which no tool may be called.
     pub(crate) is_last: bool,
     /// How many turns in a row the output limit has cut off a call.
@@ -37,12 +39,12 @@ pub(crate) struct Turn {
 
 impl Turn {
     pub(crate) fn new(run: &RunContext) -> Self {
-        let config = run.0.config();
-        let turn = Self {
-            model: config.model.clone(),
-            info: config.model.info(),
-            settings: config.settings.clone(),
-            context_keys: Vec::new(),
+        let mut turn = Self {
+            model: run.0.model().clone(),
+            info: ModelInfo::default(),
+            settings: run.0.config().settings.clone(),
+            plan: None,
+            inherited: run.0.journal.view(View::context_keys),
             is_last: false,
             cut_turns: 0,
             outgrew_share: false,
@@ -56,31 +58,32 @@ impl Turn {
     /// Takes in steering, the hooks' plans, the providers' context and any change of tools.
     pub(crate) async fn gather(&mut self, run: &RunContext, number: u32) -> Result<(), RunStop> {
         run.chain().for_each(|run| run.record_mode_changes(None));
-        let arrived = std::mem::take(&mut run.0.state().next_turn);
-        arrived.into_iter().for_each(|(source, message)| run.add_message(source, message));
-
-        let (config, mut context) = (run.0.config(), Vec::new());
-        (self.model, self.settings) = (config.model.clone(), own_settings(run));
-        for hook in run.0.hooks() {
-            let asked = hook.on_pre_llm(PreLlm { run, turn: number, model: &self.model });
-            let plan = run.0.consult(hook_failed("on_pre_llm"), asked).await?;
-            plan.model.into_iter().for_each(|model| self.model = model);
-            plan.settings.into_iter().for_each(|settings| self.settings = settings);
-            context.extend(plan.context);
-        }
-        self.info = self.model.info();
+        let plan = match self.plan.take().filter(|_| run.0.state().next_turn.is_empty()) {
+            Some(plan) => plan,
+            None => {
+                let arrived = std::mem::take(&mut run.0.state().next_turn);
+                let (plan, accepted) = screen(run, number, arrived).await?;
+                self.inherited.retain(|_| accepted.is_empty());
+                accepted.into_iter().for_each(|(source, message)| run.add_message(source, message));
+                plan
+            }
+        };
+        self.model = plan.model.unwrap_or_else(|| run.0.model().clone());
+        self.settings = plan.settings.unwrap_or_else(|| own_settings(run));
         self.publish(run);
         // Before the providers, so that one that describes the tools describes this turn's.
         refresh_tools(run).await?;
-        for provider in &config.providers {
+        let mut context = [run.0.input.context.clone(), plan.context].concat();
+        for provider in &run.0.config().providers {
             context.extend(
                 run.0.consult(seam_failed("a context provider"), provider.provide(run)).await?,
             );
         }
-        for source in &config.sources {
+        for source in &run.0.config().sources {
             context.extend(run.0.consult(seam_failed("a tool source"), source.context(run)).await?);
         }
-        self.context_keys = inject(run, context);
+        self.inherited.retain(|key| context.iter().all(|it| it.key != *key));
+        inject(run, context, &self.inherited);
         Ok(())
     }
 
@@ -89,8 +92,9 @@ impl Turn {
         Size::limit(&self.info.capabilities, self.settings.max_output_tokens)
     }
 
-    /// Tells the run's calls about this turn's model.
-    fn publish(&self, run: &RunContext) {
+    /// Reads the limits of this turn's model, and tells the run's calls.
+    pub(super) fn publish(&mut self, run: &RunContext) {
+        self.info = self.model.info();
         let limit = run.0.config().policy.result_limit(self.limit());
         let mut state = run.0.state();
         (state.model, state.result_limit) = (Some(self.info.clone()), limit);
@@ -98,12 +102,15 @@ impl Turn {
 
     /// Brings the system prompt and tool list up to date, recording an edit if they changed.
     pub(super) fn update_system(&mut self, run: &RunContext) {
-        let instructions = &run.0.config().instructions;
-        let system = match run.mode().and_then(|mode| mode.system_overlay.as_deref()) {
-            Some(overlay) if instructions.is_empty() => overlay.into(),
-            Some(overlay) => format!("{instructions}\n\n{overlay}").into(),
-            None => instructions.clone(),
-        };
+        let overlay = run.mode().and_then(|mode| mode.system_overlay.as_deref());
+        let system =
+            match (&run.0.config().instructions, run.0.input.instructions.as_deref(), overlay) {
+                (own, None, None) => own.clone(),
+                (own, added, overlay) => {
+                    let texts = [Some(&**own), added, overlay].into_iter().flatten();
+                    texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n").into()
+                }
+            };
         let mut visible = AnyTool::select(run, run.visible_tools());
         if let ToolChoice::Tool(forced) = &self.settings.tool_choice
             && visible.iter().all(|tool| tool.name() != forced)
@@ -139,6 +146,37 @@ impl Turn {
     }
 }
 
+/// Asks `on_pre_llm` for its plan, and about the user's `new` messages. Returns the plan and the messages to store. If
+/// it rejects them or fails, they go back to the caller.
+pub(crate) async fn screen(
+    run: &RunContext,
+    turn: u32,
+    new: Vec<(Source, Message)>,
+) -> Result<(TurnPlan, Vec<(Source, Message)>), RunStop> {
+    let (mut all, mut messages) =
+        (TurnPlan::default(), Vec::from_iter(new.iter().map(|it| it.1.clone())));
+    for hook in run.0.hooks() {
+        run.0.state().screening.clone_from(&messages);
+        let model = all.model.as_ref().unwrap_or(run.0.model());
+        let asked = hook.on_pre_llm(PreLlm { run, turn, model, new_messages: &messages });
+        let plan = run.0.consult(hook_failed("on_pre_llm"), asked).await;
+        run.0.state().screening.clear();
+        let plan = plan.and_then(|plan| match plan.rejection {
+            Some(reason) if new.is_empty() => Err(RunStop::HookStop { reason }),
+            Some(reason) => Err(RunStop::Rejected { reason }),
+            None => Ok(plan),
+        });
+        let plan = plan.inspect_err(|_| _ = run.0.state().next_turn.splice(..0, new.clone()))?;
+        (all.model, all.settings) = (plan.model.or(all.model), plan.settings.or(all.settings));
+        all.context.extend(plan.context);
+        messages
+            .iter_mut()
+            .zip(plan.rewritten)
+            .for_each(|(message, rewritten)| *message = rewritten);
+    }
+    Ok((all, new.into_iter().map(|(source, _)| source).zip(messages).collect()))
+}
+
 /// The agent's settings. A forced call is lifted once it is made, so that the model can answer.
 fn own_settings(run: &RunContext) -> Settings {
     let mut settings = run.0.config().settings.clone();
@@ -148,8 +186,8 @@ fn own_settings(run: &RunContext) -> Settings {
     settings
 }
 
-/// Adds the context that the model cannot already see, and returns the keys of all of it.
-fn inject(run: &RunContext, context: Vec<Injection>) -> Vec<String> {
+/// Adds the context that the model cannot already see, and withdraws what is no longer provided.
+fn inject(run: &RunContext, context: Vec<Injection>, inherited: &[String]) {
     let mut merged: Vec<Injection> = Vec::new();
     for next in context {
         // Pieces under one key are one piece, or each would replace the other every turn.
@@ -158,13 +196,18 @@ fn inject(run: &RunContext, context: Vec<Injection>) -> Vec<String> {
             None => merged.push(next),
         }
     }
-    let keys = merged.iter().map(|injection| injection.key.clone()).collect();
+    let keep = run.mode().map_or(&[][..], |mode| &mode.compaction_keep_extra);
+    for key in run.0.journal.view(View::context_keys) {
+        let is_provided = inherited.contains(&key) || merged.iter().any(|it| it.key == key);
+        if !is_provided && !keep.contains(&Keep::Context(key.clone())) {
+            run.0.journal.append(Entry::ContextWithdrawn { key });
+        }
+    }
     for Injection { key, message, pinned } in merged {
         if !run.0.journal.view(|view| view.has_context(&key, &message, pinned)) {
             run.add_message(Source::Context { key, pinned }, message);
         }
     }
-    keys
 }
 
 /// Asks the tool sources for their tools.

@@ -22,17 +22,15 @@ const MAX_OVERFLOWS: u8 = 3;
 pub(super) async fn fit(run: &RunContext, turn: &mut Turn) -> Result<(), RunStop> {
     turn.update_system(run);
     let most = Size::most(&turn.info.capabilities);
-    // If clearing everything would not do, clearing anything only costs the session its context.
-    let mut size = with_context(run, turn, 0, |context| match context.view.estimate() {
-        size if size.exceeds(most) => size - context.candidates().iter().map(|it| it.frees).sum(),
-        size => size,
-    });
-    if !size.exceeds(most) {
-        if compact(run, plan(run, turn, 0)).await? {
-            turn.update_system(run);
+    // The ledger and `read_back` take room of their own, so a second pass may be needed.
+    for pass in 0..2 {
+        let fits = pass > 0 && !run.0.journal.view(View::size).exceeds(most);
+        if fits || !compact(run, turn, |context| plan(run, context, most)).await? {
+            break;
         }
-        size = run.0.journal.view(View::estimate);
+        turn.update_system(run);
     }
+    let size = run.0.journal.view(View::estimate);
     // Some servers truncate in silence, so what plainly cannot fit is not sent.
     let measures = [
         (size.tokens, most.tokens, "tokens", "context_window"),
@@ -53,66 +51,95 @@ pub(super) async fn fit(run: &RunContext, turn: &mut Turn) -> Result<(), RunStop
 /// Makes a refused request smaller, or takes out what tools added to it. False if there is nothing to try.
 pub(super) async fn recover(
     run: &RunContext,
-    turn: &Turn,
+    turn: &mut Turn,
     error: &Error,
     overflows: &mut u8,
 ) -> Result<bool, RunStop> {
     match error.kind {
         ErrorKind::ContextOverflow if *overflows < MAX_OVERFLOWS => {
             *overflows += 1;
-            compact(run, plan(run, turn, *overflows)).await
+            // The adapter may have learned the model's window from the error.
+            turn.publish(run);
+            let (most, overflows) = (Size::most(&turn.info.capabilities), *overflows);
+            compact(run, turn, |context| plan(run, &ContextView { overflows, ..*context }, most))
+                .await
         }
         ErrorKind::InvalidRequest => {
-            if compact(run, run.0.journal.view(View::untried_media)).await? {
+            if compact(run, turn, |context| context.view.untried_media()).await? {
                 let note = "The latest images or files were cleared after this error";
                 run.add_message(Source::Instruction, format!("{note}: {}", error.message).into());
                 return Ok(true);
             }
             // With no note, since the error may quote the text.
-            compact(run, run.0.journal.view(View::refused_before)).await
+            compact(run, turn, |context| context.view.refused_before()).await
         }
         _ => Ok(false),
     }
 }
 
-fn with_context<T>(
+/// What the policy asks for and is allowed. If the request would still be too large with all that the policy may
+/// clear, what must stay in view is cut first.
+fn plan(run: &RunContext, context: &ContextView<'_>, most: Size) -> Vec<Clearing> {
+    let (policy, ContextView { size, limit, overflows, view, .. }) =
+        (&run.0.config().policy, *context);
+    // A provider's refusal shows that the estimate was too low.
+    let target =
+        if overflows > 0 { Size { tokens: size.scaled(0.75).tokens, ..limit } } else { limit };
+    let (mut cuts, mut freed) = Default::default();
+    if size.exceeds(target) {
+        let (all, frees): (Vec<_>, Vec<_>) =
+            context.candidates().iter().map(|it| (it.clearing, it.frees)).unzip();
+        let floor = size - frees.into_iter().sum();
+        let shrink = |target| view.shrink(&all, floor - target, policy.result_limit(limit));
+        match shrink(target).or_else(|| shrink(most)) {
+            Some(shrunk) => (cuts, freed) = shrunk,
+            // If nothing would do, clearing anything only costs the session its context.
+            None if (view.estimate() - (size - floor)).exceeds(most) => return Vec::new(),
+            None => {}
+        }
+    }
+    let mut plan = policy.plan(&ContextView { size: size - freed, ..*context });
+    if !plan.is_empty() {
+        let mut allowed: HashSet<_> = context.candidates().iter().map(|it| it.clearing).collect();
+        plan.retain(|clearing| allowed.remove(clearing));
+    }
+    [plan, cuts].concat()
+}
+
+/// Clears what `plan` names, unless a hook objects. False if nothing changed.
+async fn compact(
     run: &RunContext,
     turn: &Turn,
-    overflows: u8,
-    read: impl FnOnce(&ContextView<'_>) -> T,
-) -> T {
-    let keep = run.mode().map_or(&[][..], |mode| &mode.compaction_keep_extra);
-    let (limit, current) = (turn.limit(), &turn.context_keys);
-    run.0.journal.view(|view| {
-        read(&ContextView { size: view.size(), limit, overflows, view, keep, current })
-    })
-}
-
-/// What the policy asks for and is allowed.
-fn plan(run: &RunContext, turn: &Turn, overflows: u8) -> Vec<Clearing> {
-    with_context(run, turn, overflows, |context| {
-        let mut plan = run.0.config().policy.plan(context);
-        if !plan.is_empty() {
-            let mut allowed: HashSet<_> =
-                context.candidates().iter().map(|it| it.clearing).collect();
-            plan.retain(|clearing| allowed.remove(clearing));
-        }
-        plan
-    })
-}
-
-/// Clears what `plan` names, unless a hook objects. False if that was nothing.
-async fn compact(run: &RunContext, plan: Vec<Clearing>) -> Result<bool, RunStop> {
-    if plan.is_empty() {
-        return Ok(false);
-    }
-    let (before, clearings) = (run.0.journal.view(View::size), Arc::<[Clearing]>::from(plan));
+    plan: impl Fn(&ContextView<'_>) -> Vec<Clearing>,
+) -> Result<bool, RunStop> {
+    let planned = || {
+        let keep = run.mode().map_or(&[][..], |mode| &mode.compaction_keep_extra);
+        run.0.journal.view(|view| {
+            let size = view.size();
+            (size, plan(&ContextView { size, limit: turn.limit(), overflows: 0, view, keep }))
+        })
+    };
+    let (mut before, mut clearings) = planned();
+    let mut was_condensed = false;
     for hook in run.0.hooks() {
+        if clearings.is_empty() {
+            break;
+        }
         let asked = hook.on_pre_compact(PreCompact { run, size: before, clearings: &clearings });
-        if run.0.consult(hook_failed("on_pre_compact"), asked).await? == BeforeCompact::Skip {
-            return Ok(false);
+        let skips =
+            run.0.consult(hook_failed("on_pre_compact"), asked).await? == BeforeCompact::Skip;
+        // The hook may have condensed what the plan names.
+        if run.0.journal.view(|view| before.exceeds(view.size()) || !view.has_all(&clearings)) {
+            ((before, clearings), was_condensed) = (planned(), true);
+        }
+        if skips {
+            clearings.clear();
         }
     }
+    if clearings.is_empty() {
+        return Ok(was_condensed);
+    }
+    let clearings = Arc::<[Clearing]>::from(clearings);
     run.0.journal.append(Entry::Compacted { clearings: clearings.clone() });
     let after = run.0.journal.view(View::size);
     let (shown, tokens) = (clearings.clone(), before.tokens);

@@ -3,3 +3,4 @@
 pub(crate) mod assemble;
 mod fit;
 pub(crate) mod model;
+mod relay;

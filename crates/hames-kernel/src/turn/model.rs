@@ -1,8 +1,7 @@
 //! One turn's model call: fit the context, pay, stream, and record the reply.
 
 use hames_protocol::{
-    Error, ErrorKind, EventStream, Message, Part, Reply, ReplyBuilder, Request, Role, Stop,
-    StopReason,
+    Error, ErrorKind, Message, Part, Reply, Request, Role, Stop, StopReason,
     guard::guarded,
     run::{Budget, CallId, RunStop, ToolOutput},
     telemetry::Operation,
@@ -11,7 +10,7 @@ use hames_session::{Entry, ModelUsage, Source, View};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use super::{assemble::Turn, fit};
+use super::{assemble::Turn, fit, relay::relay};
 use crate::{
     agent::{
         context::RunContext,
@@ -110,17 +109,6 @@ async fn stream(run: &RunContext, turn: &Turn, request: Request) -> Result<Reply
         })?;
     chat.closing(|| run.session_id()).into_iter().for_each(|it| it.chat_ended(&turn.info, &reply));
     Ok(reply)
-}
-
-/// Hands each event on at once.
-async fn relay(run: RunContext, mut stream: EventStream) -> Reply {
-    let mut reply = ReplyBuilder::default();
-    while let Some(event) = stream.next().await {
-        reply.push(&event);
-        run.post(RunEvent::Model { event });
-        run.wait_for_consumer().await;
-    }
-    reply.finish()
 }
 
 /// Journals the reply, and gives their results to those of its calls that must not run.

@@ -50,6 +50,12 @@ pub enum RunStop {
     /// A hook ended the run, for this reason.
     #[error("ended by a hook: {reason}")]
     HookStop { reason: String },
+    /// `on_pre_llm` rejected a new message, for this reason. The message is not stored, and open calls stay open.
+    #[error("the message was rejected: {reason}")]
+    Rejected { reason: String },
+    /// The conversation belongs to the agent with this name: run that one.
+    #[error("handed off to `{agent}`")]
+    HandOff { agent: String },
     /// This hook returned an error, panicked or timed out.
     #[error("hook `{hook}` failed: {message}")]
     HookFailed { hook: String, message: String },
@@ -65,21 +71,30 @@ pub enum RunStop {
     /// The run was given only answers, and no call was waiting for any of them. Nothing was changed.
     #[error("no call is waiting for these answers: each was closed or already answered")]
     NotPending,
-    /// The run lacks a dependency or names an unknown mode. Nothing was changed.
+    /// The run lacks a dependency, names an unknown mode, or has a prompt that is not a user's. Nothing was changed.
     #[error("{message}")]
     Misconfigured { message: String },
 }
 
 impl RunStop {
-    /// False for the ends that someone meant: an answer, a pause, an abort, or a stop by a mode or a hook.
+    /// False for the ends that someone meant: an answer, a pause, an abort, a hand-off, or a stop by a mode or a hook.
     pub fn is_failure(&self) -> bool {
-        use RunStop::{Aborted, Completed, HookStop, ModeStop, Paused};
-        !matches!(self, Completed | Paused | Aborted | ModeStop { .. } | HookStop { .. })
+        use RunStop::{Aborted, Completed, HandOff, HookStop, ModeStop, Paused, Rejected};
+        !matches!(
+            self,
+            Completed
+                | Paused
+                | Aborted
+                | ModeStop { .. }
+                | HookStop { .. }
+                | Rejected { .. }
+                | HandOff { .. }
+        )
     }
 
     /// Whether open calls and children stay as they are, for a later run to take up.
     pub fn suspends(&self) -> bool {
-        matches!(self, Self::Paused | Self::StoreFailed { .. })
+        matches!(self, Self::Paused | Self::StoreFailed { .. } | Self::Rejected { .. })
     }
 }
 

@@ -1,11 +1,13 @@
 //! Saving and loading. An entry is replayed as it is appended, and saved by the next [`Journal::flush`].
 
 mod lease;
+mod load;
 mod log;
 
 use std::{
     any::Any,
     cell::RefCell,
+    collections::BTreeMap,
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -52,10 +54,11 @@ impl Remote {
         Self { store: Box::new(store), at, holder, in_doubt: false.into() }
     }
 
-    async fn load(&self, from: u64, limit: usize) -> Result<Vec<Record>, SessionError> {
+    /// Up to `limit` records from number `from`, and their bytes.
+    async fn load(&self, from: u64, limit: usize) -> Result<(Vec<Record>, usize), SessionError> {
         let lines = within_timeout(self.store.load(&self.at, from, limit)).await?;
         let records = (from..).zip(&lines).map(|(seq, line)| Record::decode(seq, line));
-        Ok(records.collect::<Result<_, _>>()?)
+        Ok((records.collect::<Result<_, _>>()?, lines.iter().map(String::len).sum()))
     }
 }
 
@@ -91,9 +94,11 @@ impl Journal {
     pub(crate) async fn flush(&self) -> Result<(), SessionError> {
         let Some(Remote { store, at, holder, in_doubt }) = &self.remote else { return Ok(()) };
         let mut in_doubt = in_doubt.lock().await;
-        let (mut saved, lines) =
-            self.read(|log| (log.saved(), log.unsaved.iter().map(Record::encode).collect()));
-        let mut lines = Result::<Vec<_>, _>::map_err(lines, SessionError::Journal)?;
+        let (mut saved, mut lines, bytes, checkpoint) = self.read(|log| {
+            let lines = log.unsaved.iter().map(Record::encode).collect::<Result<Vec<_>, _>>()?;
+            let bytes = lines.iter().map(String::len).sum();
+            Ok::<_, JournalError>((log.saved(), lines, bytes, log.checkpoint_if_due(bytes)))
+        })?;
         if *in_doubt {
             let found = within_timeout(store.load(at, saved, lines.len())).await?;
             let landed = found.iter().zip(&lines).take_while(|(found, line)| found == line).count();
@@ -101,15 +106,73 @@ impl Journal {
             lines.drain(..landed);
             saved += landed as u64;
         }
-        if !lines.is_empty() {
-            let doubted_before = std::mem::replace(&mut *in_doubt, true);
-            within_timeout(store.append(at, holder, saved, &lines)).await.inspect_err(|error| {
-                // A refusal leaves no doubt, and another worker's records could be the same as ours.
-                *in_doubt = doubted_before || matches!(error, StoreError::Failed(_));
-            })?;
-            self.write(|log| log.mark_saved(lines.len()));
+        let doubted_before = std::mem::replace(&mut *in_doubt, !lines.is_empty());
+        if lines.is_empty() {
+            return Ok(());
         }
+        within_timeout(store.append(at, holder, saved, &lines)).await.inspect_err(|error| {
+            // A refusal leaves no doubt, and another worker's records could be the same as ours.
+            *in_doubt = doubted_before || matches!(error, StoreError::Failed(_));
+        })?;
         *in_doubt = false;
+        self.write(|log| {
+            log.mark_saved(lines.len());
+            log.since_checkpoint += bytes;
+            checkpoint
+                .iter()
+                .for_each(|it| (log.since_checkpoint, log.checkpoint_bytes) = (0, it.len()));
+        });
+        if let Some(checkpoint) = checkpoint {
+            // Without it, opening only takes longer.
+            _ = within_timeout(store.save_checkpoint(at, holder, &checkpoint)).await;
+        }
+        Ok(())
+    }
+
+    /// The journal replayed aside, with some records `replaced`, and then `entry`, which is a rewind or an erasure.
+    pub(crate) async fn replay_with(
+        &self,
+        entry: Entry,
+        replaced: &BTreeMap<u64, Record>,
+    ) -> Result<Log, SessionError> {
+        let (mut state, seq) = self.read(|log| (log.state.emptied(), log.state.len));
+        state.amendments.extend(entry.voids_from(seq).map(|from| (seq, from)));
+        let mut log = match &self.remote {
+            Some(remote) => remote.replay(state, replaced).await?,
+            None => {
+                let replace = |it: &Record| replaced.get(&it.seq).unwrap_or(it).clone();
+                Log::of(self.read(|log| log.unsaved.iter().map(replace).collect()), state)?
+            }
+        };
+        log.append(None, entry);
+        Ok(log)
+    }
+
+    /// Saves the new and the `replaced` records of `log` in one write, and then takes it as this journal's.
+    pub(crate) async fn adopt(
+        &self,
+        mut log: Log,
+        replaced: &BTreeMap<u64, Record>,
+    ) -> Result<(), SessionError> {
+        if let Some(Remote { store, at, holder, in_doubt }) = &self.remote {
+            let lines = log.unsaved.iter().map(Record::encode).collect::<Result<Vec<_>, _>>()?;
+            let replaced =
+                replaced.iter().map(|(seq, record)| record.encode().map(|line| (*seq, line)));
+            let replaced = replaced.collect::<Result<Vec<_>, _>>()?;
+            let _no_other_write = in_doubt.lock().await;
+            // If this lands unacknowledged, the next claim loads it like another worker's.
+            within_timeout(match replaced.is_empty() {
+                true => store.append(at, holder, log.saved(), &lines),
+                false => store.rewrite(at, holder, log.saved(), &lines, &replaced),
+            })
+            .await?;
+            log.mark_saved(lines.len());
+            if let Some(checkpoint) = log.checkpoint_if_due(0) {
+                (log.since_checkpoint, log.checkpoint_bytes) = (0, checkpoint.len());
+                _ = within_timeout(store.save_checkpoint(at, holder, &checkpoint)).await;
+            }
+        }
+        self.write(|own| *own = log);
         Ok(())
     }
 
@@ -118,33 +181,12 @@ impl Journal {
         self.write(|log| log.failure = None);
         match self.flush().await {
             Err(SessionError::Store(StoreError::Conflict)) => {
-                let fresh = Self::new(Log::default(), None);
-                fresh.catch_up(remote).await?;
-                self.write(|log| *log = fresh.write(std::mem::take));
+                let fresh = remote.open().await?;
+                self.write(|log| *log = fresh);
                 Ok(())
             }
             Ok(()) => self.catch_up(remote).await,
             Err(error) => Err(error),
-        }
-    }
-
-    /// Replays the store's further records, a page at a time, so that cleared content does not pile up.
-    pub(crate) async fn catch_up(&self, remote: &Remote) -> Result<(), SessionError> {
-        loop {
-            let records = remote.load(self.read(|log| log.state.len), PAGE).await?;
-            self.write(|log| {
-                for record in &records {
-                    log.state.apply(record)?;
-                    log.saved_at_ms = record.at_ms;
-                }
-                if log.state.len == 0 {
-                    log.create();
-                }
-                Ok::<_, JournalError>(())
-            })?;
-            if records.len() < PAGE {
-                return Ok(());
-            }
         }
     }
 
@@ -153,7 +195,7 @@ impl Journal {
         let (saved, at_ms, created, id) = self
             .read(|log| (log.saved(), log.saved_at_ms, log.state.created, log.state.id.clone()));
         let Some(last) = saved.checked_sub(1) else { return Ok(()) };
-        let (first, last) = (remote.load(created, 1).await?, remote.load(last, 1).await?);
+        let (first, last) = (remote.load(created, 1).await?.0, remote.load(last, 1).await?.0);
         let is_same = first.first().is_some_and(|it| it.entry == Entry::Created { id })
             && last.first().is_some_and(|it| it.at_ms == at_ms);
         if is_same { Ok(()) } else { Err(SessionError::Replaced) }
@@ -169,13 +211,27 @@ impl Journal {
         let Some(remote) = self.remote.as_ref().filter(|_| from < saved) else {
             return Ok(unsaved);
         };
-        let records =
+        let (records, _) =
             remote.load(from, (saved - from).min(limit.min(PAGE) as u64) as usize).await?;
         self.check_generation(remote).await?;
         if records.is_empty() {
             return Err(JournalError::damaged(from, "the store has lost it").into());
         }
         Ok(records)
+    }
+
+    /// Shows `visit` each record from number `from` on, holding a page at a time.
+    pub(crate) async fn scan(
+        &self,
+        mut from: u64,
+        mut visit: impl FnMut(Record),
+    ) -> Result<(), SessionError> {
+        loop {
+            let records = self.page(from, PAGE).await?;
+            let Some(last) = records.last() else { return Ok(()) };
+            from = last.seq + 1;
+            records.into_iter().for_each(&mut visit);
+        }
     }
 }
 
@@ -196,9 +252,18 @@ pub enum SessionError {
     /// The session that this handle loaded is no longer in the store. Nothing was changed.
     #[error("the session was deleted or replaced after it was opened; open it again")]
     Replaced,
-    /// Nothing can be cleared between a call and its result.
+    /// Nothing can be cleared, condensed or erased between a call and its result.
     #[error("the session has open calls; resume it or send a prompt first")]
     OpenCalls,
+    /// Record `id` is not the kind of message that was asked for.
+    #[error("the conversation has no such message at id {id}")]
+    NoSuchMessage { id: u64 },
+    /// All the messages in the range must stay in view, or have left it.
+    #[error("the range has no message that may be condensed")]
+    NothingToCondense,
+    /// Message number `index` of an imported history, counting from 0, does not follow from those before it.
+    #[error("message {index} cannot be imported: {fault}")]
+    InvalidHistory { index: usize, fault: String },
     /// The store already has a session under that key.
     #[error("the store already has a session under that key; choose another")]
     Exists,

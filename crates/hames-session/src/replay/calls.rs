@@ -3,18 +3,19 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use hames_protocol::{
-    is_too_deep,
+    Message, Part, Role, is_too_deep,
     run::{Awaiting, Call, CallId, ChildId, FinishedCall, ToolOutput},
 };
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    entry::{Answer, Prepared},
-    view::Item,
+    entry::{Answer, Prepared, Source, joined},
+    view::{Item, with_text},
 };
 
 /// How far a call has come.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the fields are described with their variants")]
 pub enum CallState {
     /// No gate has seen it.
@@ -24,6 +25,8 @@ pub enum CallState {
     Asked(String),
     /// It was approved, and has not started.
     Approved,
+    /// It was approved with other `arguments`, and has not started.
+    Amended,
     /// It will not run, and the model is to be told this.
     Refused(String),
     /// It is running; or, after a crash, it may have run.
@@ -39,7 +42,7 @@ pub enum CallState {
 }
 
 /// A call as the journal knows it, until the run has moved on from its result.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct OpenCall {
     /// Its id.
@@ -58,6 +61,10 @@ pub struct OpenCall {
     pub state: CallState,
     /// Whether a call nested in it has started that is not read-only.
     pub has_nested_effects: bool,
+    /// Whether the conversation has gone on without its result.
+    pub is_detached: bool,
+    /// The pages of its result's text that come before the result.
+    pub(crate) continued: String,
     /// The children that it has started, by ordinal, so that running it again starts none twice.
     pub(crate) children: BTreeMap<usize, ChildId>,
     /// What to go back to if a start is withdrawn.
@@ -75,6 +82,8 @@ impl OpenCall {
             prepared: None,
             state: CallState::New,
             has_nested_effects: false,
+            is_detached: false,
+            continued: String::new(),
             children: BTreeMap::new(),
             before_start: CallState::New,
         }
@@ -112,7 +121,7 @@ impl OpenCall {
     pub fn closed(&self, cause: &str) -> ToolOutput {
         ToolOutput::error(match &self.state {
             CallState::Refused(text) => text.clone(),
-            CallState::New | CallState::Asked(_) | CallState::Approved => {
+            CallState::New | CallState::Asked(_) | CallState::Approved | CallState::Amended => {
                 format!("Not run: {cause}.")
             }
             _ => format!(
@@ -151,6 +160,11 @@ impl OpenCall {
     pub(super) fn answer(&mut self, answer: &Answer) -> Option<()> {
         self.state = match (&self.state, answer) {
             (CallState::Asked(_), Answer::Allow) => CallState::Approved,
+            (CallState::Asked(_), Answer::Amend { input }) => {
+                (self.name, self.arguments) = (self.tool().into(), input.to_string().into());
+                self.prepared = None;
+                CallState::Amended
+            }
             (CallState::Asked(_), Answer::Deny { reason }) => CallState::Refused(denied(reason)),
             (CallState::Deferred(_), Answer::Result { output }) => {
                 CallState::Delivered(output.clone())
@@ -170,10 +184,12 @@ fn denied(reason: &str) -> String {
 }
 
 /// The batch (the last reply's calls) until the run has moved on from it, and nested calls until each has its result.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Calls {
     /// Boxed, because a map makes room for eleven at once, and most replies have one call.
     open: BTreeMap<CallId, Box<OpenCall>>,
+    /// Calls of earlier replies that still wait.
+    detached: BTreeMap<CallId, Box<OpenCall>>,
     /// How many calls of the batch have no result.
     pub(crate) unfinished: usize,
 }
@@ -185,19 +201,27 @@ impl Calls {
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &OpenCall> {
-        self.open.values().map(Box::as_ref)
+        self.detached.values().chain(self.open.values()).map(Box::as_ref)
     }
 
     pub(crate) fn batch(&self) -> impl Iterator<Item = &OpenCall> {
-        self.all().filter(|call| call.parent.is_none())
+        self.all().filter(|call| call.parent.is_none() && !call.is_detached)
     }
 
     pub(crate) fn unfinished(&self, id: CallId) -> Option<&OpenCall> {
-        self.open.get(&id).map(Box::as_ref).filter(|call| !call.is_done())
+        self.detached
+            .get(&id)
+            .or(self.open.get(&id))
+            .map(Box::as_ref)
+            .filter(|call| !call.is_done())
     }
 
     pub(super) fn unfinished_mut(&mut self, id: CallId) -> Option<&mut OpenCall> {
-        self.open.get_mut(&id).map(Box::as_mut).filter(|call| !call.is_done())
+        self.detached
+            .get_mut(&id)
+            .or(self.open.get_mut(&id))
+            .map(Box::as_mut)
+            .filter(|call| !call.is_done())
     }
 
     /// Forgets the batch, if it is complete.
@@ -220,14 +244,45 @@ impl Calls {
         Some(())
     }
 
+    /// Takes a waiting call out of the batch, where a note stands for its result.
+    pub(super) fn detach(&mut self, id: CallId, entry: u64) -> Option<Vec<Item>> {
+        let call = self.batch().find(|call| call.id == id && !call.is_done())?.clone();
+        let note = match call.state {
+            CallState::Asked(_) => "Not run yet: this call waits for approval.",
+            _ => "Still under way: this call was started and has not finished.",
+        };
+        let note = format!("{note} Its result will arrive as a signal. Do not make it again.");
+        let results = self.finish(id, entry, ToolOutput::new(note).into(), None);
+        self.detached.insert(id, Box::new(OpenCall { is_detached: true, ..call }));
+        results
+    }
+
     /// Gives a call its result. Once that completes the batch, returns the results in call order.
-    pub(super) fn finish(&mut self, id: CallId, done: CallState) -> Option<Vec<Item>> {
+    /// The result of a detached call is returned at once, as a signal.
+    pub(super) fn finish(
+        &mut self,
+        id: CallId,
+        entry: u64,
+        output: Arc<ToolOutput>,
+        shown: Option<usize>,
+    ) -> Option<Vec<Item>> {
         let call = self.unfinished_mut(id)?;
+        let output = joined(output, &std::mem::take(&mut call.continued));
+        if call.is_detached {
+            let what = if output.is_error { "failure" } else { "result" };
+            let source = Source::Event {
+                name: format!("{what} of {} (call {})", call.tool(), call.model_id),
+            };
+            let parts = with_text(output.text(), &output.content).into_iter().map(Part::from);
+            let signal = Item::added(entry, &source, &Message::new(Role::User, parts));
+            self.detached.remove(&id);
+            return Some(vec![shown.and_then(|bytes| signal.cut_to(bytes)).unwrap_or(signal)]);
+        }
         if call.parent.is_some() {
             return self.open.remove(&id).map(|_| Vec::new());
         }
-        call.state = done;
-        self.unfinished -= 1;
+        call.state = CallState::Done { entry, output, shown };
+        self.unfinished = self.unfinished.saturating_sub(1);
         let result = |call: &OpenCall| {
             let CallState::Done { entry, output, shown } = &call.state else { return None };
             Some(Item::result(*entry, call.tool().into(), call.model_id.clone(), output, *shown))

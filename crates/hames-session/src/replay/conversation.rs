@@ -6,15 +6,16 @@ use hames_protocol::{
     ErrorKind, Message, StopReason,
     run::{CallId, ChildId, RunStop},
 };
+use serde::{Deserialize, Serialize};
 
 use super::calls::{CallState, Calls, OpenCall};
 use crate::{
-    entry::{Entry, Source, Spawn},
+    entry::{Answer, Entry, Source, Spawn},
     view::{Item, Kind, View},
 };
 
 /// Where a conversation stands: what a loop needs to decide its next step.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Status {
     /// Whether it is the model's turn.
@@ -31,10 +32,12 @@ pub struct Status {
     pub modes: Vec<String>,
     /// The ceiling that the caller gave to the last run, or to the one that it resumed.
     pub ceiling: Option<String>,
+    /// The agent that the conversation was last handed to.
+    pub agent: Option<String>,
 }
 
 /// A piece of work that the product marked as accepted.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Artifact {
     /// What it is called.
     pub name: String,
@@ -42,7 +45,7 @@ pub struct Artifact {
     pub content: Message,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Conversation {
     pub(crate) status: Status,
     pub(crate) view: View,
@@ -57,6 +60,10 @@ pub(crate) struct Conversation {
     pub(crate) ended: Option<RunStop>,
     /// Whether a request has been recorded, and its end has not.
     pub(crate) in_flight: bool,
+    /// The text of a reply that has not ended well, until it is journalled as interrupted.
+    pub(crate) partial: String,
+    /// The interrupted reply that joins the view if the user speaks before the model replies again.
+    interrupted: Option<Item>,
     /// The user's messages since the last reply, with their entries. Only these can be retracted.
     pub(crate) unanswered: Vec<(u64, Message)>,
     /// The entries of the messages that were retracted.
@@ -72,7 +79,8 @@ impl Conversation {
     pub(super) fn apply(&mut self, seq: u64, entry: &Entry) -> Option<()> {
         let calls = &mut self.calls;
         match entry {
-            Entry::Created { .. } | Entry::StateSet { .. } => {}
+            Entry::Created { .. } | Entry::StateSet { .. } | Entry::Rewound { .. } => {}
+            Entry::HandedOff { agent } => self.status.agent = Some(agent.clone()),
             Entry::RunStarted => (self.ended, self.in_flight) = (None, false),
             Entry::CeilingSet { mode } => self.status.ceiling.clone_from(mode),
             Entry::ModeChanged { change } => change.apply(&mut self.status.modes),
@@ -81,7 +89,16 @@ impl Conversation {
 
             Entry::Added { source, message } => self.add(seq, source, message),
             Entry::Retracted { added } => self.retract(*added)?,
-            Entry::Replied { .. } | Entry::Compacted { .. } if calls.unfinished > 0 => return None,
+            Entry::Replied { .. } | Entry::Compacted { .. } | Entry::Condensed { .. }
+                if calls.unfinished > 0 =>
+            {
+                return None;
+            }
+            Entry::Condensed { ids, text } => {
+                self.view.condense(ids, Item::added(seq, &Source::Summary, &text.into()))?
+            }
+            Entry::ContextWithdrawn { key } => self.view.withdraw_context(key),
+            Entry::Erased { .. } => self.view.edited(),
             Entry::Framed { system, tools } => self.view.set_system(system, tools),
             Entry::Compacted { clearings } => self.view.compact(clearings)?,
             Entry::SealsRefused { seals } => self.view.unseal(|message| message.without(seals)),
@@ -96,7 +113,17 @@ impl Conversation {
                 prompt_tokens.inspect(|tokens| self.view.calibrate(*tokens));
                 self.reply(seq, message, *reason, barred);
             }
-            Entry::Failed { .. } => self.in_flight = false,
+            Entry::Streamed { start, text } => {
+                self.partial.truncate(self.partial.floor_char_boundary(*start));
+                self.partial.push_str(text);
+            }
+            Entry::Failed { partial, error, .. } => {
+                // A provider that stops a reply for its content would refuse that content again.
+                let is_refused =
+                    error.as_ref().is_some_and(|it| it.kind == ErrorKind::InvalidRequest);
+                self.partial = if is_refused { String::new() } else { partial.clone() };
+                self.in_flight = false;
+            }
 
             Entry::Nested { parent, tool, arguments } => {
                 let mut call = OpenCall::new(CallId { entry: seq, index: 0 }, "", tool, arguments);
@@ -106,7 +133,17 @@ impl Conversation {
             Entry::Asked { call, prepared, reason } => {
                 calls.unfinished_mut(*call)?.ask(prepared, reason);
             }
-            Entry::Answered { call, answer } => calls.unfinished_mut(*call)?.answer(answer)?,
+            Entry::Answered { call, answer, .. } => {
+                let call = calls.unfinished_mut(*call)?;
+                call.answer(answer)?;
+                if let Answer::Amend { input } = answer {
+                    let note = format!(
+                        "The approver changed the input of call {} to: {input}",
+                        call.model_id
+                    );
+                    self.held.push(Item::added(seq, &Source::Instruction, &note.into()));
+                }
+            }
             Entry::Started { call, prepared } => calls.start(*call, prepared)?,
             Entry::Withdrawn { call } => calls.unfinished_mut(*call)?.withdraw(),
             Entry::Deferred { call, ticket } => {
@@ -119,9 +156,14 @@ impl Conversation {
                 }
                 self.children.insert(ChildId(seq), spawn.clone());
             }
+            Entry::Detached { call } => {
+                let results = calls.detach(*call, seq)?;
+                self.take_results(results);
+            }
+            Entry::Continued { call, text, .. } => calls.unfinished_mut(*call)?.continued += text,
             Entry::Finished { call, output, shown } => {
-                let done = CallState::Done { entry: seq, output: output.clone(), shown: *shown };
-                calls.finish(*call, done)?.into_iter().for_each(|result| self.show(result));
+                let results = calls.finish(*call, seq, output.clone(), *shown)?;
+                self.take_results(results);
                 self.view.abridged |= shown.is_some();
             }
         }
@@ -136,8 +178,26 @@ impl Conversation {
         self.view.items.iter().chain(&self.held)
     }
 
+    /// Results go straight after their calls. A detached call's is a message like any other.
+    fn take_results(&mut self, results: Vec<Item>) {
+        for item in results {
+            match item.kind {
+                Kind::Result { .. } => self.show(item),
+                _ => self.held.push(item),
+            }
+        }
+    }
+
     fn add(&mut self, seq: u64, source: &Source, message: &Message) {
+        if *source == Source::Interrupted {
+            (self.interrupted, self.partial) =
+                (Some(Item::added(seq, source, message)), String::new());
+            // The provider took what it had begun to answer.
+            return (self.unanswered, self.before_prompt) = Default::default();
+        }
         if source.is_users() {
+            self.partial.clear();
+            self.held.splice(..0, self.interrupted.take());
             self.unanswered.push((seq, message.clone()));
         }
         match source {
@@ -191,8 +251,8 @@ impl Conversation {
     }
 
     fn reply(&mut self, seq: u64, message: &Message, reason: StopReason, barred: &[usize]) {
-        (self.before_suspicion, self.in_flight) = (None, false);
-        (self.unanswered, self.before_prompt) = Default::default();
+        (self.before_suspicion, self.interrupted, self.in_flight) = (None, None, false);
+        (self.unanswered, self.before_prompt, self.partial) = Default::default();
         self.calls.move_on();
         for (index, call) in message.tool_calls().enumerate() {
             let id = CallId { entry: seq, index };

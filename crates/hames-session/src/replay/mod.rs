@@ -15,6 +15,7 @@ use hames_protocol::{
     Usage,
     run::{CallId, ChildId, ChildRef, Pending, RunStop},
 };
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
@@ -25,7 +26,7 @@ use crate::{
 /// Whose conversation: a child's, or with `None` the root agent's.
 pub(crate) type Owner = Option<ChildId>;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct State {
     pub(crate) id: String,
     /// The record that gave the session its `id`.
@@ -42,6 +43,10 @@ pub(crate) struct State {
     pub(crate) root: Conversation,
     /// Only the children that have not reported: the others are no longer needed.
     children: BTreeMap<ChildId, Conversation>,
+    /// Each rewind and erasure, with the first record that it undoes. Replay must know these from the start.
+    pub(crate) amendments: BTreeMap<u64, u64>,
+    /// Whether one was met that was not known, so that replay must start again.
+    is_void: bool,
 }
 
 impl State {
@@ -53,27 +58,25 @@ impl State {
         if *seq != self.len || (*seq == 0 && !matches!(entry, Entry::Created { .. })) {
             return Err(misfit());
         }
+        if let Some(from) = entry.voids_from(*seq) {
+            self.is_void |= self.amendments.insert(*seq, from) != Some(from);
+        }
+        if self.is_void || self.is_undone(*seq) {
+            self.count(*seq, entry, 1);
+            return Ok(());
+        }
         let conversation = match child {
             Some(child) => self.children.get_mut(child).ok_or_else(misfit)?,
             None => &mut self.root,
         };
         let in_flight = u64::from(conversation.in_flight);
         conversation.apply(*seq, entry).ok_or_else(misfit)?;
-        self.len += 1;
 
         let mut reported = Vec::new();
         match entry {
-            Entry::Created { id } => (self.id, self.created) = (id.clone(), *seq),
-            Entry::Requested { .. } => self.open_requests += 1,
-            Entry::Replied { usage, .. } | Entry::Failed { usage, .. } => {
-                self.usage += *usage;
-                self.open_requests -= in_flight;
+            Entry::Answered { call, answer, .. } => {
+                _ = self.answered.insert((*call, answer.kind()))
             }
-            // A request that could not be saved was not sent.
-            Entry::RunEnded { stop: RunStop::StoreFailed { .. } } => {
-                self.open_requests -= in_flight
-            }
-            Entry::Answered { call, answer } => _ = self.answered.insert((*call, answer.kind())),
             Entry::Deferred { call, .. } => _ = self.answered.insert((*call, AnswerKind::Result)),
             Entry::Added { source: Source::Prompt, .. } => self.answered.clear(),
             Entry::RunEnded { stop } if !stop.suspends() && *stop != RunStop::Completed => {
@@ -93,11 +96,50 @@ impl State {
             }
             _ => {}
         }
+        self.count(*seq, entry, in_flight);
         while let Some(child) = reported.pop() {
             let removed = self.children.remove(&child);
             reported.extend(removed.into_iter().flat_map(|it| it.children.into_keys()));
         }
         Ok(())
+    }
+
+    /// Takes in what no rewind undoes.
+    fn count(&mut self, seq: u64, entry: &Entry, in_flight: u64) {
+        self.len += 1;
+        match entry {
+            Entry::Created { id } => (self.id, self.created) = (id.clone(), seq),
+            Entry::Requested { .. } => self.open_requests += 1,
+            Entry::Replied { usage, .. } | Entry::Failed { usage, .. } => {
+                self.usage += *usage;
+                self.open_requests = self.open_requests.saturating_sub(in_flight);
+            }
+            // A request that could not be saved was not sent.
+            Entry::RunEnded { stop: RunStop::StoreFailed { .. } } => {
+                self.open_requests = self.open_requests.saturating_sub(in_flight)
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether a rewind has undone record `seq`.
+    pub(crate) fn is_undone(&self, seq: u64) -> bool {
+        self.amendments.range(seq + 1..).any(|(_, from)| *from <= seq)
+    }
+
+    /// The state to start again from, if a rewind or an erasure has made this one void.
+    pub(crate) fn restarted(&self) -> Option<Self> {
+        self.is_void.then(|| self.emptied())
+    }
+
+    /// The state before the first record, which knows this one's rewinds and erasures.
+    pub(crate) fn emptied(&self) -> Self {
+        Self { amendments: self.amendments.clone(), ..Self::default() }
+    }
+
+    /// Makes again what a checkpoint leaves out.
+    pub(crate) fn rebuild_views(&mut self) {
+        self.children.values_mut().chain([&mut self.root]).for_each(|it| it.view.recount());
     }
 
     pub(crate) fn conversation(&self, owner: Owner) -> Option<&Conversation> {

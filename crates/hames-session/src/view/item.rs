@@ -5,6 +5,7 @@
 use hames_protocol::{
     Content, Media, Message, Part, Role, Size, ToolCall, ToolResult, run::ToolOutput,
 };
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::READ_BACK;
@@ -12,8 +13,10 @@ use crate::entry::{BodyKind, Source};
 
 /// Smaller inputs stay: they say what was done.
 const LARGE_INPUT: usize = 512;
+/// About the length of a marker.
+const MARKER: usize = 96;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Item {
     /// The journal entry that holds the original.
     pub(crate) id: u64,
@@ -24,13 +27,15 @@ pub(crate) struct Item {
     body_cleared: bool,
     /// Whether markers have replaced the arguments of all its calls.
     arguments_cleared: bool,
+    /// How many bytes of its text are shown, and how many there were, if it was cut.
+    cut: Option<(usize, usize)>,
     /// The user's text as it was before a marker changed it.
     words: Option<String>,
     /// Whether a run ended in an overflow before the model had seen it.
     pub(super) oversized: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Kind {
     Added(Source),
     Reply,
@@ -48,6 +53,7 @@ impl Item {
             size,
             body_cleared: false,
             arguments_cleared: false,
+            cut: None,
             words: None,
             oversized: false,
         }
@@ -56,6 +62,12 @@ impl Item {
     pub(crate) fn added(id: u64, source: &Source, message: &Message) -> Self {
         let marked = match source {
             Source::Prompt | Source::Steering => message.clone(),
+            Source::Interrupted => {
+                let text = format!("{}\n[interrupted]", message.text());
+                return Self::new(id, Kind::Reply, Message::assistant(text));
+            }
+            Source::Event { name } => tagged("signal", Some(name), message),
+            Source::Summary => tagged("summary", None, message),
             Source::Context { key, .. } => tagged("context", Some(key), message),
             Source::Instruction => tagged("instruction", None, message),
             Source::Decision => tagged("decision", None, message),
@@ -79,13 +91,34 @@ impl Item {
         output: &ToolOutput,
         shown: Option<usize>,
     ) -> Self {
-        let content = shown.map_or_else(|| output.content.clone(), |shown| cut(id, output, shown));
+        let (content, cut) = match shown.map(|shown| (shown, output.text())) {
+            Some((shown, text)) => (
+                with_text(head(id, &text, shown, text.len()), &output.content),
+                Some((shown, text.len())),
+            ),
+            None => (output.content.clone(), None),
+        };
         let result = ToolResult { call_id, content, is_error: output.is_error };
-        Self::new(id, Kind::Result { tool, pinned: output.pinned }, result.into())
+        Self { cut, ..Self::new(id, Kind::Result { tool, pinned: output.pinned }, result.into()) }
     }
 
     pub(crate) fn is_users(&self) -> bool {
         matches!(&self.kind, Kind::Added(source) if source.is_users())
+    }
+
+    /// Whether it must stay as it is, even if the request does not fit.
+    pub(crate) fn is_pinned(&self) -> bool {
+        use Source::{Artifact, Context, Decision};
+        matches!(
+            self.kind,
+            Kind::Result { pinned: true, .. }
+                | Kind::Ledger
+                | Kind::Added(Decision | Artifact { .. } | Context { pinned: true, .. })
+        )
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        !self.body_cleared && self.cut.is_none() && !matches!(self.kind, Kind::Ledger)
     }
 
     pub(crate) fn user_words(&self) -> Option<String> {
@@ -93,10 +126,11 @@ impl Item {
     }
 
     pub(crate) fn gives_model_a_turn(&self) -> bool {
-        use Source::{Instruction, Prompt, Signal, Steering};
+        use Source::{Event, Instruction, Prompt, Signal, Steering};
         matches!(
             self.kind,
-            Kind::Result { .. } | Kind::Added(Prompt | Steering | Instruction | Signal { .. })
+            Kind::Result { .. }
+                | Kind::Added(Prompt | Steering | Instruction | Signal { .. } | Event { .. })
         )
     }
 
@@ -104,6 +138,7 @@ impl Item {
     pub(crate) fn cleared(&self, kind: BodyKind) -> Option<Self> {
         let mut item = Self { words: self.user_words(), ..self.clone() };
         let was_cleared = match kind {
+            BodyKind::Tail(bytes) => return self.cut_to(bytes),
             // Clearing large inputs or media again changes nothing.
             BodyKind::Input | BodyKind::Media => false,
             BodyKind::Arguments => std::mem::replace(&mut item.arguments_cleared, true),
@@ -124,6 +159,40 @@ impl Item {
         item.message = Message::new(self.message.role(), parts);
         item.size = Size::of(&item.message);
         Some(item)
+    }
+
+    /// Itself with only the first `bytes` of its text; `None` if the marker would be as long as what it replaces.
+    pub(crate) fn cut_to(&self, bytes: usize) -> Option<Self> {
+        let result = self.message.tool_results().next();
+        let text = result.map_or_else(|| self.message.text(), ToolResult::text);
+        // The tags around what is not the user's words stay.
+        let tags = matches!(self.kind, Kind::Added(_) if !self.is_users()).then(|| {
+            text.split_once('\n').and_then(|(open, rest)| Some((open, rest.rsplit_once('\n')?)))
+        });
+        let body = tags.flatten().map_or(&*text, |(_, (body, _))| body);
+        let (shown, total) = self.cut.unwrap_or((body.len(), body.len()));
+        if self.body_cleared || shown <= bytes.saturating_add(MARKER) {
+            return None;
+        }
+        let mut head = head(self.id, body, bytes, total);
+        if let Some((open, (_, close))) = tags.flatten() {
+            head = format!("{open}\n{head}\n{close}");
+        }
+        let message = match result {
+            Some(result) => {
+                ToolResult { content: with_text(head, &result.content), ..result.clone() }.into()
+            }
+            None => {
+                let mut head = Some(head);
+                let parts = self.message.parts().iter().filter_map(|part| match part {
+                    Part::Text { .. } => head.take().map(Part::text),
+                    part => Some(part.clone()),
+                });
+                Message::new(self.message.role(), parts)
+            }
+        };
+        let (size, kind, cut) = (Size::of(&message), self.kind.clone(), Some((bytes, total)));
+        Some(Self { message, size, kind, cut, words: None, ..*self })
     }
 
     fn cleared_part(&self, part: &Part, kind: BodyKind) -> Part {
@@ -165,15 +234,19 @@ impl Item {
     }
 }
 
-fn cut(id: u64, output: &ToolOutput, shown: usize) -> Vec<Content> {
-    let text = output.text();
-    let (end, total) = (text.floor_char_boundary(shown), text.len());
-    let head = format!(
+/// The first `shown` bytes of a text that had `total`, and a marker.
+fn head(id: u64, text: &str, shown: usize, total: usize) -> String {
+    let end = text.floor_char_boundary(shown);
+    format!(
         "{}\n[cut: {end} of {total} bytes shown; {READ_BACK} id {id} offset {end} has the rest]",
         &text[..end]
-    );
-    let media = output.content.iter().filter(|piece| matches!(piece, Content::Media(_)));
-    [Content::text(head)].into_iter().chain(media.cloned()).collect()
+    )
+}
+
+/// `content` with one text in place of all that it had.
+pub(crate) fn with_text(text: String, content: &[Content]) -> Vec<Content> {
+    let media = content.iter().filter(|piece| matches!(piece, Content::Media(_)));
+    [Content::text(text)].into_iter().chain(media.cloned()).collect()
 }
 
 /// Marks a message as not being the user's words. Its text cannot close the tag.

@@ -1,5 +1,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
+use serde::{Deserialize, Serialize};
+
 use super::READ_BACK;
 
 const MAX_SERIES: usize = 32;
@@ -7,7 +9,7 @@ const MAX_TOOLS: usize = 64;
 const MAX_NAME: usize = 64;
 
 /// A bounded account of tool calls. The whole sequence stays in the journal.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Ledger {
     /// How often each tool was called. Tools past the first 64 are counted under `(others)`.
@@ -17,7 +19,7 @@ pub struct Ledger {
 }
 
 /// Consecutive calls to one tool.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct CallSeries {
     /// The tool.

@@ -4,16 +4,18 @@ mod candidates;
 mod item;
 mod ledger;
 mod refusal;
+mod shrink;
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
 pub use candidates::{Candidate, Keep};
 use hames_protocol::{Message, Messages, Size, ToolSpec};
-pub(crate) use item::{Item, Kind};
+pub(crate) use item::{Item, Kind, with_text};
 pub use ledger::{CallSeries, Ledger};
+use serde::{Deserialize, Serialize};
 
 use crate::entry::{BodyKind, Clearing, Source};
 
@@ -21,16 +23,17 @@ use crate::entry::{BodyKind, Clearing, Source};
 pub const READ_BACK: &str = "read_back";
 
 /// What one agent's model sees: a system prompt, tools, and messages, some of which have given way to markers.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct View {
     system: Arc<str>,
     tools: Arc<[ToolSpec]>,
     pub(crate) items: Vec<Item>,
     /// The message of each item. Requests share this list, which spares the adapter from encoding it all again.
+    #[serde(skip)]
     pub(crate) messages: Messages,
     pub(crate) ledger: Ledger,
     /// The last context under each key, while the model can still see it.
-    context: HashMap<String, Context>,
+    context: BTreeMap<String, Context>,
     pub(crate) abridged: bool,
     system_size: Size,
     items_size: Size,
@@ -40,7 +43,7 @@ pub struct View {
     pub(crate) refused_at: u64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Context {
     id: u64,
     message: Message,
@@ -73,6 +76,21 @@ impl View {
         self.context.get(key).is_some_and(|it| it.message == *message && (it.pinned || !pinned))
     }
 
+    /// Whether all that a plan names is still in view.
+    pub fn has_all(&self, plan: &[Clearing]) -> bool {
+        let ids: HashSet<_> = self.items.iter().map(|item| item.id).collect();
+        plan.iter().all(|clearing| ids.contains(&clearing.id))
+    }
+
+    /// The keys of the context that is in view and not pinned.
+    pub fn context_keys(&self) -> Vec<String> {
+        self.context
+            .iter()
+            .filter(|(_, context)| !context.pinned)
+            .map(|(key, _)| key.clone())
+            .collect()
+    }
+
     /// Whether all that has come since the last reply is reports of children.
     pub fn has_only_new_reports(&self) -> bool {
         let is_report = |item: &Item| matches!(item.kind, Kind::Added(Source::Signal { .. }));
@@ -82,6 +100,17 @@ impl View {
     /// What the model has not replied to.
     pub(crate) fn unseen(&self) -> &[Item] {
         self.items.rsplit(|item| matches!(item.kind, Kind::Reply)).next().unwrap_or_default()
+    }
+
+    /// Each reply with its results, and each other message by itself.
+    fn rounds(&self) -> impl DoubleEndedIterator<Item = &[Item]> {
+        self.items.chunk_by(|_, next| matches!(next.kind, Kind::Result { .. }))
+    }
+
+    /// An estimate, with its share of whatever more the provider counted.
+    fn as_counted(&self, size: Size) -> Size {
+        let share = size.tokens as f64 / self.estimate().tokens.max(1) as f64;
+        size + Size { tokens: (self.surplus as f64 * share) as u64, ..Size::default() }
     }
 
     pub(crate) fn push(&mut self, item: Item) {
@@ -97,6 +126,24 @@ impl View {
 
     pub(crate) fn note_context(&mut self, id: u64, key: &str, message: &Message, pinned: bool) {
         self.context.insert(key.into(), Context { id, message: message.clone(), pinned });
+    }
+
+    pub(crate) fn withdraw_context(&mut self, key: &str) {
+        let source = Source::Context { key: key.into(), pinned: false };
+        self.items.retain(|item| !matches!(&item.kind, Kind::Added(it) if *it == source));
+        self.context.remove(key);
+        self.edited();
+    }
+
+    /// Puts a `summary` just before the ledger, which takes the place of these messages.
+    pub(crate) fn condense(&mut self, ids: &[u64], summary: Item) -> Option<()> {
+        self.compact(
+            &ids.iter().map(|&id| Clearing { id, kind: BodyKind::Shell }).collect::<Vec<_>>(),
+        )?;
+        let ledger = self.items.iter().position(|item| matches!(item.kind, Kind::Ledger));
+        self.items.insert(ledger.unwrap_or(self.items.len()), summary);
+        self.recount();
+        Some(())
     }
 
     /// Learns from the provider's count. A lower one is not believed: some servers truncate in silence.
@@ -119,6 +166,7 @@ impl View {
     pub(crate) fn restore(&mut self, earlier: Self) {
         let later = std::mem::replace(self, earlier);
         self.context.extend(later.context);
+        self.recount();
     }
 
     /// Applies a plan. `None`, with nothing changed, if it names an entry that is not here.
@@ -132,14 +180,15 @@ impl View {
         let before = self.estimate().tokens.max(1);
         let mut removed = HashSet::new();
         for (clearing, place) in clearings.iter().zip(places?) {
-            if clearing.kind == BodyKind::Shell {
+            if matches!(clearing.kind, BodyKind::Shell | BodyKind::Message) {
                 removed.insert(clearing.id);
             } else if let Some(cleared) = self.items[place].cleared(clearing.kind) {
                 self.items[place] = cleared;
             }
         }
         self.move_to_ledger(&removed);
-        let touched: HashSet<u64> = clearings.iter().map(|clearing| clearing.id).collect();
+        let touched = clearings.iter().filter(|it| !matches!(it.kind, BodyKind::Tail(_)));
+        let touched: HashSet<u64> = touched.map(|clearing| clearing.id).collect();
         self.context.retain(|_, it| !touched.contains(&it.id));
         self.abridged = true;
         self.edited();
@@ -169,7 +218,7 @@ impl View {
     }
 
     /// Providers bind reasoning to all that came before it, so an edit voids it for good.
-    fn edited(&mut self) {
+    pub(crate) fn edited(&mut self) {
         self.unseal(Message::unbound);
     }
 
@@ -181,7 +230,7 @@ impl View {
         self.recount();
     }
 
-    fn recount(&mut self) {
+    pub(crate) fn recount(&mut self) {
         self.messages = self.items.iter().map(|item| item.message.clone()).collect();
         self.items_size = self.items.iter().map(|item| item.size).sum();
     }

@@ -24,7 +24,9 @@ impl View {
         let refused = |item: &Item| {
             let kind = match item.kind {
                 Kind::Result { .. } => BodyKind::Result,
-                Kind::Added(Source::Instruction | Source::Signal { .. }) => BodyKind::Context,
+                Kind::Added(Source::Instruction | Source::Signal { .. } | Source::Event { .. }) => {
+                    BodyKind::Context
+                }
                 _ => return None,
             };
             item.cleared(kind).map(|_| Clearing { id: item.id, kind })

@@ -6,19 +6,18 @@ use hames_protocol::run::{CallId, FinishedCall, Pending, ToolOutput};
 
 use super::Writer;
 use crate::{
-    entry::{Answer, Entry},
+    entry::{Answer, Entry, RESULT_PAGE},
     replay::{CallState, OpenCall},
+    view::with_text,
 };
 
 impl Writer {
-    /// Whether the last reply has calls from which the run has not moved on.
-    pub fn has_batch(&self) -> bool {
-        self.0.read(|conversation| conversation.calls.batch().next().is_some())
-    }
-
-    /// Those calls, each with any result that was delivered for it.
+    /// The calls to take forward: the detached ones that wait no longer, and the last reply's until the run has moved
+    /// on from their results. Each has any result that was delivered for it.
     pub fn batch(&self) -> Vec<OpenCall> {
-        let mut batch: Vec<_> = self.0.read(|it| it.calls.batch().cloned().collect());
+        let is_due =
+            |call: &&OpenCall| call.parent.is_none() && !(call.is_detached && self.waits(call));
+        let mut batch: Vec<_> = self.0.read(|it| it.calls.all().filter(is_due).cloned().collect());
         for call in &mut batch {
             let delivered = self.0.journal.read(|log| log.deliveries.get(&call.id).cloned());
             delivered.into_iter().for_each(|output| call.state = CallState::Delivered(output));
@@ -26,7 +25,7 @@ impl Writer {
         batch
     }
 
-    /// Those of them that have their results.
+    /// The last reply's calls that have their results.
     pub fn finished_calls(&self) -> Vec<FinishedCall> {
         self.0.read(|conversation| {
             conversation.calls.batch().filter_map(OpenCall::finished).collect()
@@ -48,12 +47,14 @@ impl Writer {
         self.0.journal.read(|log| log.state.pending(self.0.owner))
     }
 
-    /// Takes an answer to a pending call, anywhere in the tree. False if the call does not await it.
-    pub fn answer(&self, call: CallId, answer: Answer) -> bool {
+    /// Takes an answer to a pending call, anywhere in the tree, given `by` someone. False if the call does not await it.
+    pub fn answer(&self, call: CallId, answer: Answer, by: &str) -> bool {
         self.0.journal.write(|log| {
             let owner = log.state.owner(call);
             let Answer::Result { output } = answer else {
-                return log.append(owner, Entry::Answered { call, answer }).is_some();
+                return log
+                    .append(owner, Entry::Answered { call, answer, by: Some(by.into()) })
+                    .is_some();
             };
             let open = log.state.conversation(owner).and_then(|it| it.calls.unfinished(call));
             open.is_some_and(|open| matches!(open.state, CallState::Deferred(_)))
@@ -88,12 +89,30 @@ impl Writer {
         let (call, output) = (self.call(id)?.call(), Arc::new(output.storable()));
         self.children_within(id).iter().for_each(Self::abandon);
         let is_cut = call.parent.is_none() && !output.pinned && output.text_len() > limit;
-        self.append(Entry::Finished {
-            call: id,
-            output: output.clone(),
-            shown: is_cut.then_some(limit),
+        self.atomically(|| {
+            let first_page =
+                self.append_pages(id, &output, is_cut).map_or(output.clone(), Arc::new);
+            self.append(Entry::Finished {
+                call: id,
+                output: first_page,
+                shown: is_cut.then_some(limit),
+            })
         })?;
         Some(FinishedCall { call, output })
+    }
+
+    /// Journals all but the first page of a long result, so that one can be read without the rest. Returns the first.
+    fn append_pages(&self, call: CallId, output: &ToolOutput, is_cut: bool) -> Option<ToolOutput> {
+        let text = (is_cut && output.text_len() > 4 * RESULT_PAGE).then(|| output.text())?;
+        let start = |page: usize| text.ceil_char_boundary(page * RESULT_PAGE);
+        let pages = text.len().div_ceil(RESULT_PAGE);
+        let result = self.0.journal.read(|log| log.state.len) + pages as u64 - 1;
+        for page in 1..pages {
+            let text = text[start(page)..start(page + 1)].into();
+            self.append(Entry::Continued { call, result, start: start(page), text });
+        }
+        let content = with_text(text[..start(1)].into(), &output.content);
+        Some(ToolOutput { content, details: output.details.clone(), ..*output })
     }
 
     /// Gives the unfinished calls that `which` picks their results without running them, telling the model the `cause`.
@@ -105,16 +124,39 @@ impl Writer {
         closed.into_iter().filter_map(|(id, output)| self.finish(id, output, usize::MAX)).collect()
     }
 
+    /// Lets the conversation go on past the last reply's calls. Those that wait for a job, or with `approvals` for
+    /// approval, are detached; those that have had an answer stay; the others are closed, and returned.
+    pub fn move_past_calls(&self, cause: &str, approvals: bool) -> Vec<FinishedCall> {
+        let is_job = |call: &OpenCall| matches!(call.state, CallState::Deferred(_));
+        for call in self.batch() {
+            if self.waits(&call) && (approvals || self.any_within(&call, is_job)) {
+                self.append(Entry::Detached { call: call.id });
+            }
+        }
+        self.close_calls(cause, |call| !call.is_detached && !self.is_answered(call))
+    }
+
+    /// Whether a call can do nothing until it, or one in a child of it, is answered.
+    pub fn waits(&self, call: &OpenCall) -> bool {
+        let is_denied = |call: &OpenCall| matches!(call.state, CallState::Refused(_));
+        matches!(call.state, CallState::Asked(_) | CallState::Deferred(_) | CallState::Suspended)
+            && !self.is_answered(call)
+            && !self.any_within(call, is_denied)
+    }
+
     /// Whether a call, or one in a child of it, was approved or given its result and has not yet used that.
-    pub fn is_answered(&self, call: &OpenCall) -> bool {
+    fn is_answered(&self, call: &OpenCall) -> bool {
+        self.any_within(call, |call| {
+            matches!(call.state, CallState::Approved | CallState::Amended | CallState::Delivered(_))
+                || self.0.journal.read(|log| log.deliveries.contains_key(&call.id))
+        })
+    }
+
+    fn any_within(&self, call: &OpenCall, is: impl Fn(&OpenCall) -> bool) -> bool {
         self.0.journal.read(|log| {
-            let answered = |call: &OpenCall| {
-                matches!(call.state, CallState::Approved | CallState::Delivered(_))
-                    || log.deliveries.contains_key(&call.id)
-            };
             let children = self.children_within(call.id);
             let mut below = children.iter().flat_map(|child| log.state.tree(child.0.owner));
-            answered(call) || below.any(|(.., child)| child.calls.all().any(answered))
+            is(call) || below.any(|(.., child)| child.calls.all().any(&is))
         })
     }
 }

@@ -2,16 +2,18 @@
 
 mod calls;
 mod children;
+mod recall;
 
 use std::sync::Arc;
 
 use hames_protocol::{
-    CancellationToken, Content, Message, Messages,
+    CancellationToken, Message, Messages,
     run::{ChildId, RunResult, RunStop},
 };
+pub use recall::Excerpt;
 
 use crate::{
-    entry::Entry,
+    entry::{Entry, Source},
     journal::{Claim, SessionError},
     notes::Notes,
     replay::Status,
@@ -102,6 +104,7 @@ impl Writer {
     /// Records that a run begins.
     pub fn start_run(&self) {
         self.append(Entry::RunStarted);
+        self.keep_partial();
         self.0.restore_suspects();
     }
 
@@ -119,7 +122,19 @@ impl Writer {
         if !stop.suspends() {
             self.dismiss_children();
         }
+        self.keep_partial();
         self.append(Entry::RunEnded { stop });
+    }
+
+    /// Journals the text of a reply that was cut short, which the user may have watched.
+    fn keep_partial(&self) {
+        let text = self.0.read(|conversation| conversation.partial.clone());
+        if self.0.owner.is_none() && !text.trim().is_empty() {
+            self.append(Entry::Added {
+                source: Source::Interrupted,
+                message: Message::assistant(text),
+            });
+        }
     }
 
     /// What the journal knows of the last run. `None` before the first, during one, or after a crash.
@@ -142,26 +157,5 @@ impl Writer {
                 .for_each(|(id, _)| _ = log.append(None, Entry::Retracted { added: *id }));
             said.into_iter().map(|(_, message)| message).collect()
         })
-    }
-
-    /// The first message or result of this agent's at entry `from` or after it, whole, and its entry.
-    pub async fn original(
-        &self,
-        mut from: u64,
-    ) -> Result<Option<(u64, Vec<Content>)>, SessionError> {
-        let (owner, retracted) = (self.0.owner, self.0.read(|it| it.retracted.clone()));
-        loop {
-            let records = self.0.journal.page(from, 32).await?;
-            let Some(last) = records.last() else { return Ok(None) };
-            from = last.seq + 1;
-            let mut own = records.iter().filter(|record| match record.entry {
-                Entry::Spawned(_) => Some(ChildId(record.seq)) == owner,
-                _ => record.child == owner && !retracted.contains(&record.seq),
-            });
-            if let Some(found) = own.find_map(|record| Some((record.seq, record.entry.content()?)))
-            {
-                return Ok(Some(found));
-            }
-        }
     }
 }

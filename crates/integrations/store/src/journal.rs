@@ -52,6 +52,17 @@ impl SessionStore for SqlStore {
         at: u64,
         records: &[String],
     ) -> Result<(), StoreError> {
+        self.rewrite(session, holder, at, records, &[]).await
+    }
+
+    async fn rewrite(
+        &self,
+        session: &SessionRef,
+        holder: &str,
+        at: u64,
+        records: &[String],
+        replaced: &[(u64, String)],
+    ) -> Result<(), StoreError> {
         let (key, at) = (checked(&session.key)?, signed(at));
         let affinity = session.affinity.as_deref().map(checked).transpose()?;
         on_pool!(&self.database, |pool| {
@@ -79,8 +90,57 @@ impl SessionStore for SqlStore {
                 });
                 insert.build().execute(&mut *tx).await.map_err(failed)?;
             }
+            for (seq, line) in replaced {
+                let update =
+                    query("UPDATE hames_records SET line = $3 WHERE key = $1 AND seq = $2");
+                update
+                    .bind(key)
+                    .bind(signed(*seq))
+                    .bind(line)
+                    .execute(&mut *tx)
+                    .await
+                    .map_err(failed)?;
+            }
+            if !replaced.is_empty() {
+                let delete = query("DELETE FROM hames_checkpoints WHERE key = $1").bind(key);
+                delete.execute(&mut *tx).await.map_err(failed)?;
+            }
             tx.commit().await.map_err(failed)
         })
+    }
+
+    async fn save_checkpoint(
+        &self,
+        session: &SessionRef,
+        holder: &str,
+        checkpoint: &str,
+    ) -> Result<(), StoreError> {
+        let key = checked(&session.key)?;
+        on_pool!(&self.database, |pool| {
+            let mut tx = pool.begin_with(Db::BEGIN).await.map_err(failed)?;
+            // This locks the row, so that a worker that was replaced cannot bring back what its successor erased.
+            let fence =
+                query("UPDATE hames_sessions SET holder = holder WHERE key = $1 AND holder = $2");
+            if fence.bind(key).bind(holder).execute(&mut *tx).await.map_err(failed)?.rows_affected()
+                == 0
+            {
+                return Err(StoreError::Leased);
+            }
+            let sql = "INSERT INTO hames_checkpoints (key, state) VALUES ($1, $2) \
+                ON CONFLICT (key) DO UPDATE SET state = excluded.state";
+            query(sql).bind(key).bind(checkpoint).execute(&mut *tx).await.map_err(failed)?;
+            tx.commit().await.map_err(failed)
+        })
+    }
+
+    async fn load_checkpoint(&self, session: &SessionRef) -> Result<Option<String>, StoreError> {
+        let (sql, key) =
+            ("SELECT state FROM hames_checkpoints WHERE key = $1", checked(&session.key)?);
+        on_pool!(&self.database, |pool| query_scalar(sql)
+            .bind(key)
+            .fetch_optional(pool)
+            .await
+            .map_err(failed))
     }
 
     async fn lease(&self, session: &SessionRef, holder: &str) -> Result<Duration, StoreError> {

@@ -25,6 +25,11 @@ pub(crate) const SESSIONS: &[&str] = &["
         line TEXT NOT NULL,
         PRIMARY KEY (key, seq)
     );
+", "
+    CREATE TABLE hames_checkpoints (
+        key   TEXT COLLATE {bytewise} NOT NULL PRIMARY KEY REFERENCES hames_sessions ON DELETE CASCADE,
+        state TEXT NOT NULL
+    );
 "];
 
 /// Brings the tables of `owner` up to date.

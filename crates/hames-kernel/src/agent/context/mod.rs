@@ -7,7 +7,7 @@ mod scope;
 use std::{any::type_name, ops::Deref, sync::Arc};
 
 use hames_protocol::{
-    CancellationToken, ModelInfo,
+    CancellationToken, Message, ModelInfo,
     run::{ChildRef, RunStop},
 };
 use hames_session::Notes;
@@ -41,7 +41,13 @@ impl RunContext {
     /// The name and limits of this turn's model.
     pub fn model_info(&self) -> ModelInfo {
         let chosen = self.0.state().model.clone();
-        chosen.unwrap_or_else(|| self.0.config().model.info())
+        chosen.unwrap_or_else(|| self.0.model().info())
+    }
+
+    /// The conversation as this agent's model would see it now, with any new messages that `on_pre_llm` is screening.
+    pub fn messages(&self) -> Vec<Message> {
+        let stored = self.0.journal.notes().messages();
+        [stored, self.0.state().screening.clone()].concat()
     }
 
     /// The children from the root down to this run; empty for the root.

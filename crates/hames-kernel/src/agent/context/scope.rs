@@ -2,7 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use hames_protocol::{
-    CancellationToken,
+    Adapter, CancellationToken,
     guard::{BoxError, guarded},
     run::{Budget, Call, ChildRef, RunResult, RunStop},
 };
@@ -61,6 +61,10 @@ impl Scope {
 
     pub(crate) fn state(&self) -> MutexGuard<'_, RunState> {
         self.handle.0.state.lock()
+    }
+
+    pub(crate) fn model(&self) -> &Arc<dyn Adapter> {
+        self.input.model.as_ref().unwrap_or(&self.config().model)
     }
 
     pub(crate) fn tools(&self) -> Arc<Toolset> {

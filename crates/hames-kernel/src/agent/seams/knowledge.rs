@@ -29,7 +29,7 @@ pub struct Injection {
 
 impl Injection {
     /// `key` says what it is about. It is added only if it differs from the last piece with that key, and
-    /// compaction may clear it once it is replaced or no longer provided.
+    /// it is withdrawn from view once it is no longer provided.
     pub fn new(key: impl Into<String>, content: impl Into<Message>) -> Self {
         Self { key: key.into(), message: content.into(), pinned: false }
     }

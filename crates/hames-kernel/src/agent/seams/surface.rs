@@ -14,10 +14,16 @@ pub trait Approver: Send + Sync + 'static {
         request: &Pending,
         run: &RunContext,
     ) -> impl Future<Output = Result<Decision, BoxError>> + Send;
+
+    /// Who or what decided this request, for the journal. It is asked after the decision. Defaults to the type's name.
+    fn decided_by(&self, _request: &Pending) -> String {
+        std::any::type_name::<Self>().into()
+    }
 }
 
 erase!(DynApprover for Approver {
     async fn approve(request: &'a Pending, run: &'a RunContext) -> Result<Decision, BoxError>;
+    fn decided_by(request: &Pending) -> String;
 });
 
 /// An [`Approver`]'s answer.

@@ -1,11 +1,11 @@
 use std::sync::LazyLock;
 
 use hames_protocol::{
-    Content, ToolSpec,
+    ToolSpec,
     guard::BoxError,
     run::{Outcome, ToolOutput},
 };
-use hames_session::READ_BACK;
+use hames_session::{Excerpt, READ_BACK};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -23,8 +23,9 @@ pub(crate) fn read_back() -> &'static AnyTool {
 struct ReadBack;
 
 #[derive(Deserialize)]
-struct Page {
-    id: u64,
+struct Request {
+    query: Option<String>,
+    id: Option<u64>,
     offset: Option<usize>,
 }
 
@@ -33,12 +34,12 @@ impl RawTool for ReadBack {
         let schema = json!({
             "type": "object",
             "properties": {
+                "query": {"type": "string", "description": "Words to search for, if you have no id."},
                 "id": {"type": "integer", "minimum": 0, "description": "The id in a marker or the ledger."},
                 "offset": {"type": "integer", "minimum": 0, "description": "The byte to start at. Defaults to 0."}
-            },
-            "required": ["id"]
+            }
         });
-        let description = "Reads back, a page at a time, an earlier message or tool result that was cleared or cut.";
+        let description = "Finds or reads back, a page at a time, earlier messages and tool results that were cleared, cut or folded away.";
         ToolSpec::new(READ_BACK, description, schema)
     }
 
@@ -59,39 +60,60 @@ impl RawTool for ReadBack {
     ) -> Result<PreparedInput, BoxError> {
         let mut input: Value = serde_json::from_str(arguments)?;
         // Small models quote numbers.
-        for field in input.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
+        for (_, field) in input.as_object_mut().into_iter().flatten().filter(|it| it.0 != "query") {
             field.as_str().and_then(|it| it.parse::<u64>().ok()).inspect(|it| *field = json!(it));
         }
-        Page::deserialize(&input)?;
+        Request::deserialize(&input)?;
         Ok(PreparedInput { input, repairs: Vec::new(), concurrency_safe: true, read_only: true })
     }
 
     async fn call(&self, input: &Value, context: &ToolContext) -> Result<Outcome, BoxError> {
-        let Page { id, offset } = Page::deserialize(input)?;
-        let size =
-            context.0.run.0.state().result_limit.saturating_sub(FOOTER).clamp(FOOTER, MAX_PAGE);
-        let found = context.0.run.0.journal.original(id).await?;
-        let (id, content) = found.ok_or_else(|| format!("nothing is kept under id {id}"))?;
-        Ok(page(id, content, offset.unwrap_or(0), size)?.into())
+        let scope = &context.0.run.0;
+        let size = scope.state().result_limit.saturating_sub(FOOTER).clamp(FOOTER, MAX_PAGE);
+        match Request::deserialize(input)? {
+            // A model that must fill every field gives an id with its query.
+            Request { query: Some(query), .. } if !query.trim().is_empty() => {
+                Ok(matches(scope.journal.search(&query).await?, size).into())
+            }
+            Request { id: Some(id), offset, .. } => {
+                let found = scope.journal.original(id, offset.unwrap_or(0)).await?;
+                let found = found.ok_or_else(|| format!("nothing is kept under id {id}"))?;
+                Ok(page(found, offset.unwrap_or(0), size)?.into())
+            }
+            Request { .. } => Err("give a `query` or an `id`".into()),
+        }
     }
 }
 
-fn page(id: u64, content: Vec<Content>, offset: usize, size: usize) -> Result<ToolOutput, String> {
-    let text = Content::join_text(&content);
-    let total = text.len();
+fn matches(found: Vec<Excerpt>, size: usize) -> String {
+    let mut listed = String::new();
+    for Excerpt { id, start, text, .. } in found {
+        let line = format!("[id {id} offset {start}] {text}\n");
+        if listed.is_empty() || listed.len() + line.len() <= size {
+            listed += &line;
+        }
+    }
+    if listed.is_empty() {
+        "No earlier message has those words.".into()
+    } else {
+        listed
+    }
+}
+
+fn page(excerpt: Excerpt, offset: usize, size: usize) -> Result<ToolOutput, String> {
+    let Excerpt { id, start: base, text, total, media, .. } = excerpt;
     if offset > total {
         return Err(format!("offset {offset} is past the end: id {id} has {total} bytes"));
     }
-    let start = text.floor_char_boundary(offset);
-    let end = text.floor_char_boundary(start + size);
+    let from = text.floor_char_boundary(offset.saturating_sub(base));
+    let shown = &text[from..text.floor_char_boundary(from + size)];
+    let (start, end) = (base + from, base + from + shown.len());
     let footer = if end < total {
         format!("[id {id}: bytes {start}-{end} of {total}; go on with offset {end}]")
     } else {
         format!("[end of id {id}; what came next is at id {}]", id + 1)
     };
-    let mut output = ToolOutput::new(format!("{}\n{footer}", &text[start..end]));
-    if start == 0 {
-        output.content.extend(content.into_iter().filter(|it| matches!(it, Content::Media(_))));
-    }
+    let mut output = ToolOutput::new(format!("{shown}\n{footer}"));
+    output.content.extend(media.into_iter().filter(|_| start == 0));
     Ok(output)
 }

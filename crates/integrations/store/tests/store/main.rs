@@ -25,3 +25,4 @@ mod catalog;
 mod contract;
 mod opening;
 mod place;
+mod released;

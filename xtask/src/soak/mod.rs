@@ -1,5 +1,7 @@
 //! `cargo xtask soak`: a long scripted session over real HTTP, and what compaction did to it.
 
+mod chat;
+
 use std::{
     collections::HashMap,
     num::NonZeroU32,
@@ -27,12 +29,15 @@ const MILESTONES: u32 = 10;
 /// Runs a long scripted session through the faux server and prints one JSON line of measured values.
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// How many tool calls the model makes, one a round, each with a 4 KiB result.
-    #[arg(long, value_name = "N")]
-    rounds: NonZeroU32,
-    /// The model's context window.
-    #[arg(long, value_name = "TOKENS", default_value_t = 32_000)]
-    window: u64,
+    /// How many tool calls the model makes, one a round, each with a 4 KiB result; or how many turns a chat has.
+    #[arg(long, value_name = "N", required_unless_present = "chat")]
+    rounds: Option<NonZeroU32>,
+    /// The model's context window. Defaults to 32,000; a chat is held in 4,096, 32,000 and 200,000.
+    #[arg(long, value_name = "TOKENS")]
+    window: Option<u64>,
+    /// Hold a conversation, by default of 5,000 turns, with prompts of up to 1 MB.
+    #[arg(long, conflicts_with_all = ["keep_recent", "every_turn"])]
+    chat: bool,
     /// How many of the latest results compaction spares.
     #[arg(long, value_name = "K", default_value_t = MicroCompactPolicy::default().keep_recent)]
     keep_recent: usize,
@@ -98,8 +103,8 @@ fn script(rounds: u32) -> Script {
 }
 
 async fn soak(args: &Args) -> anyhow::Result<(Report, RunStop)> {
-    let Args { rounds, window, keep_recent, every_turn } = *args;
-    let rounds = rounds.get();
+    let Args { rounds, window, keep_recent, every_turn, .. } = *args;
+    let (rounds, window) = (rounds.map_or(1, NonZeroU32::get), window.unwrap_or(32_000));
     let server = FauxServer::builder(script(rounds)).context_window(window).keep_requests(1);
     let server = server.start().await?;
     let fetch = Fetch { milestone_every: rounds.div_ceil(MILESTONES) };
@@ -151,6 +156,15 @@ async fn soak(args: &Args) -> anyhow::Result<(Report, RunStop)> {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.chat {
+        let mut sound = true;
+        for window in args.window.map_or(vec![4_096, 32_000, 200_000], |window| vec![window]) {
+            let report = chat::soak(args.rounds.map_or(5_000, NonZeroU32::get), window).await?;
+            println!("{}", serde_json::to_string(&report)?);
+            sound &= report.is_sound();
+        }
+        return Ok(if sound { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+    }
     let (report, stop) = soak(&args).await?;
     println!("{}", serde_json::to_string(&report)?);
     if stop != RunStop::Completed {
@@ -165,8 +179,8 @@ mod tests {
     use super::*;
 
     async fn measure(rounds: u32, window: u64, every_turn: bool) -> Report {
-        let rounds = rounds.try_into().unwrap();
-        soak(&Args { rounds, window, keep_recent: 4, every_turn }).await.unwrap().0
+        let (rounds, window) = (NonZeroU32::new(rounds), Some(window));
+        soak(&Args { rounds, window, keep_recent: 4, every_turn, chat: false }).await.unwrap().0
     }
 
     #[tokio::test]

@@ -1,11 +1,15 @@
 //! A conversation that outlives its runs.
 
+mod amend;
+mod history;
+
 use std::sync::Arc;
 
 use hames_protocol::{
     CancellationToken, Message, Usage,
     run::{Pending, RunStop},
 };
+pub use history::{Said, Speaker};
 
 use crate::{
     entry::Entry,
@@ -14,6 +18,7 @@ use crate::{
     json::{StateError, Tagged},
     notes::Notes,
     record::{JournalError, Record},
+    replay::State,
     store::{SessionRef, SessionStore, StoreError},
     writer::Writer,
 };
@@ -39,51 +44,42 @@ impl Default for Session {
 impl Session {
     /// An empty session, kept in memory.
     pub fn new() -> Self {
-        let mut log = Log::default();
-        log.create();
-        Self::with(Journal::new(log, None))
+        Self::with(Journal::new(Log::default().created(), None))
     }
 
     fn with(journal: Journal) -> Self {
         Self { notes: Notes { journal: Arc::new(journal), owner: None } }
     }
 
-    /// Loads a session from `store`, or starts it there. Only what the model still sees stays in memory.
+    /// Loads a session from `store`, or starts it there. It reads a checkpoint and the records since.
     ///
     /// What other workers add later is loaded at the start of each run.
     pub async fn open(
         store: impl SessionStore,
         at: impl Into<SessionRef>,
     ) -> Result<Self, SessionError> {
-        let journal = Journal::new(Log::default(), Some(Remote::new(store, at.into())));
-        if let Some(remote) = &journal.remote {
-            journal.catch_up(remote).await?;
-        }
-        Ok(Self::with(journal))
+        let remote = Remote::new(store, at.into());
+        Ok(Self::with(Journal::new(remote.open().await?, Some(remote))))
     }
 
     /// Reads the text of an [`export`](Self::export) into memory.
     pub fn import(text: &str) -> Result<Self, JournalError> {
-        let mut log = Log::default();
-        let mut whole = 0;
+        let (mut records, mut whole) = (Vec::new(), 0);
         for line in text.split_inclusive('\n') {
-            let (seq, json) = (log.state.len, line.trim_start_matches('\u{feff}').trim());
+            let (seq, json) = (records.len() as u64, line.trim_start_matches('\u{feff}').trim());
             if !json.is_empty() {
-                log.push(Record::decode(seq, json).map_err(|error| match error {
+                records.push(Record::decode(seq, json).map_err(|error| match error {
                     JournalError::Damaged { .. }
                         if !line.ends_with('\n') && is_unfinished(json) =>
                     {
                         JournalError::Torn { seq, whole }
                     }
                     error => error,
-                })?)?;
+                })?);
             }
             whole += line.len();
         }
-        if log.state.len == 0 {
-            log.create();
-        }
-        Ok(Self::with(Journal::new(log, None)))
+        Ok(Self::with(Journal::new(Log::of(records, State::default())?, None)))
     }
 
     /// The whole journal as JSON Lines, cleared bodies included.
@@ -98,13 +94,8 @@ impl Session {
     /// The whole journal.
     pub async fn records(&self) -> Result<Vec<Record>, SessionError> {
         let mut records = Vec::new();
-        loop {
-            let page = self.journal().page(records.len() as u64, usize::MAX).await?;
-            if page.is_empty() {
-                return Ok(records);
-            }
-            records.extend(page);
-        }
+        self.journal().scan(0, |record| records.push(record)).await?;
+        Ok(records)
     }
 
     /// A new session in memory, from the first `len` records of this one.
@@ -144,11 +135,9 @@ impl Session {
     }
 
     async fn replay(&self, len: u64) -> Result<Log, SessionError> {
-        let mut log = Log::default();
-        for record in self.records().await?.into_iter().take_while(|record| record.seq < len) {
-            log.push(record)?;
-        }
-        Ok(log)
+        let mut records = self.records().await?;
+        records.retain(|record| record.seq < len);
+        Ok(Log::of(records, State::default())?)
     }
 
     /// Records decisions, artifacts or state between runs, or from `on_pause` or `on_stop`, and saves them.
@@ -193,6 +182,11 @@ impl Session {
     /// Its state of type `T`.
     pub fn state<T: Tagged + Default>(&self) -> Result<T, StateError> {
         self.notes.state()
+    }
+
+    /// The name of the agent that the conversation was last [handed to](Notes::hand_off), if it has been.
+    pub fn agent(&self) -> Option<String> {
+        self.notes.read(|conversation| conversation.status.agent.clone())
     }
 
     /// The calls that wait for an answer, children's included.

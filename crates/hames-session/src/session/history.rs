@@ -1,0 +1,166 @@
+//! A session as plain messages: importing them, and listing what a person saw.
+
+use std::time::{Duration, SystemTime};
+
+use hames_protocol::{
+    Message, Part, Role, StopReason, Usage,
+    run::{CallId, RunStop, ToolOutput},
+};
+
+use super::Session;
+use crate::{
+    entry::{Entry, Source},
+    journal::SessionError,
+    writer::Writer,
+};
+
+/// One message of a [conversation](Session::conversation).
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Said {
+    /// What [`Session::rewind`] and [`Session::erase`] take.
+    pub id: u64,
+    /// When it was recorded.
+    pub at: SystemTime,
+    /// Who it came from.
+    pub speaker: Speaker,
+    /// The message, whole. A result's content is its parts.
+    pub message: Message,
+}
+
+/// Who a message came from.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Speaker {
+    /// The user, with a prompt.
+    User,
+    /// The user, in mid-run.
+    Steering,
+    /// The model.
+    Model,
+    /// The model, in a reply that was interrupted.
+    Interrupted,
+    /// The tool of this call, and whether it failed. The call is the `index`th in the reply whose id is `entry`.
+    Tool(CallId, bool),
+    /// The signal with this name.
+    Signal(String),
+}
+
+impl Session {
+    /// A session in memory that holds this history. A call that has no result is closed.
+    pub fn from_messages(
+        messages: impl IntoIterator<Item = Message>,
+    ) -> Result<Self, SessionError> {
+        let session = Self::new();
+        let writer = Writer::from(&session);
+        let close = || writer.close_calls("the imported history has no result for it", |_| true);
+        writer.start_run();
+        for (index, message) in messages.into_iter().enumerate() {
+            let invalid = |fault: String| SessionError::InvalidHistory { index, fault };
+            let has_calls = message.tool_calls().next().is_some();
+            match message.role() {
+                Role::User if has_calls => {
+                    return Err(invalid("a user's message has a call".into()));
+                }
+                Role::User => {}
+                _ if message.tool_results().next().is_some() => {
+                    return Err(invalid("an assistant's message has a result".into()));
+                }
+                _ => {
+                    close();
+                    let reason = if has_calls { StopReason::ToolUse } else { StopReason::EndTurn };
+                    let (usage, barred, models) = (Usage::default(), Vec::new(), Vec::new());
+                    writer.append(Entry::Replied {
+                        message,
+                        reason,
+                        usage,
+                        prompt_tokens: None,
+                        barred,
+                        models,
+                    });
+                    continue;
+                }
+            }
+            let mut open = writer.batch();
+            for result in message.tool_results() {
+                let place =
+                    open.iter().position(|it| it.model_id == result.call_id && !it.is_done());
+                let unknown = || invalid(format!("no open call has the id `{}`", result.call_id));
+                let (content, is_error) = (result.content.clone(), result.is_error);
+                let output = ToolOutput { content, is_error, ..ToolOutput::default() };
+                writer.finish_call(open.remove(place.ok_or_else(unknown)?).id, output, usize::MAX);
+            }
+            let said = message.parts().iter().filter(|part| !matches!(part, Part::ToolResult(_)));
+            let message = Message::new(Role::User, said.cloned());
+            if !message.parts().is_empty() {
+                close();
+                writer.append(Entry::Added { source: Source::Prompt, message });
+            }
+        }
+        close();
+        writer.end_run(if writer.status().awaits_model {
+            RunStop::Aborted
+        } else {
+            RunStop::Completed
+        });
+        Ok(session)
+    }
+
+    /// Up to `limit` of the messages that a person saw, oldest first, from the one `after` an id or from the start.
+    ///
+    /// They are whole, whatever has left the model's view. Injected context, instructions, sub-agents' work and what was
+    /// rewound or handed back are left out.
+    pub async fn conversation(
+        &self,
+        after: Option<u64>,
+        limit: usize,
+    ) -> Result<Vec<Said>, SessionError> {
+        let (mut from, mut found) = (after.map_or(0, |id| id.saturating_add(1)), Vec::new());
+        // The text of a long result, and the last reply: its calls are the only ones that are not nested.
+        let (mut rest, mut reply) = (String::new(), None);
+        while found.len() < limit {
+            let records =
+                self.journal().page(from, (limit - found.len()).saturating_mul(4)).await?;
+            let Some(last) = records.last() else { break };
+            from = last.seq + 1;
+            for record in records.into_iter().filter(|record| self.notes.shows(record)) {
+                let (speaker, message) = match record.entry {
+                    Entry::Added { source, message } => match source {
+                        Source::Prompt => (Speaker::User, message),
+                        Source::Steering => (Speaker::Steering, message),
+                        Source::Interrupted => (Speaker::Interrupted, message),
+                        Source::Event { name } => (Speaker::Signal(name), message),
+                        _ => continue,
+                    },
+                    Entry::Replied { message, .. } => {
+                        reply = Some(record.seq);
+                        (Speaker::Model, message)
+                    }
+                    Entry::Continued { text, .. } => {
+                        rest.push_str(&text);
+                        continue;
+                    }
+                    Entry::Finished { call, output, .. } => {
+                        if reply != Some(call.entry) && self.is_nested(call).await? {
+                            continue;
+                        }
+                        let output = crate::entry::joined(output, &std::mem::take(&mut rest));
+                        let parts = output.content.iter().cloned().map(Part::from);
+                        (Speaker::Tool(call, output.is_error), Message::new(Role::User, parts))
+                    }
+                    _ => continue,
+                };
+                let at = SystemTime::UNIX_EPOCH
+                    + Duration::from_millis(record.at_ms.min(u64::from(u32::MAX) << 12));
+                found.push(Said { id: record.seq, at, speaker, message });
+            }
+        }
+        found.truncate(limit);
+        Ok(found)
+    }
+
+    async fn is_nested(&self, call: CallId) -> Result<bool, SessionError> {
+        let made_by = self.journal().page(call.entry, 1).await?;
+        Ok(made_by.iter().any(|record| matches!(record.entry, Entry::Nested { .. })))
+    }
+}

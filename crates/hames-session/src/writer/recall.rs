@@ -1,0 +1,161 @@
+//! Reading and searching the originals of what has left the view.
+
+use std::collections::HashMap;
+
+use hames_protocol::Content;
+
+use super::Writer;
+use crate::{
+    entry::{Entry, RESULT_PAGE, Source},
+    journal::SessionError,
+    record::Record,
+    view::{Item, READ_BACK},
+};
+
+/// How many words of a query count.
+const MAX_TERMS: usize = 16;
+const MAX_MATCHES: usize = 8;
+/// How many bytes are shown on each side of a match.
+const AROUND: usize = 120;
+
+/// A stretch of the text of one message or result.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Excerpt {
+    /// The entry that holds the original.
+    pub id: u64,
+    /// Where in the original's text it starts, in bytes.
+    pub start: usize,
+    /// The text.
+    pub text: String,
+    /// The length of the original's text. A match does not say.
+    pub total: usize,
+    /// The original's images and files.
+    pub media: Vec<Content>,
+}
+
+impl Writer {
+    /// The first message or result of this agent's at entry `from` or after it. Of a long result, only the stored page
+    /// that holds `offset` is loaded.
+    pub async fn original(
+        &self,
+        mut from: u64,
+        offset: usize,
+    ) -> Result<Option<Excerpt>, SessionError> {
+        let mut limit = 1;
+        let (record, mut content) = loop {
+            let records = self.0.journal.page(from, limit).await?;
+            let Some(last) = records.last() else { return Ok(None) };
+            (from, limit) = (last.seq + 1, 16);
+            let readable = |it: Record| self.readable(&it).map(|content| (it, content));
+            if let Some(found) = records.into_iter().find_map(readable) {
+                break found;
+            }
+        };
+        let (id, text) = (record.seq, Content::join_text(&content));
+        content.retain(|piece| !matches!(piece, Content::Text { .. }));
+        let mut excerpt = Excerpt { id, start: 0, total: text.len(), text, media: content };
+
+        let page =
+            async |seq: u64| match self.0.journal.page(seq, 1).await?.pop().map(|it| it.entry) {
+                Some(Entry::Continued { result, start, text, .. }) if result == id => {
+                    Ok(Some((start, text)))
+                }
+                _ => Ok::<_, SessionError>(None),
+            };
+        if matches!(record.entry, Entry::Finished { shown: Some(_), .. })
+            && let Some((start, text)) = page(id - 1).await?
+        {
+            let (last, wanted) = (start / RESULT_PAGE, offset / RESULT_PAGE);
+            excerpt.total = start + text.len();
+            if wanted > 0
+                && let Some(seq) = (id - 1).checked_sub(last.saturating_sub(wanted) as u64)
+                && let Some(found) = page(seq).await?
+            {
+                (excerpt.start, excerpt.text) = found;
+            }
+        }
+        Ok(Some(excerpt))
+    }
+
+    /// The best matches for the words of `query` in this agent's earlier messages and results. Rare words count most.
+    pub async fn search(&self, query: &str) -> Result<Vec<Excerpt>, SessionError> {
+        let query = query.to_lowercase();
+        let mut terms: Vec<_> =
+            query.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty()).collect();
+        terms.truncate(MAX_TERMS);
+        // The question itself would match best.
+        let in_view: Vec<_> = self.view(|view| {
+            let asked = view.items.iter().rposition(Item::is_users).unwrap_or(0);
+            view.items[asked..].iter().filter(|it| it.is_whole()).map(|it| it.id).collect()
+        });
+        let (mut texts, mut counts) = (1.0, vec![0_u32; terms.len()]);
+        // For each set of terms that some text has: the first two such texts, and the latest two.
+        let mut by_terms = HashMap::<Vec<bool>, Vec<Excerpt>>::new();
+        let mut own_calls = Vec::new();
+
+        let scanned = self.0.journal.scan(0, |record| {
+            let (id, start, text) = match &record.entry {
+                Entry::Started { call, prepared } if prepared.tool == READ_BACK => {
+                    return own_calls.push(*call);
+                }
+                Entry::Finished { call, .. } if own_calls.contains(call) => return,
+                Entry::Replied { message, .. }
+                    if message.tool_calls().any(|it| it.name == READ_BACK) =>
+                {
+                    return;
+                }
+                Entry::Continued { result, start, text, .. } if self.0.shows(&record) => {
+                    (*result, *start, text.clone())
+                }
+                _ if in_view.contains(&record.seq) => return,
+                _ => match self.readable(&record) {
+                    Some(content) => (record.seq, 0, Content::join_text(&content)),
+                    None => return,
+                },
+            };
+            let lower = text.to_lowercase();
+            let places: Vec<_> = terms.iter().map(|term| lower.find(term)).collect();
+            texts += 1.0;
+            counts
+                .iter_mut()
+                .zip(&places)
+                .for_each(|(count, at)| *count += u32::from(at.is_some()));
+            // Shown around the term that is rarest so far, and then longest.
+            let found = places.iter().zip(&counts).zip(&terms).filter_map(|((at, count), term)| {
+                Some(((*count, usize::MAX - term.len()), (*at)?))
+            });
+            let Some((_, at)) = found.min() else { return };
+            let from = text.floor_char_boundary(at.saturating_sub(AROUND));
+            let shown = text[from..text.floor_char_boundary(at + AROUND)].into();
+            let same = by_terms.entry(places.iter().map(Option::is_some).collect()).or_default();
+            if same.len() == 4 {
+                same.remove(2);
+            }
+            same.push(Excerpt { id, start: start + from, text: shown, ..Excerpt::default() });
+        });
+        scanned.await?;
+
+        let score = |has: &[bool]| -> f64 {
+            let counts = counts.iter().zip(has).filter(|(_, has)| **has);
+            counts.map(|(count, _)| (texts / f64::from(*count)).ln()).sum()
+        };
+        let mut ranked: Vec<_> =
+            by_terms.into_iter().map(|(has, same)| (score(&has), same)).collect();
+        ranked.sort_by(|(one, these), (other, those)| {
+            other.total_cmp(one).then(these[0].id.cmp(&those[0].id))
+        });
+        Ok(ranked.into_iter().flat_map(|(_, same)| same).take(MAX_MATCHES).collect())
+    }
+
+    /// What this agent may read of a record. Context that was withdrawn is gone for good.
+    fn readable(&self, record: &Record) -> Option<Vec<Content>> {
+        let is_withdrawn = match &record.entry {
+            Entry::Added { source: Source::Context { key, pinned: false }, .. } => {
+                !self.view(|view| view.context_keys().contains(key))
+            }
+            _ => false,
+        };
+        record.entry.content().filter(|_| self.0.shows(record) && !is_withdrawn)
+    }
+}
