@@ -70,8 +70,8 @@ pub use hames_kernel::{
     PostCompact, PostTool, PreCompact, PreLlm, PreStop, PreTool, PreparedInput, READ_BACK, RawTool,
     Remaining, RepairContext, Requirement, Run, RunContext, RunEvent, RunHandle, RunResult,
     RunStop, Said, Session, SessionError, SessionIdentity, Size, SpawnError, Speaker, StateError,
-    StopPredicate, Stopped, Tagged, ToolContext, ToolOutput, ToolSelector, ToolSource, TurnPlan, TurnSummary,
-    Verdict, journal, seams,
+    StopPredicate, Stopped, Tagged, ToolContext, ToolOutput, ToolSelector, ToolSource, TurnPlan,
+    TurnSummary, Verdict, journal, seams,
 };
 /// Makes a function or a method a tool; see [`hames_tools::tool`] for the options.
 ///

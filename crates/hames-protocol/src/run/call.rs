@@ -138,6 +138,6 @@ impl fmt::Display for ChildId {
 pub struct ChildRef {
     /// This instance.
     pub id: ChildId,
-    /// The name of its [`Child`].
+    /// The name of its `Child`.
     pub name: Arc<str>,
 }

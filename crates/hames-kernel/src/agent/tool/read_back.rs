@@ -93,11 +93,7 @@ fn matches(found: Vec<Excerpt>, size: usize) -> String {
             listed += &line;
         }
     }
-    if listed.is_empty() {
-        "No earlier message has those words.".into()
-    } else {
-        listed
-    }
+    if listed.is_empty() { "No earlier message has those words.".into() } else { listed }
 }
 
 fn page(excerpt: Excerpt, offset: usize, size: usize) -> Result<ToolOutput, String> {

@@ -35,7 +35,7 @@ async fn an_applications_own_steps_run_once_and_all_or_none(place: Place) {
     });
     assert_eq!(bills, [5]);
     let error = store.migrate("shop", &[make]).await.unwrap_err();
-    assert!(matches!(error, OpenError::Newer { owner: "shop", found: 3, known: 2 }), "{error}");
+    assert!(matches!(error, OpenError::Newer { owner: "shop", found: 2, known: 1 }), "{error}");
 }
 
 async fn a_closed_store_fails_and_keeps_its_data(place: Place) {
