@@ -10,9 +10,8 @@ use std::{
     task::{Context, Poll, ready},
 };
 
+use hames_protocol::run::RunEvent;
 use tokio::sync::{Notify, mpsc};
-
-use crate::event::RunEvent;
 
 /// With the event that the consumer is handling, a run is at most 128 ahead.
 const CAPACITY: usize = 127;

@@ -1,5 +1,8 @@
-use hames_protocol::Size;
-use hames_session::{BodyKind, Candidate, Clearing, Keep, View};
+use hames_protocol::{
+    Size,
+    run::{BodyKind, Clearing},
+};
+use hames_session::{Candidate, Keep, View};
 
 /// Chooses what to clear from the context. It is a pure function of a view: it calls no model and rewrites nothing.
 ///

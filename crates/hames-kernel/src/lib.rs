@@ -38,7 +38,6 @@ mod call;
 mod channel;
 mod compact;
 mod deps;
-mod event;
 mod failure;
 mod permission;
 mod run;
@@ -66,25 +65,25 @@ pub use agent::{
 pub use budget::Remaining;
 pub use compact::{CompactPolicy, ContextView, MicroCompactPolicy};
 pub use deps::{Dep, MissingDep, Requirement};
-pub use event::{Notice, Repair, RunEvent};
 pub use hames_protocol::{
     MAX_DEPTH, Size,
     guard::BoxError,
     run::{
-        Awaiting, Budget, Call, CallId, ChildId, ChildRef, FinishedCall, Limits, MAX_RESULT_BYTES,
-        Outcome, Pending, RunResult, RunStop, ToolOutput,
+        Awaiting, BodyKind, Budget, Call, CallId, CallSeries, ChildId, ChildRef, Clearing,
+        FinishedCall, Ledger, Limits, MAX_RESULT_BYTES, ModeChange, Notice, Outcome, Pending,
+        Repair, RunEvent, RunResult, RunStop, Said, Speaker, StateError, Tagged, ToolOutput,
     },
 };
 pub use hames_session::{
-    Artifact, BodyKind, CallSeries, Candidate, Clearing, Keep, Ledger, ModeChange, Notes,
-    READ_BACK, Said, Session, SessionError, SessionIdentity, Speaker, StateError, Tagged,
+    Artifact, Candidate, Keep, Notes, READ_BACK, Session, SessionError, SessionIdentity,
 };
 pub use permission::{Permission, Verdict};
 pub use run::Run;
 
 /// A session's journal: typed, versioned records that are only ever appended. It holds a session and all its children.
 pub mod journal {
+    pub use hames_protocol::run::Source;
     pub use hames_session::{
-        Answer, Entry, FORMAT, JournalError, ModelUsage, Prepared, Record, Source, Spawn,
+        Answer, Entry, FORMAT, JournalError, ModelUsage, Prepared, Record, Spawn,
     };
 }

@@ -64,13 +64,7 @@ impl Scheduler {
                 None => scheduler = outer,
             }
         };
-        let held = tokio::select! {
-            biased;
-            held = scheduler.take(exclusive) => Mutex::new((held, 0)),
-            tool = scheduler.overdue(exclusive) => {
-                return Err(format!("an earlier call to `{tool}` is still running"));
-            }
-        };
+        let held = Mutex::new((scheduler.take(exclusive).await?, 0));
         Ok(Arc::new(Permit { scheduler: scheduler.clone(), exclusive, held, _within: within }))
     }
 
@@ -80,8 +74,19 @@ impl Scheduler {
         Self { within: Some((Arc::downgrade(permit), self.clone().into())), ..Self::default() }
     }
 
-    async fn take(&self, exclusive: bool) -> Option<OwnedSemaphorePermit> {
-        self.permits.clone().acquire_many_owned(if exclusive { ALL } else { 1 }).await.ok()
+    /// The unsafe calls that this scheduler is within and `outer` is not, innermost first.
+    pub(crate) fn unsafe_calls_below(&self, outer: &Self) -> Vec<Arc<Permit>> {
+        let chain = std::iter::successors(Some(self), |it| Some(&it.within.as_ref()?.1));
+        let below = chain.take_while(|it| !Arc::ptr_eq(&it.permits, &outer.permits));
+        below.filter_map(|it| it.within.as_ref()?.0.upgrade()).collect()
+    }
+
+    async fn take(&self, exclusive: bool) -> Result<Option<OwnedSemaphorePermit>, String> {
+        tokio::select! {
+            biased;
+            held = self.permits.clone().acquire_many_owned(share(exclusive)) => Ok(held.ok()),
+            tool = self.overdue(exclusive) => Err(format!("an earlier call to `{tool}` is still running")),
+        }
     }
 
     /// Waits until orphaned work that is in a call's way passes its deadline, and returns its tool.
@@ -112,28 +117,48 @@ impl Permit {
             });
         }
     }
+}
 
-    /// Waits for other calls with the permits released, then takes them back.
-    pub(crate) async fn released_for<T>(&self, wait: impl Future<Output = T>) -> T {
-        struct Waiting<'a>(&'a Permit);
-        impl Drop for Waiting<'_> {
-            fn drop(&mut self) {
-                self.0.held.lock().1 -= 1;
-            }
-        }
+fn share(exclusive: bool) -> u32 {
+    if exclusive { ALL } else { 1 }
+}
 
-        let waiting = {
-            let mut held = self.held.lock();
-            *held = (None, held.1 + 1);
-            Waiting(self)
-        };
-        let output = wait.await;
-        drop(waiting);
-        if self.held.lock().1 == 0 {
-            let permits = self.scheduler.take(self.exclusive).await;
-            let mut held = self.held.lock();
-            held.0 = permits.filter(|_| held.1 == 0);
+/// Waits for other calls with these permits released, innermost first, and then takes them back.
+pub(crate) async fn released_for<T>(
+    permits: impl IntoIterator<Item = Arc<Permit>>,
+    wait: impl Future<Output = T>,
+) -> T {
+    let mut released: Vec<_> = permits.into_iter().map(Released::new).collect();
+    let output = wait.await;
+    while let Some(permit) = released.pop().map(|it| it.0.clone()) {
+        if matches!(*permit.held.lock(), (None, 0)) {
+            // Past the deadline of orphaned work, the call goes on without its permit.
+            let taken = permit.scheduler.take(permit.exclusive).await.ok().flatten();
+            let mut held = permit.held.lock();
+            held.0 = held.0.take().or(taken).filter(|_| held.1 == 0);
         }
-        output
+    }
+    output
+}
+
+/// One wait. Dropping the last takes the permit back if it is free, which is all that an abandoned wait can do.
+struct Released(Arc<Permit>);
+
+impl Released {
+    fn new(permit: Arc<Permit>) -> Self {
+        let waits = &mut *permit.held.lock();
+        *waits = (None, waits.1 + 1);
+        Self(permit.clone())
+    }
+}
+
+impl Drop for Released {
+    fn drop(&mut self) {
+        let Permit { scheduler, exclusive, held, .. } = &*self.0;
+        let mut held = held.lock();
+        held.1 -= 1;
+        if held.1 == 0 {
+            held.0 = scheduler.permits.clone().try_acquire_many_owned(share(*exclusive)).ok();
+        }
     }
 }

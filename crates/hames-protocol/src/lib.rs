@@ -52,6 +52,8 @@ mod request;
 mod retry;
 pub mod run;
 mod sealed;
+#[doc(hidden)]
+pub mod search;
 mod size;
 mod stop;
 mod stream;

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use hames_protocol::{
     Content, Error, Message, Part, RefusedSeals, StopReason, ToolSpec, Usage,
-    run::{CallId, ChildId, ChildRef, RunStop, ToolOutput},
+    run::{CallId, ChildId, ChildRef, Clearing, ModeChange, RunStop, Source, ToolOutput},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -123,7 +123,7 @@ pub(crate) fn joined(mut output: Arc<ToolOutput>, rest: &str) -> Arc<ToolOutput>
 }
 
 impl Entry {
-    /// The first of the records that this entry, at `seq`, undoes. What was replayed before it must be replayed again.
+    /// For a rewind or an erasure at `seq`, the first record that it undoes. An erasure undoes none, and gives `seq`.
     pub(crate) fn voids_from(&self, seq: u64) -> Option<u64> {
         match self {
             Self::Rewound { to } => Some(seq.min(*to)),
@@ -160,41 +160,6 @@ pub struct ModelUsage {
     pub model: Arc<str>,
     /// Its tokens.
     pub usage: Usage,
-}
-
-/// Where a message for the model came from.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-#[allow(missing_docs, reason = "the fields are described with their variants")]
-#[non_exhaustive]
-pub enum Source {
-    /// The user, at the start of a run or as a follow-up.
-    Prompt,
-    /// The user, in mid-run.
-    Steering,
-    /// A hook or context provider.
-    Context { key: String, pinned: bool },
-    /// A hook or the kernel, telling the model how to go on.
-    Instruction,
-    /// The product, recording a decision.
-    Decision,
-    /// The product, accepting an artifact.
-    Artifact { name: String },
-    /// A background child that has ended.
-    Signal { child: ChildRef },
-    /// Something that happened outside the conversation: `Input::signal`, or the result of a detached call.
-    Event { name: String },
-    /// The product's text for messages that it condensed.
-    Summary,
-    /// What the model had written when its reply was cut short. It joins the view with the user's next message.
-    Interrupted,
-}
-
-impl Source {
-    /// Whether its messages are the user's own words.
-    pub fn is_users(&self) -> bool {
-        matches!(self, Self::Prompt | Self::Steering)
-    }
 }
 
 /// A call as it was finally resolved and repaired.
@@ -269,73 +234,5 @@ impl Spawn {
     /// Whether the child ends with `call`.
     pub(crate) fn is_within(&self, call: CallId) -> bool {
         self.call == call && !self.background
-    }
-}
-
-/// One body to clear. Each is cleared at most once (a text may be cut shorter), and the journal keeps the original.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Clearing {
-    /// The journal entry that holds it.
-    pub id: u64,
-    /// Which part of that entry.
-    pub kind: BodyKind,
-}
-
-/// What can be cleared, in the order that `MicroCompactPolicy` takes it, up to `Message`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum BodyKind {
-    /// Stale injected context, a child's report or a hook's instruction.
-    Context,
-    /// A tool's result.
-    Result,
-    /// The large inputs of a reply's calls.
-    Input,
-    /// The images and files in a user's message, or any that the provider refused.
-    Media,
-    /// A long text, but for this many bytes at its start.
-    Tail(usize),
-    /// A reply's text.
-    Text,
-    /// What is left of a reply and its results, or of injected context. The ledger takes its place.
-    Shell,
-    /// What is left of a user's message or a summary. The ledger takes its place.
-    Message,
-    /// A user's message that a provider did not accept. It is read from stored journals, and is never a candidate.
-    Unsent,
-    /// A user's message that [`Session::clear_where`](crate::Session::clear_where) chose. It is never a candidate.
-    Words,
-    /// The inputs of all a reply's calls, which `clear_where` chose. It is never a candidate.
-    Arguments,
-}
-
-/// A change to the stack of modes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ModeChange {
-    /// Enters a mode, to return from later.
-    Push(String),
-    /// Returns to the mode before; from the last, to the agent's initial mode.
-    Pop,
-    /// Replaces the mode on top.
-    Set(String),
-}
-
-impl ModeChange {
-    /// The mode that it enters, if it names one.
-    pub fn name(&self) -> Option<&str> {
-        match self {
-            Self::Push(name) | Self::Set(name) => Some(name),
-            Self::Pop => None,
-        }
-    }
-
-    /// Makes the change.
-    pub fn apply(&self, stack: &mut Vec<String>) {
-        if !matches!(self, Self::Push(_)) {
-            stack.pop();
-        }
-        stack.extend(self.name().map(String::from));
     }
 }

@@ -1,6 +1,8 @@
+use hames_protocol::run::Ledger;
+
 use crate::{
     replay::{Artifact, Conversation},
-    view::{Item, Ledger},
+    view::Item,
 };
 
 /// What makes a session itself. Compaction never clears or rewrites any of it.

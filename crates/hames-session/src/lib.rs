@@ -6,7 +6,7 @@
 //!
 //! # Locks
 //!
-//! This crate and the kernel have six. A thread that holds one takes only later ones:
+//! This crate and the kernel have six, in four ranks. A thread that holds one takes only later ones:
 //!
 //! 1. the run lock, for a whole run or edit;
 //! 2. the store lock, for one write or one renewal of the lease;
@@ -16,7 +16,6 @@
 mod entry;
 mod identity;
 mod journal;
-mod json;
 mod notes;
 mod record;
 mod replay;
@@ -25,16 +24,13 @@ mod store;
 mod view;
 mod writer;
 
-pub use entry::{
-    Answer, BodyKind, Clearing, Entry, ModeChange, ModelUsage, Prepared, Source, Spawn,
-};
+pub use entry::{Answer, Entry, ModelUsage, Prepared, Spawn};
 pub use identity::SessionIdentity;
 pub use journal::{Claim, SessionError};
-pub use json::{StateError, Tagged};
 pub use notes::Notes;
 pub use record::{FORMAT, JournalError, Record};
 pub use replay::{Artifact, CallState, OpenCall, Status};
-pub use session::{Said, Session, Speaker};
+pub use session::Session;
 pub use store::{SessionRef, SessionStore, StoreError};
-pub use view::{CallSeries, Candidate, Keep, Ledger, READ_BACK, View};
+pub use view::{Candidate, Keep, READ_BACK, View};
 pub use writer::{Excerpt, Writer};

@@ -1,12 +1,14 @@
 use std::{ops::RangeBounds, sync::Arc};
 
-use hames_protocol::{MAX_DEPTH, Message, is_too_deep, run::ChildId};
+use hames_protocol::{
+    MAX_DEPTH, Message, is_too_deep,
+    run::{BodyKind, ChildId, Source, StateError, Tagged},
+};
 
 use crate::{
-    entry::{BodyKind, Entry, Source},
+    entry::Entry,
     identity::SessionIdentity,
     journal::{Journal, SessionError},
-    json::{StateError, Tagged},
     record::Record,
     replay::{Conversation, Owner},
 };

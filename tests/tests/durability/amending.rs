@@ -1,10 +1,15 @@
 //! Importing, listing, rewinding and erasing.
 
 use hames::{
-    READ_BACK, SessionError, Speaker,
+    Child, READ_BACK, RunContext, SessionError, Speaker,
     prelude::*,
-    protocol::{Part, Role, ToolCall, ToolResult},
-    seams::{knowledge::Injection, ops::SessionStore},
+    protocol::{ErrorKind, Part, Role, ToolCall, ToolResult},
+    seams::{
+        knowledge::Injection,
+        ops::SessionStore,
+        surface::{Approver, Decision},
+    },
+    sub_agent_tool,
 };
 use hames_eval::{FauxAdapter, FauxServer, Script, Turn, store::MemoryStore};
 use hames_store::{SqlStore, on_pool, sqlx};
@@ -12,7 +17,7 @@ use serde_json::json;
 
 use crate::{
     fixture::Till,
-    shop::{Shop, builder, calls, pending, results},
+    shop::{Shop, builder, calls, pending, plan, results},
     stores::{Fate, Fickle},
 };
 
@@ -160,6 +165,49 @@ async fn a_rewind_keeps_a_job_that_still_waits_and_reopens_no_call_that_ran() {
     session.rewind(id_of(&session, "Wait").await).await.unwrap();
 
     assert_eq!((pending(&session), shop.tools_run()), ([ship], vec!["ship".into(), "pay".into()]));
+    assert!(session.messages().last().unwrap().text().contains("It may have taken effect."));
+}
+
+#[tokio::test]
+async fn a_rewind_asks_no_second_approval_for_a_job_that_has_since_begun() {
+    let shop = Shop::new();
+    let agent = builder(FauxAdapter::new(plan([calls(["ship"])])), shop.folder());
+    let (agent, session) = (agent.hook(AskAlways).build().unwrap(), Session::new());
+    let ship = agent.run(&session, "Go").await.pending[0].call.id;
+    agent.run(&session, Input::new("Wait").keep_approvals()).await.answer().unwrap();
+    assert_eq!(agent.run(&session, Input::resume().approve(ship)).await.pending.len(), 1);
+
+    session.rewind(id_of(&session, "Wait").await).await.unwrap();
+
+    assert_eq!((session.pending(), shop.tools_run()), (vec![], vec!["ship".into()]));
+}
+
+struct AskAlways;
+
+impl Hook for AskAlways {
+    async fn on_pre_tool(&self, it: hames::PreTool<'_>) -> HookResult<Verdict> {
+        Ok(Verdict::Ask(format!("May it take {}?", it.call.input)))
+    }
+}
+
+#[tokio::test]
+async fn edits_and_erasures_that_overlap_take_turns() {
+    let shop = Shop::new();
+    let store = SqlStore::open(shop.folder().join("sessions.db")).await.unwrap();
+    let session = Session::open(store.clone(), "s").await.unwrap();
+    shop.agent([]).run(&session, "One").await.answer().unwrap();
+    let (one, done) = (id_of(&session, "One").await, id_of(&session, "Done.").await);
+    let late = async {
+        tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+        tokio::join!(session.erase(done), session.edit(|it| it.record_decision("Tea.")))
+    };
+
+    let (first, (second, third)) = tokio::join!(session.erase(one), late);
+
+    [first, second, third].into_iter().for_each(Result::unwrap);
+    let session = Session::open(store, "s").await.unwrap();
+    assert_eq!(texts(&session).await, ["[erased]"; 2]);
+    assert_eq!(session.identity().decisions, ["Tea."]);
 }
 
 #[tokio::test]
@@ -272,4 +320,45 @@ async fn erasing_takes_streamed_text_and_a_childs_copy_and_waits_for_open_calls(
         [true, false, false, false]
     );
     assert!(matches!(session.erase(1).await, Err(SessionError::NoSuchMessage { id: 1 })));
+}
+
+/// Passes its text on to a nested call, and that to another.
+#[tool]
+async fn relay(text: String, depth: u8, context: &ToolContext) -> String {
+    match depth {
+        0 => text,
+        _ => context.call("relay", json!({"text": text, "depth": depth - 1})).await.text(),
+    }
+}
+
+#[tokio::test]
+async fn erasing_takes_the_copies_in_nested_calls_sub_agents_approvals_and_errors() {
+    struct Yes;
+    impl Approver for Yes {
+        async fn approve(&self, _: &hames::Pending, _: &RunContext) -> Result<Decision, BoxError> {
+            Ok(Decision::Allow)
+        }
+    }
+    let relays = || Turn::new().call("relay", json!({"text": "secret", "depth": 2}));
+    let clerk = FauxAdapter::new(plan([relays(), "The secret.".into()]));
+    let clerk = Child::new("clerk", Agent::builder(clerk).tool(relay).build().unwrap())
+        .forward_approvals(true);
+    let asks = relays().call("clerk", json!({"task": "Keep my secret."}));
+    let fails = Turn::new().error(ErrorKind::InvalidRequest, "flagged: secret");
+    let agent = Agent::builder(FauxAdapter::new([asks, fails])).hook(AskAlways).approver(Yes);
+    let agent = agent.tool(relay).tool(sub_agent_tool(clerk, "Keeps.")).build().unwrap();
+    let session = Session::new();
+    _ = agent.run(&session, "Go").await;
+    assert!(session.export().await.unwrap().matches("secret").count() > 30);
+
+    for said in session.conversation(None, 9).await.unwrap().iter().skip(1) {
+        session.erase(said.id).await.unwrap();
+    }
+
+    let journal = session.export().await.unwrap();
+    assert_eq!(journal.lines().find(|line| line.contains("secret")), None);
+    assert_eq!(
+        texts(&Session::import(&journal).unwrap()).await,
+        ["Go", "[erased]", "[erased]", "[erased]"]
+    );
 }

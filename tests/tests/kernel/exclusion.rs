@@ -173,6 +173,64 @@ async fn the_child_of_an_unsafe_call_runs_within_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_unsafe_call_can_wait_for_a_background_child_through_a_nested_call() {
+    let balance = Arc::default();
+    let script = slow_tool("script", |_, context| async move {
+        context.call("teller", json!({"task": "Move."})).await;
+        context.call("wait_agents", json!({})).await.text().into()
+    });
+    let agent = scripted([calls(&["script"]), "Done.".into()]).1.tool(script);
+
+    let run = go(agent.with(BackgroundAgents::new().child(teller(&balance), "Moves.")));
+    let (session, _) = tokio::time::timeout(60 * SECOND, run).await.unwrap();
+
+    assert_eq!(results(&session.messages()), ["All sub-agents have reported."]);
+    assert_eq!(balance.load(SeqCst), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_thread_that_a_nested_call_leaves_behind_cannot_hang_its_caller() {
+    let leak = tool("leak", |_, context| std::mem::forget(context.work_guard()));
+    let script = slow_tool("script", |_, context| async move {
+        context.call("leak", json!({})).await;
+        "ok".into()
+    });
+    let agent = scripted(rounds("script", 1)).1.tool(read_only(script)).tool(leak);
+
+    let (session, _) = tokio::time::timeout(600 * SECOND, go(agent)).await.unwrap();
+
+    assert_eq!(results(&session.messages()), ["ok"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_safe_call_that_gives_up_on_a_nested_call_still_keeps_unsafe_ones_out() {
+    let (log, balance) = (Log::<i64>::new(), Arc::<AtomicI64>::default());
+    let (seen, read) = (log.clone(), balance.clone());
+    let report = slow_tool("report", move |_, context| {
+        let (log, balance) = (seen.clone(), read.clone());
+        async move {
+            _ = tokio::time::timeout(SECOND / 2, context.call("audit", json!({}))).await;
+            sleep(10 * SECOND).await;
+            log.push(balance.load(SeqCst));
+            "ok".into()
+        }
+    });
+    let later = slow_tool("later", |_, context| async move {
+        sleep(SECOND).await;
+        context.call("transfer", json!({})).await.text().into()
+    });
+    let agent = scripted([calls(&["report", "later"]), "Done.".into()]).1.tool(transfer(&balance));
+
+    go(agent.tool(read_only(report)).tool(read_only(later)).tool(read_only(audit())))
+        .await
+        .1
+        .answer()
+        .unwrap();
+
+    assert_eq!((log.take(), balance.load(SeqCst)), (vec![0], 1));
+}
+
+#[tokio::test(start_paused = true)]
 async fn children_overlap_under_a_token_budget() {
     for in_background in [true, false] {
         let model = FauxAdapter::new(Script::from_fn(|_| Turn::new().delay(SECOND).text("Done.")));

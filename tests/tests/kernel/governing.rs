@@ -157,6 +157,50 @@ async fn instructions_context_and_a_model_hold_for_one_run() {
     assert_eq!((has_admin(&first), has_admin(&later)), (true, false));
 }
 
+#[tokio::test]
+async fn an_earlier_callers_context_is_gone_when_its_key_is_used_again() {
+    for is_between in [false, true] {
+        let (model, agent) =
+            scripted([Turn::new().call(READ_BACK, json!({"query": "admin"})), "Done.".into()]);
+        let (agent, session) = (agent.build().unwrap(), Session::new());
+        let greet = |prompt| Input::new(prompt).model(FauxAdapter::new(["Hello."]));
+        agent
+            .run(&session, greet("Hi").context(Injection::new("caller", "An admin.")))
+            .await
+            .answer()
+            .unwrap();
+        if is_between {
+            agent.run(&session, greet("Hm")).await.answer().unwrap();
+        }
+        session.clear_where(|text| text == "Hi").await.unwrap();
+
+        agent
+            .run(&session, Input::new("Go").context(Injection::new("caller", "A guest.")))
+            .await
+            .answer()
+            .unwrap();
+
+        let sent = model.last_request().unwrap().messages;
+        assert_eq!(results(&sent), ["No earlier message has those words."]);
+        assert_eq!(
+            ["An admin", "A guest"].map(|it| said(&sent).concat().contains(it)),
+            [false, true]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_rewind_undoes_the_mode_that_came_with_the_prompt() {
+    let agent = scripted(["Done."]).1.mode(ModeProfile::new("plan")).mode(ModeProfile::new("act"));
+    let (agent, session) = (agent.initial_mode("plan").build().unwrap(), Session::new());
+    agent.run(&session, Input::new("Go").mode("act")).await.answer().unwrap();
+    assert_eq!(session.identity().modes, ["act"]);
+
+    session.rewind(session.conversation(None, 1).await.unwrap()[0].id).await.unwrap();
+
+    assert!(session.identity().modes.is_empty());
+}
+
 fn card_guard() -> impl Hook {
     on_pre_llm(|turn| {
         let texts = turn.new_messages.iter().map(Message::text);

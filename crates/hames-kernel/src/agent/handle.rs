@@ -7,9 +7,8 @@ use std::{
 
 use hames_protocol::{
     CancellationToken, Message, ModelInfo,
-    run::{ChildId, RunStop},
+    run::{ChildId, ModeChange, RunStop, Source},
 };
-use hames_session::{ModeChange, Source};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 

@@ -3,12 +3,13 @@ use std::{future::ready, sync::Arc};
 use hames_protocol::{
     Adapter, Message, Settings, Size, erase,
     guard::BoxError,
-    run::{Call, ChildRef, FinishedCall, Pending, RunResult, RunStop, ToolOutput},
+    run::{
+        Call, ChildRef, Clearing, FinishedCall, Pending, RunEvent, RunResult, RunStop, ToolOutput,
+    },
 };
-use hames_session::Clearing;
 
 use super::{context::RunContext, seams::knowledge::Injection, tool::Attributes};
-use crate::{budget::Remaining, event::RunEvent, permission::Verdict};
+use crate::{budget::Remaining, permission::Verdict};
 
 /// What a hook returns.
 pub type HookResult<T> = Result<T, BoxError>;
@@ -184,7 +185,7 @@ pub struct PostTool<'a> {
 impl PostTool<'_> {
     /// The calls of the same reply that have their results, in call order.
     pub fn batch(&self) -> Vec<FinishedCall> {
-        self.caller.0.journal.finished_calls()
+        self.caller.0.writer.finished_calls()
     }
 }
 

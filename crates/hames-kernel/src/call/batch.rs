@@ -14,7 +14,7 @@ use crate::agent::{context::RunContext, tool::Caller};
 
 /// Takes each call of the last reply as far as it can go, and returns those that finished, in the order they ran.
 pub(crate) async fn run(run: &RunContext) -> Arc<Vec<FinishedCall>> {
-    let batch = run.0.journal.batch().into_iter();
+    let batch = run.0.writer.due_calls().into_iter();
     let mut batch: Vec<_> = batch.map(|call| (prepare::priority(run, &call), call)).collect();
     batch.sort_by_key(|(priority, _)| Reverse(*priority));
 
@@ -24,7 +24,7 @@ pub(crate) async fn run(run: &RunContext) -> Arc<Vec<FinishedCall>> {
         for (_, call) in tier {
             let mut step = prepare::step(run, call, &group.earlier);
             let mut alone = step.alone;
-            let fails_for_now = step.provisional && matches!(step.action, Action::Close(_));
+            let fails_for_now = step.depends_on_earlier && matches!(step.action, Action::Close(_));
             if (alone || fails_for_now) && group.finish().await {
                 step = prepare::step(run, call, &group.earlier);
                 alone |= step.alone;
@@ -35,7 +35,8 @@ pub(crate) async fn run(run: &RunContext) -> Arc<Vec<FinishedCall>> {
             match step.action {
                 Action::Done(finished) => group.finished.push(finished),
                 Action::Wait => group.left_open = true,
-                Action::Run(_) | Action::Close(_) if group.blocked && step.provisional => {}
+                // It stays open, to be prepared again once the earlier call has its answer.
+                Action::Run(_) | Action::Close(_) if group.blocked && step.depends_on_earlier => {}
                 Action::Run(ready) if group.blocked => gate::ask_ahead(run, &ready).await,
                 action => {
                     let (run, caller, siblings) =

@@ -11,7 +11,7 @@ use hames_protocol::{
     MAX_DEPTH,
     guard::{attempt, guarded},
     is_too_deep,
-    run::{Call, CallId, FinishedCall, Outcome, RunStop, ToolOutput},
+    run::{Call, CallId, FinishedCall, Outcome, RunEvent, RunStop, ToolOutput},
     telemetry::Operation,
 };
 use hames_session::Entry;
@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tracing::Instrument;
 
 use super::{
-    gate::{self, Barred},
+    gate::{self, NotAdmitted},
     prepare::{Action, Ready},
     tool_hooks,
 };
@@ -30,7 +30,6 @@ use crate::{
         hook::PostTool,
         tool::{Activity, Caller, Running, ToolContext},
     },
-    event::RunEvent,
     failure::hook_failed,
 };
 
@@ -55,7 +54,7 @@ pub(super) async fn carry_out(
         Action::Wait => return None,
     };
     let limit = run.0.state().result_limit;
-    let finished = run.0.journal.finish_call(id, output, limit)?;
+    let finished = run.0.writer.finish_call(id, output, limit)?;
     // A failure has halted the run; the result stays queued for the next save.
     _ = run.0.commit().await;
     let FinishedCall { call, output } = finished.clone();
@@ -72,14 +71,14 @@ async fn dispatch(
 ) -> Option<(ToolOutput, Duration)> {
     let admitted = async {
         let admitted = caller.cancel.run_until_cancelled(gate::admit(run, &ready, caller)).await;
-        let permits = admitted.ok_or(Barred::Held)??;
+        let permits = admitted.ok_or(NotAdmitted::StaysOpen)??;
         gate::start(run, &ready, caller).await.map(|()| permits)
     };
     let (_parallel, permit) = match admitted.await {
         Ok(permits) => permits,
-        Err(Barred::Held) => return None,
-        Err(Barred::Denied(reason)) => {
-            return Some((run.0.journal.call(ready.call.id)?.denied(&reason), Duration::ZERO));
+        Err(NotAdmitted::StaysOpen) => return None,
+        Err(NotAdmitted::Denied(reason)) => {
+            return Some((run.0.writer.call(ready.call.id)?.denied(&reason), Duration::ZERO));
         }
     };
     let Ready { call, tool, repairs, .. } = ready;
@@ -163,7 +162,7 @@ async fn defer(context: &ToolContext, ticket: Value) -> Result<(), ToolOutput> {
         return Err(fail(&format!("its ticket nests deeper than {MAX_DEPTH} levels")));
     }
     let (child_waits, ticket) = (activity.child_paused.load(Relaxed), Arc::new(ticket));
-    run.0.journal.append(match child_waits {
+    run.0.writer.append(match child_waits {
         true => Entry::Suspended { call: call.id },
         false => Entry::Deferred { call: call.id, ticket: ticket.clone() },
     });
@@ -187,7 +186,7 @@ async fn review(run: &RunContext, call: &Call, mut output: ToolOutput) -> ToolOu
         });
         let halt = |stop: RunStop| {
             for run in [run, owner].iter().filter(|run| run.0.halt(stop.clone())) {
-                run.0.journal.append(Entry::Halted { stop: stop.clone() });
+                run.0.writer.append(Entry::Halted { stop: stop.clone() });
             }
         };
         match reviewed.await {

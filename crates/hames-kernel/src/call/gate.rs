@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hames_protocol::{
     guard::{attempt, caught_now, guarded},
-    run::{Awaiting, Budget, Pending},
+    run::{Awaiting, Budget, Pending, RunEvent},
 };
 use hames_session::{Answer, CallState, Entry};
 use tokio::sync::SemaphorePermit;
@@ -17,16 +17,15 @@ use crate::{
         seams::surface::{Decision, DynApprover},
         tool::Caller,
     },
-    event::RunEvent,
     permission::Verdict,
     scheduler::Permit,
 };
 
 /// Why a call did not get through.
-pub(super) enum Barred {
+pub(super) enum NotAdmitted {
     Denied(String),
     /// It stays open: it waits for approval, or the run is ending.
-    Held,
+    StaysOpen,
 }
 
 /// What a running call holds: its place among its caller's parallel calls, and the scheduler's permit.
@@ -37,18 +36,18 @@ pub(super) async fn admit<'a>(
     run: &RunContext,
     ready: &Ready,
     caller: &'a Caller,
-) -> Result<Permits<'a>, Barred> {
+) -> Result<Permits<'a>, NotAdmitted> {
     let is_resumed = matches!(ready.state, CallState::Started | CallState::Suspended);
     let mut approved =
         is_resumed || matches!(ready.state, CallState::Approved | CallState::Amended);
-    let held_if_stopping = || run.0.stop().map_or(Ok(()), |_| Err(Barred::Held));
+    let unless_stopping = || run.0.stop().map_or(Ok(()), |_| Err(NotAdmitted::StaysOpen));
     loop {
         let permits = wait_for_permits(run, ready, caller).await?;
-        held_if_stopping()?;
+        unless_stopping()?;
         let verdict = ask_gates(run, ready).await;
-        held_if_stopping()?;
+        unless_stopping()?;
         let has_budget = match verdict {
-            Verdict::Deny(reason) => return Err(Barred::Denied(reason)),
+            Verdict::Deny(reason) => return Err(NotAdmitted::Denied(reason)),
             Verdict::Ask(_) if !approved && run.remaining().tool_calls == Some(0) => false,
             Verdict::Ask(reason) if !approved => {
                 drop(permits);
@@ -62,21 +61,27 @@ pub(super) async fn admit<'a>(
             return Ok(permits);
         }
         run.0.halt(Budget::ToolCalls.into());
-        return Err(Barred::Held);
+        return Err(NotAdmitted::StaysOpen);
     }
 }
 
 /// Journals the start, from which on the call may have had its effect. A mode can change while that is being saved.
-pub(super) async fn start(run: &RunContext, ready: &Ready, caller: &Caller) -> Result<(), Barred> {
-    let (call, journal) = (ready.call.id, &run.0.journal);
-    journal.append(Entry::Started { call, prepared: ready.prepared() }).ok_or(Barred::Held)?;
+pub(super) async fn start(
+    run: &RunContext,
+    ready: &Ready,
+    caller: &Caller,
+) -> Result<(), NotAdmitted> {
+    let (call, writer) = (ready.call.id, &run.0.writer);
+    writer
+        .append(Entry::Started { call, prepared: ready.prepared() })
+        .ok_or(NotAdmitted::StaysOpen)?;
     let saved = run.0.commit().await;
     let barred = match Rules::of(run).verdict(&ready.tool, ready.read_only) {
-        _ if saved.is_err() || caller.cancel.is_cancelled() => Barred::Held,
-        Verdict::Deny(reason) => Barred::Denied(reason),
+        _ if saved.is_err() || caller.cancel.is_cancelled() => NotAdmitted::StaysOpen,
+        Verdict::Deny(reason) => NotAdmitted::Denied(reason),
         _ => return Ok(()),
     };
-    journal.append(Entry::Withdrawn { call });
+    writer.append(Entry::Withdrawn { call });
     Err(barred)
 }
 
@@ -95,7 +100,7 @@ async fn wait_for_permits<'a>(
     run: &RunContext,
     ready: &Ready,
     caller: &'a Caller,
-) -> Result<Permits<'a>, Barred> {
+) -> Result<Permits<'a>, NotAdmitted> {
     run.wait_for_consumer().await;
     let attributes = ready.tool.attributes();
     if attributes.only_waits {
@@ -106,7 +111,7 @@ async fn wait_for_permits<'a>(
     if ready.read_only && !attributes.children.is_empty() {
         return Ok((parallel, None));
     }
-    Ok((parallel, Some(caller.scheduler.acquire(ready.alone).await.map_err(Barred::Denied)?)))
+    Ok((parallel, Some(caller.scheduler.acquire(ready.alone).await.map_err(NotAdmitted::Denied)?)))
 }
 
 /// The strictest verdict of the hooks and the standing rules.
@@ -146,33 +151,37 @@ fn approver<'a>(
     }
 }
 
-async fn request_approval(run: &RunContext, ready: &Ready, reason: String) -> Result<(), Barred> {
+async fn request_approval(
+    run: &RunContext,
+    ready: &Ready,
+    reason: String,
+) -> Result<(), NotAdmitted> {
     if !matches!(ready.state, CallState::Asked(_)) {
         let (call, prepared) = (ready.call.id, ready.prepared());
-        run.0.journal.append(Entry::Asked { call, prepared, reason: reason.clone() });
-        run.0.commit().await.map_err(|_| Barred::Held)?;
+        run.0.writer.append(Entry::Asked { call, prepared, reason: reason.clone() });
+        run.0.commit().await.map_err(|_| NotAdmitted::StaysOpen)?;
         run.send(RunEvent::ApprovalRequested { call: ready.call.clone(), reason }).await;
     }
     Ok(())
 }
 
-async fn seek_approval(run: &RunContext, ready: &Ready, reason: String) -> Result<(), Barred> {
+async fn seek_approval(run: &RunContext, ready: &Ready, reason: String) -> Result<(), NotAdmitted> {
     let approver =
-        approver(run, ready).map_err(|why| Barred::Denied(format!("{why} ({reason})")))?;
+        approver(run, ready).map_err(|why| NotAdmitted::Denied(format!("{why} ({reason})")))?;
     request_approval(run, ready, reason.clone()).await?;
     let pending = Pending::new(ready.call.clone(), run.path(), Awaiting::Approval { reason });
-    let approver = approver.ok_or(Barred::Held)?;
+    let approver = approver.ok_or(NotAdmitted::StaysOpen)?;
     let decision = attempt(approver.approve(&pending, run)).await;
     let failed = |fault| Decision::Deny(format!("the approver failed: {fault}"));
     let (answer, passed) = match decision.unwrap_or_else(failed) {
-        Decision::Later if run.0.can_pause(&ready.call) => return Err(Barred::Held),
-        Decision::Later => return Err(Barred::Denied("approval is not available now".into())),
+        Decision::Later if run.0.can_pause(&ready.call) => return Err(NotAdmitted::StaysOpen),
+        Decision::Later => return Err(NotAdmitted::Denied("approval is not available now".into())),
         Decision::Allow => (Answer::Allow, Ok(())),
         Decision::Deny(reason) => {
-            (Answer::Deny { reason: reason.clone() }, Err(Barred::Denied(reason)))
+            (Answer::Deny { reason: reason.clone() }, Err(NotAdmitted::Denied(reason)))
         }
     };
-    run.0.journal.answer(
+    run.0.writer.answer(
         ready.call.id,
         answer,
         &caught_now(|| approver.decided_by(&pending)).unwrap_or_default(),

@@ -28,8 +28,8 @@ impl ToolContext {
             return not_run("the call was cancelled");
         }
         let (parent, tool, arguments) = (self.0.call.id, name.into(), input.to_string().into());
-        let entry = run.0.journal.append(Entry::Nested { parent, tool, arguments });
-        let open = entry.and_then(|entry| run.0.journal.call(CallId { entry, index: 0 }));
+        let entry = run.0.writer.append(Entry::Nested { parent, tool, arguments });
+        let open = entry.and_then(|entry| run.0.writer.call(CallId { entry, index: 0 }));
 
         // In a task of its own, so that it is journalled to its end even if its caller loses interest.
         let caller = Caller { cancel: inner.cancel.child_token(), ..inner.clone() };
@@ -41,12 +41,12 @@ impl ToolContext {
                 dispatch::carry_out(run.clone(), open.id, action, caller, Arc::default());
             finished.await.or_else(|| {
                 let cause = run.0.stop().as_ref().map_or("it was cancelled".into(), closing_cause);
-                let closed = run.0.journal.close_calls(&cause, |it| it.id == open.id).pop();
+                let closed = run.0.writer.close_calls(&cause, |it| it.id == open.id).pop();
                 run.post_results(closed.clone());
                 closed
             })
         };
-        let finished = self.wait_for(true, tokio::spawn(nested.in_current_span())).await;
+        let finished = self.wait_for_nested(tokio::spawn(nested.in_current_span())).await;
         finished.ok().flatten().map_or_else(|| not_run("the run has ended"), |it| it.output)
     }
 }

@@ -6,7 +6,7 @@ use hames_protocol::{
     MAX_DEPTH,
     guard::caught_now,
     is_too_deep,
-    run::{Call, FinishedCall, ToolOutput},
+    run::{Call, FinishedCall, Repair, ToolOutput},
     same_but_for_case,
 };
 use hames_session::{CallState, OpenCall, Prepared, READ_BACK, View};
@@ -16,7 +16,6 @@ use crate::{
         context::{RunContext, rules::Rules},
         tool::{AnyTool, PreparedInput, RepairContext, read_back},
     },
-    event::Repair,
     failure::listed,
 };
 
@@ -26,7 +25,7 @@ pub(super) struct Step {
     /// Whether it may not overlap its neighbours.
     pub(super) alone: bool,
     /// Whether this could come out otherwise once earlier calls have finished.
-    pub(super) provisional: bool,
+    pub(super) depends_on_earlier: bool,
 }
 
 pub(super) enum Action {
@@ -69,7 +68,11 @@ pub(super) fn step(run: &RunContext, open: &OpenCall, siblings: &[FinishedCall])
         CallState::Refused(text) => Action::Close(ToolOutput::error(text)),
         _ => resume(run, open),
     };
-    Step { action, alone: open.prepared.as_ref().is_some_and(|it| it.alone), provisional: false }
+    Step {
+        action,
+        alone: open.prepared.as_ref().is_some_and(|it| it.alone),
+        depends_on_earlier: false,
+    }
 }
 
 /// The priority of the tool that is called, also by a name that will be repaired.
@@ -93,10 +96,10 @@ fn resume(run: &RunContext, open: &OpenCall) -> Action {
 }
 
 fn prepare(run: &RunContext, open: &OpenCall, siblings: &[FinishedCall]) -> Step {
-    let close = |text, provisional| Step {
+    let close = |text, depends_on_earlier| Step {
         action: Action::Close(ToolOutput::error(text)),
         alone: false,
-        provisional,
+        depends_on_earlier,
     };
     let tool = match resolve(run, &open.name) {
         Ok(tool) => tool,
@@ -111,11 +114,14 @@ fn prepare(run: &RunContext, open: &OpenCall, siblings: &[FinishedCall]) -> Step
             }
             read => read.map_err(|fault| fault.to_string()),
         });
-    let provisional = context.consulted.get();
+    let depends_on_earlier = context.consulted.get();
     let PreparedInput { input, mut repairs, concurrency_safe, read_only } = match read.flatten() {
         Ok(prepared) => prepared,
         Err(fault) => {
-            return close(format!("Not run: invalid input for `{name}`: {fault}"), provisional);
+            return close(
+                format!("Not run: invalid input for `{name}`: {fault}"),
+                depends_on_earlier,
+            );
         }
     };
     if name != open.name {
@@ -124,12 +130,12 @@ fn prepare(run: &RunContext, open: &OpenCall, siblings: &[FinishedCall]) -> Step
     }
     let (call, alone) = (open.call_with(name, input.into()), !concurrency_safe);
     let ready = Ready { call, tool, alone, read_only, repairs, state: open.state.clone() };
-    Step { action: Action::Run(Box::new(ready)), alone, provisional }
+    Step { action: Action::Run(Box::new(ready)), alone, depends_on_earlier }
 }
 
 fn find(run: &RunContext, name: &str) -> Option<AnyTool> {
     match name {
-        READ_BACK => run.0.journal.view(View::is_abridged).then(read_back).cloned(),
+        READ_BACK => run.0.writer.view(View::is_abridged).then(read_back).cloned(),
         name => run.0.tools().get(name).cloned().or_else(|| {
             AnyTool::select(run, run.visible_tools()).into_iter().find(|tool| tool.name() == name)
         }),

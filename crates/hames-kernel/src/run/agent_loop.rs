@@ -3,15 +3,13 @@
 use hames_protocol::{
     Message,
     guard::caught,
-    run::{Budget, RunStop},
+    run::{Budget, RunEvent, RunStop, Source},
 };
-use hames_session::Source;
 
 use super::decide::{self, Next};
 use crate::{
     agent::context::RunContext,
     call::batch,
-    event::RunEvent,
     failure::panicked,
     sub_agent::background,
     turn::{
@@ -26,7 +24,7 @@ pub(super) async fn drive(run: &RunContext, prompt: Option<Message>) -> RunStop 
     let mut next = Box::pin(open(run, &mut turn, prompt)).await.unwrap_or_else(Next::Stop);
     loop {
         next = match next {
-            Next::Continue => Box::pin(decide::between_turns(run)).await,
+            Next::Decide => Box::pin(decide::between_turns(run)).await,
             Next::Turn => take_turn(run, &mut turn, None).await,
             Next::Stop(stop) => return Box::pin(last_turn(run, &mut turn, stop)).await,
         };
@@ -35,7 +33,7 @@ pub(super) async fn drive(run: &RunContext, prompt: Option<Message>) -> RunStop 
 
 /// Takes in what the caller says, and then goes on with the children and calls that an earlier run left.
 async fn open(run: &RunContext, turn: &mut Turn, prompt: Option<Message>) -> Result<Next, RunStop> {
-    let (journal, input) = (&run.0.journal, &run.0.input);
+    let (writer, input) = (&run.0.writer, &run.0.input);
     let signals = input.signal.iter().cloned();
     let mut said: Vec<_> =
         signals.map(|(name, message)| (Source::Event { name }, message)).collect();
@@ -51,13 +49,14 @@ async fn open(run: &RunContext, turn: &mut Turn, prompt: Option<Message>) -> Res
             "a signal came first"
         };
         turn.inherited.clear();
-        run.post_results(journal.move_past_calls(cause, input.keeps_approvals));
+        run.post_results(writer.move_past_calls(cause, input.keeps_approvals));
     }
     said.into_iter().for_each(|(source, message)| run.add_message(source, message));
-    journal.status().halted.into_iter().for_each(|stop| _ = run.0.halt(stop));
+    run.record_mode_changes(None);
+    writer.status().halted.into_iter().for_each(|stop| _ = run.0.halt(stop));
     background::resume_all(run);
-    if journal.batch().is_empty() {
-        return Ok(Next::Continue);
+    if writer.due_calls().is_empty() {
+        return Ok(Next::Decide);
     }
     turn.plan = None;
     Ok(run_calls(run, turn).await)
@@ -71,7 +70,7 @@ async fn take_turn(run: &RunContext, turn: &mut Turn, instruction: Option<String
         turn.gather(run, number).await?;
         instruction.into_iter().for_each(|text| run.add_message(Source::Instruction, text.into()));
         model::ask(run, turn).await?;
-        Ok(if turn.is_last { Next::Continue } else { Box::pin(run_calls(run, turn)).await })
+        Ok(if turn.is_last { Next::Decide } else { Box::pin(run_calls(run, turn)).await })
     };
     let next = caught(steps).await.map_err(panicked).flatten().unwrap_or_else(Next::Stop);
     run.send(RunEvent::TurnEnd { turn: number }).await;
@@ -79,7 +78,7 @@ async fn take_turn(run: &RunContext, turn: &mut Turn, instruction: Option<String
 }
 
 async fn run_calls(run: &RunContext, turn: &Turn) -> Next {
-    let reply = run.0.journal.status().reply;
+    let reply = run.0.writer.status().reply;
     let finished = batch::run(run).await;
     decide::after_calls(run, turn, reply.as_ref().map(|(reply, _)| reply), &finished)
 }

@@ -2,9 +2,9 @@
 
 use hames_protocol::{
     Message, Part, StopReason,
-    run::{FinishedCall, RunStop},
+    run::{FinishedCall, RunStop, Source},
 };
-use hames_session::{Source, View};
+use hames_session::View;
 
 use crate::{
     agent::{
@@ -21,8 +21,7 @@ use crate::{
 const MAX_CUT_TURNS: u8 = 3;
 
 pub(super) enum Next {
-    /// Decide again.
-    Continue,
+    Decide,
     Turn,
     Stop(RunStop),
 }
@@ -37,14 +36,14 @@ pub(super) fn after_calls(
     if let Some(stop) = run.0.stop() {
         if !stop.suspends() {
             run.post_results(
-                run.0.journal.close_calls(&closing_cause(&stop), |it| {
+                run.0.writer.close_calls(&closing_cause(&stop), |it| {
                     it.parent.is_none() && !it.is_detached
                 }),
             );
         }
         return Next::Stop(stop);
     }
-    if run.0.journal.unfinished_calls() > 0 {
+    if run.0.writer.unfinished_calls() > 0 {
         return Next::Stop(RunStop::Paused);
     }
     if let Some((mode, reply)) = run.mode().zip(reply)
@@ -52,7 +51,7 @@ pub(super) fn after_calls(
     {
         return Next::Stop(RunStop::ModeStop { mode: mode.name.clone() });
     }
-    if turn.cut_turns == MAX_CUT_TURNS { Next::Stop(RunStop::Truncated) } else { Next::Continue }
+    if turn.cut_turns == MAX_CUT_TURNS { Next::Stop(RunStop::Truncated) } else { Next::Decide }
 }
 
 /// Decides between turns, waiting for background children if the model has nothing to do.
@@ -68,21 +67,21 @@ pub(super) async fn between_turns(run: &RunContext) -> Next {
     }
     // Read first: a child reports, and only then stops counting as running.
     let children_run = !run.0.state().background.is_empty();
-    let (status, turns) = (run.0.journal.status(), run.remaining().turns);
+    let (status, turns) = (run.0.writer.status(), run.remaining().turns);
     // A turn for each report could use up the turns, and so end the children. Half of the turns are kept back.
     let reports_can_wait = children_run
         && turns <= run.0.account.limits.max_turns / 2
-        && run.0.journal.view(View::has_only_new_reports);
+        && run.0.writer.view(View::has_only_new_reports);
     if (status.awaits_model && !reports_can_wait) || has_new_message(run) {
         return if turns == 0 { Next::Stop(RunStop::MaxTurns) } else { Next::Turn };
     }
     if children_run {
         let woken = run.0.unless_aborted(run.0.handle.0.wake.notified()).await;
-        return woken.map_or_else(Next::Stop, |()| Next::Continue);
+        return woken.map_or_else(Next::Stop, |()| Next::Decide);
     }
     match status.reply {
         _ if !run.background_children().is_empty() => Next::Stop(RunStop::Paused),
-        _ if status.completed_at.is_some() && !run.0.journal.pending().is_empty() => {
+        _ if status.completed_at.is_some() && !run.0.writer.pending().is_empty() => {
             Next::Stop(RunStop::Paused)
         }
         _ if status.completed_at.is_some() => Next::Stop(RunStop::Completed),
@@ -93,7 +92,7 @@ pub(super) async fn between_turns(run: &RunContext) -> Next {
 
 /// The stop for an agent that does not have the conversation.
 pub(super) fn handed_off(run: &RunContext) -> Option<RunStop> {
-    let agent = run.0.journal.status().agent.filter(|agent| agent != run.agent().name())?;
+    let agent = run.0.writer.status().agent.filter(|agent| agent != run.agent().name())?;
     Some(RunStop::HandOff { agent })
 }
 
@@ -135,7 +134,7 @@ async fn ask_pre_stop(run: &RunContext, reply: &Message, stop: RunStop) -> Next 
             Ok(BeforeStop::StopWith(stop)) | Err(stop) => return Next::Stop(stop),
             Ok(BeforeStop::Continue(instruction)) => {
                 run.add_message(Source::Instruction, instruction.into());
-                return Next::Continue;
+                return Next::Decide;
             }
         }
     }

@@ -4,10 +4,10 @@ use futures_util::{FutureExt, future::BoxFuture};
 use hames_protocol::{
     ErrorKind, Message,
     guard::{caught, guarded},
-    run::{Budget, CallId, RunResult, RunStop},
+    run::{Budget, CallId, ModeChange, RunEvent, RunResult, RunStop},
     telemetry::Operation,
 };
-use hames_session::{Answer, Entry, ModeChange, SessionError};
+use hames_session::{Answer, Entry, SessionError};
 use serde_json::json;
 use tracing::Instrument;
 
@@ -19,7 +19,6 @@ use crate::{
         input::from_user,
     },
     call::closing_cause,
-    event::RunEvent,
     failure::{hook_failed, misconfigured, panicked},
     sub_agent::background,
     turn::assemble,
@@ -36,7 +35,7 @@ impl Opening {
     /// The result of a run that changed nothing.
     fn refused(self, run: &RunContext, stop: RunStop) -> RunResult {
         let mut result = RunResult::new(stop);
-        result.pending = run.0.journal.pending();
+        result.pending = run.0.writer.pending();
         result.undelivered.extend(run.0.input.signal.iter().map(|(_, message)| message.clone()));
         self.unused(result)
     }
@@ -52,7 +51,7 @@ impl Opening {
 pub(super) fn root(run: RunContext, opening: Opening) -> impl Future<Output = RunResult> {
     traced(run.clone(), async move {
         let loser = run.clone();
-        let claim = run.0.journal.claim(&run.0.handle.0.aborted, move |stop| loser.0.abort(stop));
+        let claim = run.0.writer.claim(&run.0.handle.0.aborted, move |stop| loser.0.abort(stop));
         match claim.await {
             Ok(claim) => {
                 let result = run_to_end(&run, opening).await;
@@ -70,7 +69,7 @@ pub(super) fn root(run: RunContext, opening: Opening) -> impl Future<Output = Ru
 /// Takes a child forward from wherever its part of the journal stands.
 pub(super) fn child(run: RunContext) -> BoxFuture<'static, RunResult> {
     Box::pin(traced(run.clone(), async move {
-        match run.0.journal.result().filter(|result| !result.stop.suspends()) {
+        match run.0.writer.result().filter(|result| !result.stop.suspends()) {
             Some(result) => result,
             None => run_to_end(&run, Opening::default()).await,
         }
@@ -100,22 +99,22 @@ fn traced(
 }
 
 async fn run_to_end(run: &RunContext, mut opening: Opening) -> RunResult {
-    let (journal, earlier_ceiling) = (&run.0.journal, run.0.journal.status().ceiling);
+    let (writer, earlier_ceiling) = (&run.0.writer, run.0.writer.status().ceiling);
     let kept_ceiling = earlier_ceiling.clone().filter(|_| opening.prompt.is_none());
     let ceiling = run.0.input.ceiling.clone().or(kept_ceiling);
     if let Err(stop) = Box::pin(check_setup(run, &opening, ceiling.as_ref())).await {
         return opening.refused(run, stop);
     }
     let (given, by) = (opening.answers.len(), run.0.input.by.as_deref().unwrap_or("caller"));
-    opening.answers.retain(|(call, answer)| !journal.answer(*call, answer.clone(), by));
+    opening.answers.retain(|(call, answer)| !writer.answer(*call, answer.clone(), by));
     // Answers that no call was waiting for must not set an ended session going again.
     if opening.prompt.is_none()
         && run.0.input.signal.is_none()
         && given > 0
         && opening.answers.len() == given
     {
-        let are_repeats = opening.answers.iter().all(|(call, it)| journal.is_repeat(*call, it));
-        match journal.result().filter(|it| !matches!(it.stop, RunStop::StoreFailed { .. })) {
+        let are_repeats = opening.answers.iter().all(|(call, it)| writer.is_repeat(*call, it));
+        match writer.result().filter(|it| !matches!(it.stop, RunStop::StoreFailed { .. })) {
             Some(last) if are_repeats || last.stop == RunStop::Paused => {
                 return opening.unused(last);
             }
@@ -147,7 +146,7 @@ async fn check_setup(
         ));
     }
     decide::handed_off(run).map_or(Ok(()), Err)?;
-    let mut modes = run.0.journal.status().modes;
+    let mut modes = run.0.writer.status().modes;
     run.0.input.mode.iter().for_each(|name| ModeChange::Set(name.clone()).apply(&mut modes));
     for name in modes.iter().chain(ceiling) {
         run.0.config().mode(name).map_err(misconfigured)?;
@@ -157,14 +156,13 @@ async fn check_setup(
 }
 
 fn begin(run: &RunContext, ceiling: Option<String>) {
-    let journal = &run.0.journal;
-    journal.start_run();
+    let writer = &run.0.writer;
+    writer.start_run();
     set_ceiling(run, ceiling);
-    let mode = run.0.input.mode.clone().filter(|name| journal.status().modes.last() != Some(name));
-    // Before the changes that the run's handles have queued.
+    let mode = run.0.input.mode.clone().filter(|name| writer.status().modes.last() != Some(name));
+    // Before the changes that the run's handles have queued. It is journalled after the prompt, to be rewound with it.
     run.0.state().mode_changes.splice(..0, mode.map(ModeChange::Set));
-    run.record_mode_changes(None);
-    run.post_results(journal.close_calls("its run was interrupted", |it| it.parent.is_some()));
+    run.post_results(writer.close_calls("its run was interrupted", |it| it.parent.is_some()));
     if let Some(limit) = run.0.account.limits.max_time {
         let timed = run.clone();
         run.spawn(|ended| async move {
@@ -177,14 +175,14 @@ fn begin(run: &RunContext, ceiling: Option<String>) {
 
 /// Journals the run's own ceiling, for the runs that resume it.
 fn set_ceiling(run: &RunContext, mode: Option<String>) {
-    if run.0.journal.status().ceiling != mode {
-        run.0.journal.append(Entry::CeilingSet { mode });
+    if run.0.writer.status().ceiling != mode {
+        run.0.writer.append(Entry::CeilingSet { mode });
     }
 }
 
 /// Brings children and tasks to rest, gives what is open its end, saves, and hands back what could not be kept.
 async fn settle(run: &RunContext, mut stop: RunStop) -> RunResult {
-    let (journal, is_root) = (&run.0.journal, run.0.parent.is_none());
+    let (writer, is_root) = (&run.0.writer, run.0.parent.is_none());
     if stop.suspends() {
         run.0.halt(stop.clone());
         background::wait_all(run).await;
@@ -198,20 +196,20 @@ async fn settle(run: &RunContext, mut stop: RunStop) -> RunResult {
     run.record_mode_changes(None);
     if !stop.suspends() {
         run.post_results(
-            journal.close_calls(&closing_cause(&stop), |it| !(it.is_detached && journal.waits(it))),
+            writer.close_calls(&closing_cause(&stop), |it| !(it.is_detached && writer.waits(it))),
         );
     }
     let was_refused = matches!(&stop, RunStop::Overflow { .. })
         || matches!(&stop, RunStop::ModelError { error } if error.kind == ErrorKind::InvalidRequest);
-    journal.end_run(stop.clone());
-    let mut result = journal.result().unwrap_or(RunResult::new(stop));
+    writer.end_run(stop.clone());
+    let mut result = writer.result().unwrap_or(RunResult::new(stop));
     let spent = run.0.account.spent();
     (result.usage, result.turns) = (spent.reported, spent.turns);
     if is_root {
-        result.undelivered = if was_refused { journal.retract(false) } else { Vec::new() };
+        result.undelivered = if was_refused { writer.retract_from(0) } else { Vec::new() };
         save(run, &mut result).await;
-        result.undelivered.extend(journal.retract(true));
-        result.unused_answers = journal.unused_deliveries();
+        result.undelivered.extend(writer.retract_from(writer.first_unsaved()));
+        result.unused_answers = writer.unused_deliveries();
     }
     result.undelivered.extend(late);
     result
@@ -220,7 +218,7 @@ async fn settle(run: &RunContext, mut stop: RunStop) -> RunResult {
 /// A child's end is saved with the result or signal that reports it.
 async fn save(run: &RunContext, result: &mut RunResult) {
     if run.0.parent.is_none()
-        && let Err(stop) = run.0.journal.save().await
+        && let Err(stop) = run.0.writer.save().await
         && !matches!(result.stop, RunStop::StoreFailed { .. })
     {
         result.stop = stop;

@@ -11,7 +11,7 @@ use std::{
 };
 
 use futures_util::{Stream, StreamExt, future::BoxFuture};
-use hames_protocol::run::{RunResult, RunStop};
+use hames_protocol::run::{RunEvent, RunResult, RunStop};
 use hames_session::{Session, Writer};
 use lifecycle::Opening;
 use tokio::task::JoinHandle;
@@ -27,7 +27,6 @@ use crate::{
     },
     budget::Account,
     channel::{Receiver, Sender, channel},
-    event::RunEvent,
 };
 
 impl Agent {
@@ -86,7 +85,7 @@ impl Run {
         let opening =
             Opening { prompt: input.prompt.take(), answers: std::mem::take(&mut input.answers) };
         let run = RunContext(Arc::new(Scope {
-            journal: Writer::from(&session),
+            writer: Writer::from(&session),
             handle: self.handle.clone(),
             events,
             // The scheduler lasts as long as the session, because a thread can outlast its run.

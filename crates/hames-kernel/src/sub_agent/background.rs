@@ -4,9 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use hames_protocol::{
     Message,
-    run::{ChildId, ChildRef, RunResult, RunStop},
+    run::{ChildId, ChildRef, RunEvent, RunResult, RunStop, Source},
 };
-use hames_session::Source;
 use tokio::sync::watch;
 
 use super::child_context;
@@ -16,7 +15,6 @@ use crate::{
         context::{Parent, RunContext},
         tool::ToolContext,
     },
-    event::RunEvent,
     failure::misconfigured,
 };
 
@@ -43,7 +41,7 @@ impl ToolContext {
     ///
     /// If it [is suspended](RunStop::suspends), return [`Outcome::Pending`](crate::Outcome::Pending) to pause with it.
     pub async fn wait_child(&self, child: ChildId) -> Option<RunStop> {
-        let stop = self.wait_for(false, wait(self, child)).await?;
+        let stop = self.wait_for_background(wait(self, child)).await?;
         self.0.activity.child_paused.fetch_or(stop.suspends(), Relaxed);
         Some(stop)
     }
@@ -62,7 +60,7 @@ impl RunContext {
 
 /// Starts again the children that an earlier run left paused or unfinished.
 pub(crate) fn resume_all(run: &RunContext) {
-    for (child, tool) in run.0.journal.background_children() {
+    for (child, tool) in run.0.writer.background_children() {
         match run.0.tools().get(&tool).and_then(|tool| tool.child(&child.name)) {
             Some(terms) => launch(run, child, terms),
             None => {
@@ -101,7 +99,7 @@ fn launch(run: &RunContext, child: ChildRef, terms: &Child) {
 
 fn report(parent: &RunContext, child: ChildRef, result: &RunResult) {
     let message = Message::user(result.report());
-    parent.0.journal.report(child.clone(), message.clone());
+    parent.0.writer.report(child.clone(), message.clone());
     parent.post(RunEvent::MessageAdded { source: Box::new(Source::Signal { child }), message });
 }
 

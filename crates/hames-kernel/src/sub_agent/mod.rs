@@ -42,7 +42,7 @@ impl ToolContext {
         let _abort_on_drop = child.0.handle.0.aborted.clone().drop_guard();
         // In a task of its own, so that it settles even if the tool is dropped. The call waits for that.
         let task = run.0.tasks.spawn(activity.children.track_future((run.0.run_child)(child)));
-        let result = self.wait_for(true, task).await.unwrap_or(RunResult::new(RunStop::Aborted));
+        let result = self.wait_for_nested(task).await.unwrap_or(RunResult::new(RunStop::Aborted));
         activity.child_paused.fetch_or(result.stop.suspends(), Relaxed);
         result
     }
@@ -66,7 +66,7 @@ impl ToolContext {
         let (call, tool, name) = (self.0.call.id, self.0.call.name.clone(), terms.name.clone());
         let ordinal = self.0.activity.children_started.fetch_add(1, Relaxed);
         let spawn = Spawn { call, ordinal, tool, name, background, prompt };
-        scope.journal.spawn(spawn).ok_or(SpawnError::Ended)
+        scope.writer.spawn(spawn).ok_or(SpawnError::Ended)
     }
 }
 
@@ -74,7 +74,7 @@ fn child_context(parent: Parent, scheduler: Scheduler) -> RunContext {
     let above = &parent.run.0;
     let handle = RunHandle::new(&parent.terms.agent, above.cancel.child_token());
     RunContext(Arc::new(Scope {
-        journal: above.journal.for_child(parent.child.id),
+        writer: above.writer.for_child(parent.child.id),
         events: above.events.clone(),
         account: Account::new(parent.terms.agent.0.limits, Some(&above.account)),
         input: Input::resume(),

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use hames_protocol::{
-    Adapter, Message, ModelInfo, Request, Settings, Size, ToolChoice, ToolSpec, run::RunStop,
+    Adapter, Message, ModelInfo, Request, Settings, Size, ToolChoice, ToolSpec,
+    run::{RunStop, Source},
 };
-use hames_session::{Entry, Keep, Source, View};
+use hames_session::{Entry, Keep, View};
 
 use crate::{
     agent::{
@@ -44,7 +45,7 @@ impl Turn {
             info: ModelInfo::default(),
             settings: run.0.config().settings.clone(),
             plan: None,
-            inherited: run.0.journal.view(View::context_keys),
+            inherited: run.0.writer.view(View::context_keys),
             is_last: false,
             cut_turns: 0,
             outgrew_share: false,
@@ -121,9 +122,9 @@ impl Turn {
             return;
         }
         let tools: Arc<[ToolSpec]> = visible.iter().map(|tool| tool.spec().clone()).collect();
-        let sent = run.0.journal.view(|view| view.tools_if_same(&system, &tools));
+        let sent = run.0.writer.view(|view| view.tools_if_same(&system, &tools));
         let tools = sent.unwrap_or_else(|| {
-            run.0.journal.append(Entry::Framed { system: system.clone(), tools: tools.clone() });
+            run.0.writer.append(Entry::Framed { system: system.clone(), tools: tools.clone() });
             tools
         });
         (self.system, self.tools) = (Some(system), (visible, tools));
@@ -139,7 +140,7 @@ impl Turn {
             ToolChoice::Tool(name) if tools.iter().all(|it| it.name() != name) => ToolChoice::Auto,
             choice => choice,
         };
-        let (messages, cache_key) = run.0.journal.start_request(self.info.model.clone());
+        let (messages, cache_key) = run.0.writer.start_request(self.info.model.clone());
         let (system, cancel) =
             (self.system.clone().unwrap_or_default(), run.0.cancel.child_token());
         Request { system, messages, tools, settings, cache_key, cancel }
@@ -180,7 +181,7 @@ pub(crate) async fn screen(
 /// The agent's settings. A forced call is lifted once it is made, so that the model can answer.
 fn own_settings(run: &RunContext) -> Settings {
     let mut settings = run.0.config().settings.clone();
-    if settings.tool_choice != ToolChoice::None && run.0.journal.status().called_since_prompt {
+    if settings.tool_choice != ToolChoice::None && run.0.writer.status().called_since_prompt {
         settings.tool_choice = ToolChoice::Auto;
     }
     settings
@@ -197,14 +198,19 @@ fn inject(run: &RunContext, context: Vec<Injection>, inherited: &[String]) {
         }
     }
     let keep = run.mode().map_or(&[][..], |mode| &mode.compaction_keep_extra);
-    for key in run.0.journal.view(View::context_keys) {
-        let is_provided = inherited.contains(&key) || merged.iter().any(|it| it.key == key);
+    for key in run.0.writer.view(View::context_keys) {
+        // What a caller gives is for one run, so other text under the same key does not leave the old in view.
+        let is_callers = run.0.input.context.iter().any(|it| it.key == key);
+        let is_same =
+            |it: &Injection| run.0.writer.view(|view| view.has_context(&key, &it.message, false));
+        let is_provided = inherited.contains(&key)
+            || merged.iter().any(|it| it.key == key && (!is_callers || is_same(it)));
         if !is_provided && !keep.contains(&Keep::Context(key.clone())) {
-            run.0.journal.append(Entry::ContextWithdrawn { key });
+            run.0.writer.append(Entry::ContextWithdrawn { key });
         }
     }
     for Injection { key, message, pinned } in merged {
-        if !run.0.journal.view(|view| view.has_context(&key, &message, pinned)) {
+        if !run.0.writer.view(|view| view.has_context(&key, &message, pinned)) {
             run.add_message(Source::Context { key, pinned }, message);
         }
     }

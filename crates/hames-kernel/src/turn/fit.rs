@@ -2,8 +2,11 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use hames_protocol::{Error, ErrorKind, Size, run::RunStop};
-use hames_session::{Clearing, Entry, Source, View};
+use hames_protocol::{
+    Error, ErrorKind, Size,
+    run::{Clearing, RunEvent, RunStop, Source},
+};
+use hames_session::{Entry, View};
 
 use super::assemble::Turn;
 use crate::{
@@ -12,7 +15,6 @@ use crate::{
         hook::{BeforeCompact, PostCompact, PreCompact},
     },
     compact::ContextView,
-    event::RunEvent,
     failure::hook_failed,
 };
 
@@ -24,13 +26,13 @@ pub(super) async fn fit(run: &RunContext, turn: &mut Turn) -> Result<(), RunStop
     let most = Size::most(&turn.info.capabilities);
     // The ledger and `read_back` take room of their own, so a second pass may be needed.
     for pass in 0..2 {
-        let fits = pass > 0 && !run.0.journal.view(View::size).exceeds(most);
+        let fits = pass > 0 && !run.0.writer.view(View::size).exceeds(most);
         if fits || !compact(run, turn, |context| plan(run, context, most)).await? {
             break;
         }
         turn.update_system(run);
     }
-    let size = run.0.journal.view(View::estimate);
+    let size = run.0.writer.view(View::estimate);
     // Some servers truncate in silence, so what plainly cannot fit is not sent.
     let measures = [
         (size.tokens, most.tokens, "tokens", "context_window"),
@@ -114,7 +116,7 @@ async fn compact(
 ) -> Result<bool, RunStop> {
     let planned = || {
         let keep = run.mode().map_or(&[][..], |mode| &mode.compaction_keep_extra);
-        run.0.journal.view(|view| {
+        run.0.writer.view(|view| {
             let size = view.size();
             (size, plan(&ContextView { size, limit: turn.limit(), overflows: 0, view, keep }))
         })
@@ -129,7 +131,7 @@ async fn compact(
         let skips =
             run.0.consult(hook_failed("on_pre_compact"), asked).await? == BeforeCompact::Skip;
         // The hook may have condensed what the plan names.
-        if run.0.journal.view(|view| before.exceeds(view.size()) || !view.has_all(&clearings)) {
+        if run.0.writer.view(|view| before.exceeds(view.size()) || !view.has_all(&clearings)) {
             ((before, clearings), was_condensed) = (planned(), true);
         }
         if skips {
@@ -140,8 +142,8 @@ async fn compact(
         return Ok(was_condensed);
     }
     let clearings = Arc::<[Clearing]>::from(clearings);
-    run.0.journal.append(Entry::Compacted { clearings: clearings.clone() });
-    let after = run.0.journal.view(View::size);
+    run.0.writer.append(Entry::Compacted { clearings: clearings.clone() });
+    let after = run.0.writer.view(View::size);
     let (shown, tokens) = (clearings.clone(), before.tokens);
     run.send(RunEvent::Compacted { clearings: shown, before: tokens, after: after.tokens }).await;
     for hook in run.0.hooks() {

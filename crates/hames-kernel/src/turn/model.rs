@@ -3,10 +3,10 @@
 use hames_protocol::{
     Error, ErrorKind, Message, Part, Reply, Request, Role, Stop, StopReason,
     guard::guarded,
-    run::{Budget, CallId, RunStop, ToolOutput},
+    run::{Budget, CallId, RunEvent, RunStop, Source, ToolOutput},
     telemetry::Operation,
 };
-use hames_session::{Entry, ModelUsage, Source, View};
+use hames_session::{Entry, ModelUsage, View};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
@@ -16,7 +16,6 @@ use crate::{
         context::RunContext,
         seams::ops::{Admission, ModelCall},
     },
-    event::RunEvent,
     failure::seam_failed,
 };
 
@@ -42,7 +41,7 @@ pub(crate) async fn ask(run: &RunContext, turn: &mut Turn) -> Result<(), RunStop
 }
 
 async fn request(run: &RunContext, turn: &mut Turn) -> Result<(), RunStop> {
-    let (size, model) = (run.0.journal.view(View::size), turn.info.clone());
+    let (size, model) = (run.0.writer.view(View::size), turn.info.clone());
     let wanted = turn.settings.max_output_tokens.unwrap_or(model.capabilities.max_output_tokens);
     let agents = if turn.outgrew_share { 1 } else { agents_at_work(run) };
     let reserving = run.0.account.reserve((size.tokens, wanted), agents, turn.is_last);
@@ -91,7 +90,7 @@ async fn request(run: &RunContext, turn: &mut Turn) -> Result<(), RunStop> {
 fn agents_at_work(run: &RunContext) -> u64 {
     let at_each_level = run.chain().map(|run| {
         let background = run.0.state().background.len();
-        (run.0.journal.unfinished_calls().max(1) + background) as u64
+        (run.0.writer.unfinished_calls().max(1) + background) as u64
     });
     at_each_level.fold(1, u64::saturating_mul)
 }
@@ -119,14 +118,14 @@ fn record(
     models: Vec<ModelUsage>,
 ) -> Result<(), RunStop> {
     let Reply { mut message, cut_calls, results, stop, .. } = reply;
-    let (Stop { reason, usage, prompt_tokens, error, refused_seals: seals, .. }, journal) =
-        (stop, &run.0.journal);
+    let (Stop { reason, usage, prompt_tokens, error, refused_seals: seals, .. }, writer) =
+        (stop, &run.0.writer);
     if !seals.is_empty() {
-        journal.append(Entry::SealsRefused { seals });
+        writer.append(Entry::SealsRefused { seals });
     }
     if matches!(reason, StopReason::Aborted | StopReason::Error) {
         let error = error.map(Box::new);
-        journal.append(Entry::Failed {
+        writer.append(Entry::Failed {
             usage,
             error: error.clone(),
             partial: message.text(),
@@ -147,11 +146,7 @@ fn record(
     let is_refusal = reason == StopReason::Refusal;
     let foregone = message.tool_calls().enumerate().filter_map(|(index, call)| {
         let output = match results.iter().find(|result| result.call_id == call.id) {
-            Some(result) => ToolOutput {
-                content: result.content.clone(),
-                is_error: result.is_error,
-                ..ToolOutput::default()
-            },
+            Some(result) => result.into(),
             None if index >= whole => ToolOutput::error(CUT_OFF),
             None if is_refusal => ToolOutput::error("Not run: the reply was a refusal."),
             None if turn.is_last => ToolOutput::error("Not run: no more tools can be called."),
@@ -163,9 +158,9 @@ fn record(
     let replied =
         Entry::Replied { message, reason, usage, prompt_tokens, barred: barred.clone(), models };
     let (entry, limit) =
-        (journal.append(replied).ok_or(RunStop::Aborted)?, run.0.state().result_limit);
+        (writer.append(replied).ok_or(RunStop::Aborted)?, run.0.state().result_limit);
     for (index, output) in barred.iter().copied().zip(outputs) {
-        run.post_results(journal.finish_call(CallId { entry, index }, output, limit));
+        run.post_results(writer.finish_call(CallId { entry, index }, output, limit));
     }
     if is_refusal && !barred.is_empty() { Err(RunStop::Refused) } else { Ok(()) }
 }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use hames_protocol::{Event, EventStream, Reply, ReplyBuilder};
+use hames_protocol::{Event, EventStream, Reply, ReplyBuilder, run::RunEvent};
 use hames_session::Entry;
 
-use crate::{agent::context::RunContext, event::RunEvent};
+use crate::agent::context::RunContext;
 
 /// How much of what the user has watched a crash can lose.
 const SAVE_EVERY: Duration = Duration::from_secs(1);
@@ -34,7 +34,7 @@ pub(super) async fn relay(run: RunContext, mut stream: EventStream) -> Reply {
         if !unsaved.is_empty() {
             let (start, text) = (saved, std::mem::take(&mut unsaved));
             saved += text.len();
-            run.0.journal.append(Entry::Streamed { start, text });
+            run.0.writer.append(Entry::Streamed { start, text });
             // A failure halts the run once the reply has ended.
             _ = Box::pin(run.0.commit()).await;
         }

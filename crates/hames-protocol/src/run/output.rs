@@ -5,7 +5,7 @@ use super::{RunResult, RunStop};
 use crate::{
     depth::{MAX_DEPTH, is_too_deep},
     media::Media,
-    message::Content,
+    message::{Content, ToolResult},
 };
 
 /// The most that one result holds, in text and encoded media. What is past it is dropped, and a marker says so.
@@ -167,5 +167,11 @@ impl From<RunResult> for Outcome {
         }
         let is_error = child.stop != RunStop::Completed;
         Self::Done(ToolOutput { is_error, ..ToolOutput::new(child.report()) })
+    }
+}
+
+impl From<&ToolResult> for ToolOutput {
+    fn from(result: &ToolResult) -> Self {
+        Self { content: result.content.clone(), is_error: result.is_error, ..Self::default() }
     }
 }

@@ -16,15 +16,15 @@ use crate::store::StoreError;
 
 /// The right to write to a session. Dropping it gives the lease back in the background.
 #[derive(Debug)]
-pub struct Claim(Arc<Held>, CancellationToken);
+pub struct Claim(Arc<Lease>, CancellationToken);
 
 #[derive(Debug)]
-enum Held {
+enum Lease {
     InMemory {
         _run_lock: OwnedMutexGuard<()>,
     },
     /// The task has the run lock, and renews the lease until the guard is dropped.
-    Leased(DropGuard, JoinHandle<()>),
+    Stored(DropGuard, JoinHandle<()>),
 }
 
 /// Who has the run lock.
@@ -32,17 +32,26 @@ enum Held {
 pub(super) struct Holder {
     /// Cancelled once the holder is about to leave, so that the next one waits instead of being refused.
     leaving: Option<CancellationToken>,
-    held: Weak<Held>,
+    held: Weak<Lease>,
+    /// Whether its run has ended, so that edits may share its claim.
+    is_shared: bool,
 }
 
 impl Claim {
     /// Gives the session up, and waits until another worker can take it.
     pub async fn release(self) {
         self.1.cancel();
-        if let Some(Held::Leased(renewing, task)) = Arc::into_inner(self.0) {
+        if let Some(Lease::Stored(renewing, task)) = Arc::into_inner(self.0) {
             drop(renewing);
             _ = task.await;
         }
+    }
+
+    /// Itself, or if a `step` has failed, that error once it is released.
+    async fn unless(self, step: Result<(), SessionError>) -> Result<Self, SessionError> {
+        let Err(error) = step else { return Ok(self) };
+        self.release().await;
+        Err(error)
     }
 }
 
@@ -67,7 +76,7 @@ impl Journal {
             None => self.run_lock.clone().lock_owned().await,
         };
         if self.remote.is_none() {
-            return Ok(Claim(Held::InMemory { _run_lock: run_lock }.into(), leaving));
+            return Ok(Claim(Lease::InMemory { _run_lock: run_lock }.into(), leaving));
         }
         let (journal, done, (taken, is_taken)) =
             (self.clone(), CancellationToken::new(), oneshot::channel());
@@ -76,8 +85,8 @@ impl Journal {
             journal.keep_lease(&done, taken, on_lost).await;
             drop(run_lock);
         });
-        let claim = Claim(Held::Leased(renewing, task).into(), leaving);
-        claim.unless_failed(is_taken.await.unwrap_or(Err(SessionError::Busy))).await
+        let claim = Claim(Lease::Stored(renewing, task).into(), leaving);
+        claim.unless(is_taken.await.unwrap_or(Err(SessionError::Busy))).await
     }
 
     /// [`lock`](Self::lock)s the session, and loads the records that other workers wrote.
@@ -88,22 +97,31 @@ impl Journal {
     ) -> Result<Claim, SessionError> {
         let mut claim = self.lock(leaving, on_lost).await?;
         if let Some(remote) = &self.remote {
-            claim = claim.unless_failed(Box::pin(self.sync(remote)).await).await?;
+            claim = claim.unless(Box::pin(self.sync(remote)).await).await?;
         }
-        self.holder(|holder| holder.held = Arc::downgrade(&claim.0));
+        self.holder(|holder| (holder.held, holder.is_shared) = (Arc::downgrade(&claim.0), false));
         Ok(claim)
     }
 
-    /// Claims the session for an edit. The claim of a run that has ended is shared, so that `on_stop` can edit.
-    pub(crate) async fn claim_briefly(self: &Arc<Self>) -> Result<Claim, SessionError> {
+    /// Claims the session for an `edit`. The claim of a run that has ended is shared, so that `on_stop` can edit.
+    pub(crate) async fn claim_for<T>(
+        self: &Arc<Self>,
+        edit: impl Future<Output = T>,
+    ) -> Result<T, SessionError> {
         let leaving = CancellationToken::new();
         leaving.cancel();
-        let has_ended = self.read(|log| log.state.root.ended.is_some());
-        let shared = self.holder(|holder| holder.held.upgrade().filter(|_| has_ended));
-        match shared {
-            Some(held) => Ok(Claim(held, leaving)),
-            None => self.claim(&leaving, drop).await,
-        }
+        let claim = match self.holder(|holder| holder.held.upgrade().filter(|_| holder.is_shared)) {
+            Some(held) => Claim(held, leaving),
+            None => self.claim(&leaving, drop).await?,
+        };
+        let edited = edit.await;
+        claim.release().await;
+        Ok(edited)
+    }
+
+    /// Lets edits share the claim of the run that has just ended.
+    pub(crate) fn share_claim(&self) {
+        self.holder(|holder| holder.is_shared = true);
     }
 
     fn holder<T>(&self, change: impl FnOnce(&mut Holder) -> T) -> T {
@@ -150,17 +168,6 @@ impl Journal {
             remote.release().await;
         }
         checked.map(|()| term)
-    }
-}
-
-impl Claim {
-    pub(crate) async fn unless_failed(
-        self,
-        step: Result<(), SessionError>,
-    ) -> Result<Self, SessionError> {
-        let Err(error) = step else { return Ok(self) };
-        self.release().await;
-        Err(error)
     }
 }
 

@@ -2,54 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Journal, Log, PAGE, Remote, SessionError, within_timeout};
 use crate::{record::Record, replay::State};
-
-/// A checkpoint is read only by the release that wrote it, so that its shape is free to change.
-const RELEASE: &str = env!("CARGO_PKG_VERSION");
-/// The fewest bytes of records between two checkpoints.
-const MIN_GAP: usize = 16 * 1024;
-
-/// The replayed state after one record. It is derived, and can be thrown away.
-#[derive(Serialize, Deserialize)]
-struct Checkpoint<S> {
-    release: String,
-    /// When that record was made.
-    at_ms: u64,
-    state: S,
-}
-
-impl Log {
-    /// The checkpoint for the state as it is, if the run is at rest and enough has been written since the last.
-    ///
-    /// The gap grows with the checkpoint, so that checkpoints cost a fixed multiple of the records.
-    pub(super) fn checkpoint_if_due(&self, unsaved_bytes: usize) -> Option<String> {
-        let root = &self.state.root;
-        let at_rest = root.ended.is_some() || (root.in_flight && root.unanswered.is_empty());
-        if !at_rest
-            || self.since_checkpoint + unsaved_bytes < MIN_GAP.max(self.checkpoint_bytes / 2)
-        {
-            return None;
-        }
-        let at_ms = self.unsaved.back().map_or(self.saved_at_ms, |record| record.at_ms);
-        serde_json::to_string(&Checkpoint { release: RELEASE.into(), at_ms, state: &self.state })
-            .ok()
-    }
-}
 
 impl Remote {
     /// Loads the session.
     pub(crate) async fn open(&self) -> Result<Log, SessionError> {
         let text = within_timeout(self.store.load_checkpoint(&self.at)).await.ok().flatten();
-        let checkpoint = text.as_deref().and_then(|text| serde_json::from_str(text).ok());
-        if let Some(Checkpoint::<State> { release, at_ms, mut state }) = checkpoint
-            && release == RELEASE
-        {
-            state.rebuild_views();
-            let checkpoint_bytes = text.map_or(0, |text| text.len());
-            let log = Log { state, saved_at_ms: at_ms, checkpoint_bytes, ..Log::default() };
+        if let Some(log) = text.as_deref().and_then(Log::from_checkpoint) {
             let journal = Journal::new(log, None);
             if journal.check_generation(self).await.is_ok() && journal.catch_up(self).await.is_ok()
             {

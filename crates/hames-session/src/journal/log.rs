@@ -6,12 +6,27 @@ use std::{
 };
 
 use hames_protocol::run::{CallId, ToolOutput};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     entry::Entry,
     record::{JournalError, Record},
     replay::{Owner, State},
 };
+
+/// A checkpoint is read only by the release that wrote it, so that its shape is free to change.
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
+/// The fewest bytes of records between two checkpoints.
+const MIN_GAP: usize = 16 * 1024;
+
+/// The replayed state after one record. It is derived, and can be thrown away.
+#[derive(Serialize, Deserialize)]
+struct Checkpoint<S> {
+    release: String,
+    /// When that record was made.
+    at_ms: u64,
+    state: S,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Log {
@@ -32,11 +47,17 @@ pub(crate) struct Log {
 impl Log {
     /// A journal in memory that holds these records.
     pub(crate) fn of(records: Vec<Record>, mut state: State) -> Result<Self, JournalError> {
-        state
-            .amendments
-            .extend(records.iter().filter_map(|it| Some((it.seq, it.entry.voids_from(it.seq)?))));
+        records.iter().for_each(|record| _ = state.foresee(record.seq, &record.entry));
         records.iter().try_for_each(|record| state.apply(record))?;
         Ok(Self { state, unsaved: records.into(), ..Self::default() }.created())
+    }
+
+    /// `None` if the checkpoint is unreadable, or another release's.
+    pub(super) fn from_checkpoint(text: &str) -> Option<Self> {
+        let Checkpoint::<State> { release, at_ms, mut state } = serde_json::from_str(text).ok()?;
+        state.rebuild_views();
+        let log = Self { state, saved_at_ms: at_ms, ..Self::default() };
+        (release == RELEASE).then_some(Self { checkpoint_bytes: text.len(), ..log })
     }
 
     /// Itself, with an id if it is empty.
@@ -77,8 +98,32 @@ impl Log {
         self.state.len - self.unsaved.len() as u64
     }
 
-    pub(super) fn mark_saved(&mut self, count: usize) {
-        self.saved_at_ms =
-            self.unsaved.drain(..count).next_back().map_or(self.saved_at_ms, |it| it.at_ms);
+    /// What to save next: the number of the first record, the lines, and a checkpoint if one is due.
+    pub(super) fn encode(&self) -> Result<(u64, Vec<String>, Option<String>), JournalError> {
+        let lines = self.unsaved.iter().map(Record::encode).collect::<Result<Vec<_>, _>>()?;
+        let checkpoint = self.checkpoint_if_due(lines.iter().map(String::len).sum());
+        Ok((self.saved(), lines, checkpoint))
+    }
+
+    /// The checkpoint for the state as it is, if the run is at rest and enough has been written since the last.
+    ///
+    /// The gap grows with the checkpoint, so that checkpoints cost a fixed multiple of the records.
+    fn checkpoint_if_due(&self, unsaved_bytes: usize) -> Option<String> {
+        let root = &self.state.root;
+        let at_rest = root.ended.is_some() || (root.in_flight && root.unanswered.is_empty());
+        if !at_rest
+            || self.since_checkpoint + unsaved_bytes < MIN_GAP.max(self.checkpoint_bytes / 2)
+        {
+            return None;
+        }
+        let at_ms = self.unsaved.back().map_or(self.saved_at_ms, |record| record.at_ms);
+        serde_json::to_string(&Checkpoint { release: RELEASE.into(), at_ms, state: &self.state })
+            .ok()
+    }
+
+    pub(super) fn mark_saved(&mut self, lines: &[String]) {
+        self.since_checkpoint += lines.iter().map(String::len).sum::<usize>();
+        let last = self.unsaved.drain(..lines.len()).next_back();
+        self.saved_at_ms = last.map_or(self.saved_at_ms, |it| it.at_ms);
     }
 }

@@ -94,15 +94,11 @@ impl Journal {
     pub(crate) async fn flush(&self) -> Result<(), SessionError> {
         let Some(Remote { store, at, holder, in_doubt }) = &self.remote else { return Ok(()) };
         let mut in_doubt = in_doubt.lock().await;
-        let (mut saved, mut lines, bytes, checkpoint) = self.read(|log| {
-            let lines = log.unsaved.iter().map(Record::encode).collect::<Result<Vec<_>, _>>()?;
-            let bytes = lines.iter().map(String::len).sum();
-            Ok::<_, JournalError>((log.saved(), lines, bytes, log.checkpoint_if_due(bytes)))
-        })?;
+        let (mut saved, mut lines, checkpoint) = self.read(Log::encode)?;
         if *in_doubt {
             let found = within_timeout(store.load(at, saved, lines.len())).await?;
             let landed = found.iter().zip(&lines).take_while(|(found, line)| found == line).count();
-            self.write(|log| log.mark_saved(landed));
+            self.write(|log| log.mark_saved(&lines[..landed]));
             lines.drain(..landed);
             saved += landed as u64;
         }
@@ -115,14 +111,9 @@ impl Journal {
             *in_doubt = doubted_before || matches!(error, StoreError::Failed(_));
         })?;
         *in_doubt = false;
-        self.write(|log| {
-            log.mark_saved(lines.len());
-            log.since_checkpoint += bytes;
-            checkpoint
-                .iter()
-                .for_each(|it| (log.since_checkpoint, log.checkpoint_bytes) = (0, it.len()));
-        });
+        self.write(|log| log.mark_saved(&lines));
         if let Some(checkpoint) = checkpoint {
+            self.write(|log| (log.since_checkpoint, log.checkpoint_bytes) = (0, checkpoint.len()));
             // Without it, opening only takes longer.
             _ = within_timeout(store.save_checkpoint(at, holder, &checkpoint)).await;
         }
@@ -136,7 +127,7 @@ impl Journal {
         replaced: &BTreeMap<u64, Record>,
     ) -> Result<Log, SessionError> {
         let (mut state, seq) = self.read(|log| (log.state.emptied(), log.state.len));
-        state.amendments.extend(entry.voids_from(seq).map(|from| (seq, from)));
+        state.foresee(seq, &entry);
         let mut log = match &self.remote {
             Some(remote) => remote.replay(state, replaced).await?,
             None => {
@@ -148,32 +139,31 @@ impl Journal {
         Ok(log)
     }
 
-    /// Saves the new and the `replaced` records of `log` in one write, and then takes it as this journal's.
+    /// Saves the new and the `replaced` records of `log` in one write, and takes it in place of the first `len`.
     pub(crate) async fn adopt(
         &self,
         mut log: Log,
+        len: u64,
         replaced: &BTreeMap<u64, Record>,
     ) -> Result<(), SessionError> {
         if let Some(Remote { store, at, holder, in_doubt }) = &self.remote {
-            let lines = log.unsaved.iter().map(Record::encode).collect::<Result<Vec<_>, _>>()?;
-            let replaced =
-                replaced.iter().map(|(seq, record)| record.encode().map(|line| (*seq, line)));
+            let (saved, lines, checkpoint) = log.encode()?;
+            let replaced = replaced.iter().map(|(seq, it)| it.encode().map(|line| (*seq, line)));
             let replaced = replaced.collect::<Result<Vec<_>, _>>()?;
             let _no_other_write = in_doubt.lock().await;
             // If this lands unacknowledged, the next claim loads it like another worker's.
             within_timeout(match replaced.is_empty() {
-                true => store.append(at, holder, log.saved(), &lines),
-                false => store.rewrite(at, holder, log.saved(), &lines, &replaced),
+                true => store.append(at, holder, saved, &lines),
+                false => store.rewrite(at, holder, saved, &lines, &replaced),
             })
             .await?;
-            log.mark_saved(lines.len());
-            if let Some(checkpoint) = log.checkpoint_if_due(0) {
-                (log.since_checkpoint, log.checkpoint_bytes) = (0, checkpoint.len());
+            log.mark_saved(&lines);
+            if let Some(checkpoint) = checkpoint {
                 _ = within_timeout(store.save_checkpoint(at, holder, &checkpoint)).await;
             }
         }
-        self.write(|own| *own = log);
-        Ok(())
+        // The last hooks of a run share its claim, and may have written meanwhile.
+        self.write(|own| (own.state.len == len).then(|| *own = log)).ok_or(SessionError::Busy)
     }
 
     /// Saves what is queued and loads what other workers wrote. If both have written, the store's records stand.

@@ -4,13 +4,13 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use hames_protocol::{
     Message, Part, Role, is_too_deep,
-    run::{Awaiting, Call, CallId, ChildId, FinishedCall, ToolOutput},
+    run::{Awaiting, Call, CallId, ChildId, FinishedCall, Source, ToolOutput},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    entry::{Answer, Prepared, Source, joined},
+    entry::{Answer, Prepared, joined},
     view::{Item, with_text},
 };
 
@@ -35,7 +35,7 @@ pub enum CallState {
     Suspended,
     /// It waits for the result of the job with this ticket.
     Deferred(Arc<Value>),
-    /// That result has come, and `on_post_tool` has not seen it.
+    /// That result has come, and `on_post_tool` has not seen it. Until then it is held in memory, not journalled.
     Delivered(Arc<ToolOutput>),
     /// Its result is in `entry`. The model sees `shown` bytes of the text, or all.
     Done { entry: u64, output: Arc<ToolOutput>, shown: Option<usize> },
@@ -124,6 +124,7 @@ impl OpenCall {
             CallState::New | CallState::Asked(_) | CallState::Approved | CallState::Amended => {
                 format!("Not run: {cause}.")
             }
+            CallState::Started if self.changes_nothing() => format!("Not finished: {cause}."),
             _ => format!(
                 "Outcome unknown: this call was started, but {cause}. It may have taken effect."
             ),
@@ -146,6 +147,11 @@ impl OpenCall {
             CallState::Deferred(ticket) => Some(Awaiting::Result { ticket: ticket.clone() }),
             _ => None,
         }
+    }
+
+    fn changes_nothing(&self) -> bool {
+        let is_read_only = self.prepared.as_ref().is_some_and(|it| it.read_only == Some(true));
+        is_read_only && !self.has_nested_effects && self.children.is_empty()
     }
 
     pub(crate) fn is_done(&self) -> bool {
@@ -209,19 +215,13 @@ impl Calls {
     }
 
     pub(crate) fn unfinished(&self, id: CallId) -> Option<&OpenCall> {
-        self.detached
-            .get(&id)
-            .or(self.open.get(&id))
-            .map(Box::as_ref)
-            .filter(|call| !call.is_done())
+        let call = self.detached.get(&id).or(self.open.get(&id))?;
+        (!call.is_done()).then_some(call)
     }
 
     pub(super) fn unfinished_mut(&mut self, id: CallId) -> Option<&mut OpenCall> {
-        self.detached
-            .get_mut(&id)
-            .or(self.open.get_mut(&id))
-            .map(Box::as_mut)
-            .filter(|call| !call.is_done())
+        let call = self.detached.get_mut(&id).or(self.open.get_mut(&id))?;
+        (!call.is_done()).then_some(call)
     }
 
     /// Forgets the batch, if it is complete.
@@ -287,10 +287,6 @@ impl Calls {
             let CallState::Done { entry, output, shown } = &call.state else { return None };
             Some(Item::result(*entry, call.tool().into(), call.model_id.clone(), output, *shown))
         };
-        Some(if self.unfinished > 0 {
-            Vec::new()
-        } else {
-            self.batch().filter_map(result).collect()
-        })
+        Some(self.batch().take_while(|_| self.unfinished == 0).filter_map(result).collect())
     }
 }

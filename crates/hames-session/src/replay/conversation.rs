@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use hames_protocol::{
     ErrorKind, Message, StopReason,
-    run::{CallId, ChildId, RunStop},
+    run::{CallId, ChildId, RunStop, Source},
 };
 use serde::{Deserialize, Serialize};
 
 use super::calls::{CallState, Calls, OpenCall};
 use crate::{
-    entry::{Answer, Entry, Source, Spawn},
+    entry::{Answer, Entry, Spawn},
     view::{Item, Kind, View},
 };
 

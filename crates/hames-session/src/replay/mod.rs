@@ -13,13 +13,13 @@ pub(crate) use conversation::Conversation;
 pub use conversation::{Artifact, Status};
 use hames_protocol::{
     Usage,
-    run::{CallId, ChildId, ChildRef, Pending, RunStop},
+    run::{CallId, ChildId, ChildRef, Pending, RunStop, Source},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    entry::{AnswerKind, Entry, Source},
+    entry::{AnswerKind, Entry},
     record::{JournalError, Record},
 };
 
@@ -43,8 +43,8 @@ pub(crate) struct State {
     pub(crate) root: Conversation,
     /// Only the children that have not reported: the others are no longer needed.
     children: BTreeMap<ChildId, Conversation>,
-    /// Each rewind and erasure, with the first record that it undoes. Replay must know these from the start.
-    pub(crate) amendments: BTreeMap<u64, u64>,
+    /// Each rewind and erasure, with the first record that it or a later one undoes. Replay must know these from the start.
+    amendments: BTreeMap<u64, u64>,
     /// Whether one was met that was not known, so that replay must start again.
     is_void: bool,
 }
@@ -58,11 +58,9 @@ impl State {
         if *seq != self.len || (*seq == 0 && !matches!(entry, Entry::Created { .. })) {
             return Err(misfit());
         }
-        if let Some(from) = entry.voids_from(*seq) {
-            self.is_void |= self.amendments.insert(*seq, from) != Some(from);
-        }
+        self.is_void |= self.foresee(*seq, entry);
         if self.is_void || self.is_undone(*seq) {
-            self.count(*seq, entry, 1);
+            self.advance(*seq, entry, 1);
             return Ok(());
         }
         let conversation = match child {
@@ -96,7 +94,7 @@ impl State {
             }
             _ => {}
         }
-        self.count(*seq, entry, in_flight);
+        self.advance(*seq, entry, in_flight);
         while let Some(child) = reported.pop() {
             let removed = self.children.remove(&child);
             reported.extend(removed.into_iter().flat_map(|it| it.children.into_keys()));
@@ -104,8 +102,8 @@ impl State {
         Ok(())
     }
 
-    /// Takes in what no rewind undoes.
-    fn count(&mut self, seq: u64, entry: &Entry, in_flight: u64) {
+    /// Moves past a record, and takes in what no rewind undoes.
+    fn advance(&mut self, seq: u64, entry: &Entry, in_flight: u64) {
         self.len += 1;
         match entry {
             Entry::Created { id } => (self.id, self.created) = (id.clone(), seq),
@@ -122,9 +120,19 @@ impl State {
         }
     }
 
+    /// Learns of an entry before it is replayed. True if it is a rewind or an erasure that was not known.
+    pub(crate) fn foresee(&mut self, seq: u64, entry: &Entry) -> bool {
+        let Some(from) = entry.voids_from(seq).filter(|_| !self.amendments.contains_key(&seq))
+        else {
+            return false;
+        };
+        self.amendments.range_mut(from..).for_each(|(_, first)| *first = from.min(*first));
+        self.amendments.insert(seq, from).is_none()
+    }
+
     /// Whether a rewind has undone record `seq`.
     pub(crate) fn is_undone(&self, seq: u64) -> bool {
-        self.amendments.range(seq + 1..).any(|(_, from)| *from <= seq)
+        self.amendments.range(seq + 1..).next().is_some_and(|(_, from)| *from <= seq)
     }
 
     /// The state to start again from, if a rewind or an erasure has made this one void.

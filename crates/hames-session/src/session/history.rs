@@ -1,50 +1,17 @@
 //! A session as plain messages: importing them, and listing what a person saw.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    collections::VecDeque,
+    time::{Duration, SystemTime},
+};
 
 use hames_protocol::{
     Message, Part, Role, StopReason, Usage,
-    run::{CallId, RunStop, ToolOutput},
+    run::{RunStop, Said, Source, Speaker},
 };
 
 use super::Session;
-use crate::{
-    entry::{Entry, Source},
-    journal::SessionError,
-    writer::Writer,
-};
-
-/// One message of a [conversation](Session::conversation).
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Said {
-    /// What [`Session::rewind`] and [`Session::erase`] take.
-    pub id: u64,
-    /// When it was recorded.
-    pub at: SystemTime,
-    /// Who it came from.
-    pub speaker: Speaker,
-    /// The message, whole. A result's content is its parts.
-    pub message: Message,
-}
-
-/// Who a message came from.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Speaker {
-    /// The user, with a prompt.
-    User,
-    /// The user, in mid-run.
-    Steering,
-    /// The model.
-    Model,
-    /// The model, in a reply that was interrupted.
-    Interrupted,
-    /// The tool of this call, and whether it failed. The call is the `index`th in the reply whose id is `entry`.
-    Tool(CallId, bool),
-    /// The signal with this name.
-    Signal(String),
-}
+use crate::{entry::Entry, journal::SessionError, writer::Writer};
 
 impl Session {
     /// A session in memory that holds this history. A call that has no result is closed.
@@ -54,6 +21,7 @@ impl Session {
         let session = Self::new();
         let writer = Writer::from(&session);
         let close = || writer.close_calls("the imported history has no result for it", |_| true);
+        let mut open = VecDeque::new();
         writer.start_run();
         for (index, message) in messages.into_iter().enumerate() {
             let invalid = |fault: String| SessionError::InvalidHistory { index, fault };
@@ -78,17 +46,16 @@ impl Session {
                         barred,
                         models,
                     });
+                    open = writer.due_calls().into();
                     continue;
                 }
             }
-            let mut open = writer.batch();
             for result in message.tool_results() {
-                let place =
-                    open.iter().position(|it| it.model_id == result.call_id && !it.is_done());
+                let place = open.iter().position(|it| it.model_id == result.call_id);
                 let unknown = || invalid(format!("no open call has the id `{}`", result.call_id));
-                let (content, is_error) = (result.content.clone(), result.is_error);
-                let output = ToolOutput { content, is_error, ..ToolOutput::default() };
-                writer.finish_call(open.remove(place.ok_or_else(unknown)?).id, output, usize::MAX);
+                let call = place.and_then(|place| open.remove(place));
+                let done = call.and_then(|it| writer.finish_call(it.id, result.into(), usize::MAX));
+                done.ok_or_else(unknown)?;
             }
             let said = message.parts().iter().filter(|part| !matches!(part, Part::ToolResult(_)));
             let message = Message::new(Role::User, said.cloned());
@@ -98,11 +65,8 @@ impl Session {
             }
         }
         close();
-        writer.end_run(if writer.status().awaits_model {
-            RunStop::Aborted
-        } else {
-            RunStop::Completed
-        });
+        let is_answered = !writer.status().awaits_model;
+        writer.end_run(if is_answered { RunStop::Completed } else { RunStop::Aborted });
         Ok(session)
     }
 
@@ -141,7 +105,9 @@ impl Session {
                         continue;
                     }
                     Entry::Finished { call, output, .. } => {
-                        if reply != Some(call.entry) && self.is_nested(call).await? {
+                        if reply != Some(call.entry)
+                            && matches!(self.record(call.entry).await?.entry, Entry::Nested { .. })
+                        {
                             continue;
                         }
                         let output = crate::entry::joined(output, &std::mem::take(&mut rest));
@@ -152,15 +118,10 @@ impl Session {
                 };
                 let at = SystemTime::UNIX_EPOCH
                     + Duration::from_millis(record.at_ms.min(u64::from(u32::MAX) << 12));
-                found.push(Said { id: record.seq, at, speaker, message });
+                found.push(Said::new(record.seq, at, speaker, message));
             }
         }
         found.truncate(limit);
         Ok(found)
-    }
-
-    async fn is_nested(&self, call: CallId) -> Result<bool, SessionError> {
-        let made_by = self.journal().page(call.entry, 1).await?;
-        Ok(made_by.iter().any(|record| matches!(record.entry, Entry::Nested { .. })))
     }
 }

@@ -1,21 +1,20 @@
 //! A conversation that outlives its runs.
 
 mod amend;
+mod eraser;
 mod history;
 
 use std::sync::Arc;
 
 use hames_protocol::{
     CancellationToken, Message, Usage,
-    run::{Pending, RunStop},
+    run::{Pending, RunStop, StateError, Tagged},
 };
-pub use history::{Said, Speaker};
 
 use crate::{
     entry::Entry,
     identity::SessionIdentity,
     journal::{Journal, Log, Remote, SessionError},
-    json::{StateError, Tagged},
     notes::Notes,
     record::{JournalError, Record},
     replay::State,
@@ -44,11 +43,11 @@ impl Default for Session {
 impl Session {
     /// An empty session, kept in memory.
     pub fn new() -> Self {
-        Self::with(Journal::new(Log::default().created(), None))
+        Self::with(Log::default().created(), None)
     }
 
-    fn with(journal: Journal) -> Self {
-        Self { notes: Notes { journal: Arc::new(journal), owner: None } }
+    fn with(log: Log, remote: Option<Remote>) -> Self {
+        Self { notes: Notes { journal: Arc::new(Journal::new(log, remote)), owner: None } }
     }
 
     /// Loads a session from `store`, or starts it there. It reads a checkpoint and the records since.
@@ -59,7 +58,7 @@ impl Session {
         at: impl Into<SessionRef>,
     ) -> Result<Self, SessionError> {
         let remote = Remote::new(store, at.into());
-        Ok(Self::with(Journal::new(remote.open().await?, Some(remote))))
+        Ok(Self::with(remote.open().await?, Some(remote)))
     }
 
     /// Reads the text of an [`export`](Self::export) into memory.
@@ -79,16 +78,12 @@ impl Session {
             }
             whole += line.len();
         }
-        Ok(Self::with(Journal::new(Log::of(records, State::default())?, None)))
+        Ok(Self::with(Log::of(records, State::default())?, None))
     }
 
     /// The whole journal as JSON Lines, cleared bodies included.
     pub async fn export(&self) -> Result<String, SessionError> {
-        let records = self.records().await?;
-        Ok(records
-            .iter()
-            .map(|record| Ok(record.encode()? + "\n"))
-            .collect::<Result<_, JournalError>>()?)
+        self.records().await?.iter().map(|record| Ok(record.encode()? + "\n")).collect()
     }
 
     /// The whole journal.
@@ -107,7 +102,7 @@ impl Session {
         }
         let mut log = self.replay(len).await?;
         log.create();
-        let fork = Self::with(Journal::new(log, None));
+        let fork = Self::with(log, None);
         let writer = Writer::from(&fork);
         writer.close_calls("the conversation was forked here", |_| true);
         writer.dismiss_children();
@@ -124,7 +119,7 @@ impl Session {
         at: impl Into<SessionRef>,
     ) -> Result<Self, SessionError> {
         let log = self.replay(self.record_count()).await?;
-        let moved = Self::with(Journal::new(log, Some(Remote::new(store, at.into()))));
+        let moved = Self::with(log, Some(Remote::new(store, at.into())));
         let claim = moved.journal().lock(&CancellationToken::new(), drop).await?;
         let saved = moved.journal().flush().await;
         claim.release().await;
@@ -142,11 +137,11 @@ impl Session {
 
     /// Records decisions, artifacts or state between runs, or from `on_pause` or `on_stop`, and saves them.
     pub async fn edit<T>(&self, edit: impl FnOnce(&Notes) -> T) -> Result<T, SessionError> {
-        let claim = self.journal().claim_briefly().await?;
-        let value = edit(&self.notes);
-        let saved = self.journal().flush().await;
-        claim.release().await;
-        saved.map(|()| value)
+        let edited = async {
+            let value = edit(&self.notes);
+            self.journal().flush().await.map(|()| value)
+        };
+        self.journal().claim_for(edited).await?
     }
 
     /// Replaces with markers the messages, results and calls' arguments whose text `picks` chooses, and returns how

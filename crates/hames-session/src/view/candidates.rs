@@ -1,10 +1,12 @@
 //! What compaction may touch. Whatever is not listed here is safe from every policy.
 
-use hames_protocol::Size;
+use hames_protocol::{
+    Size,
+    run::{BodyKind, Clearing, Source},
+};
 use serde::{Deserialize, Serialize};
 
 use super::{Item, Kind, View};
-use crate::entry::{BodyKind, Clearing, Source};
 
 /// Something that may be cleared.
 #[derive(Clone, Debug, PartialEq)]

@@ -3,13 +3,13 @@
 //! These words are sent to models, so a stored session's requests change if they do.
 
 use hames_protocol::{
-    Content, Media, Message, Part, Role, Size, ToolCall, ToolResult, run::ToolOutput,
+    Content, Media, Message, Part, Role, Size, ToolCall, ToolResult,
+    run::{BodyKind, Ledger, Source, ToolOutput},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::READ_BACK;
-use crate::entry::{BodyKind, Source};
 
 /// Smaller inputs stay: they say what was done.
 const LARGE_INPUT: usize = 512;
@@ -61,7 +61,6 @@ impl Item {
 
     pub(crate) fn added(id: u64, source: &Source, message: &Message) -> Self {
         let marked = match source {
-            Source::Prompt | Source::Steering => message.clone(),
             Source::Interrupted => {
                 let text = format!("{}\n[interrupted]", message.text());
                 return Self::new(id, Kind::Reply, Message::assistant(text));
@@ -75,11 +74,26 @@ impl Item {
             Source::Signal { child } => {
                 tagged("signal", Some(&format!("sub-agent {} ({})", child.id, child.name)), message)
             }
+            _ => message.clone(),
         };
         Self::new(id, Kind::Added(source.clone()), marked)
     }
 
-    pub(crate) fn ledger(id: u64, text: String) -> Self {
+    /// What the model reads in place of the messages up to `id`.
+    pub(crate) fn ledger(id: u64, ledger: &Ledger) -> Self {
+        let mut text = format!(
+            "Earlier turns, up to id {id}, were folded away. Their calls have already been made. \
+             {READ_BACK} reads any of them by id, from 0."
+        );
+        if !ledger.totals.is_empty() {
+            let totals = ledger.totals.iter().map(|(tool, count)| format!("{tool} x{count}"));
+            let latest = ledger.latest.iter();
+            let latest = latest.map(|it| {
+                format!("{} x{} (ids {}-{})", it.tool, it.count, it.first_id, it.last_id)
+            });
+            text += &format!("\nCalls in all: {}", totals.collect::<Vec<_>>().join(", "));
+            text += &format!("\nThe latest, in order: {}", latest.collect::<Vec<_>>().join(", "));
+        }
         Self::new(id, Kind::Ledger, tagged("ledger", None, &Message::user(text)))
     }
 
@@ -147,13 +161,12 @@ impl Item {
         if was_cleared {
             return None;
         }
-        let parts: Vec<Part> = match kind {
-            BodyKind::Context => vec![Part::text(self.marker("context", self.size))],
-            BodyKind::Words => vec![Part::text(self.marker("user's message", self.size))],
-            BodyKind::Unsent if !self.oversized => {
-                vec![Part::text(self.marker("refused message", self.size))]
-            }
-            BodyKind::Unsent => vec![Part::text(self.marker("oversized message", self.size))],
+        let marker = |what| vec![Part::text(self.marker(what, self.size))];
+        let parts = match kind {
+            BodyKind::Context => marker("context"),
+            BodyKind::Words => marker("user's message"),
+            BodyKind::Unsent if self.oversized => marker("oversized message"),
+            BodyKind::Unsent => marker("refused message"),
             _ => self.message.parts().iter().map(|part| self.cleared_part(part, kind)).collect(),
         };
         item.message = Message::new(self.message.role(), parts);

@@ -2,7 +2,6 @@
 
 mod candidates;
 mod item;
-mod ledger;
 mod refusal;
 mod shrink;
 
@@ -12,12 +11,12 @@ use std::{
 };
 
 pub use candidates::{Candidate, Keep};
-use hames_protocol::{Message, Messages, Size, ToolSpec};
+use hames_protocol::{
+    Message, Messages, Size, ToolSpec,
+    run::{BodyKind, Clearing, Ledger, Source},
+};
 pub(crate) use item::{Item, Kind, with_text};
-pub use ledger::{CallSeries, Ledger};
 use serde::{Deserialize, Serialize};
-
-use crate::entry::{BodyKind, Clearing, Source};
 
 /// The name of the built-in tool that reads back what was cleared or cut. It is offered once anything has been.
 pub const READ_BACK: &str = "read_back";
@@ -46,6 +45,8 @@ pub struct View {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Context {
     id: u64,
+    /// The entry from which on its key has been provided without a break.
+    since: u64,
     message: Message,
     pinned: bool,
 }
@@ -84,11 +85,7 @@ impl View {
 
     /// The keys of the context that is in view and not pinned.
     pub fn context_keys(&self) -> Vec<String> {
-        self.context
-            .iter()
-            .filter(|(_, context)| !context.pinned)
-            .map(|(key, _)| key.clone())
-            .collect()
+        self.context.iter().filter(|(_, it)| !it.pinned).map(|(key, _)| key.clone()).collect()
     }
 
     /// Whether all that has come since the last reply is reports of children.
@@ -125,7 +122,13 @@ impl View {
     }
 
     pub(crate) fn note_context(&mut self, id: u64, key: &str, message: &Message, pinned: bool) {
-        self.context.insert(key.into(), Context { id, message: message.clone(), pinned });
+        let since = self.context.get(key).map_or(id, |earlier| earlier.since);
+        self.context.insert(key.into(), Context { id, since, message: message.clone(), pinned });
+    }
+
+    /// Whether `key` has been provided ever since entry `id`.
+    pub(crate) fn is_provided(&self, key: &str, id: u64) -> bool {
+        self.context.get(key).is_some_and(|it| it.since <= id)
     }
 
     pub(crate) fn withdraw_context(&mut self, key: &str) {
@@ -214,7 +217,7 @@ impl View {
                 self.items.push(item);
             }
         }
-        self.items.insert(place, Item::ledger(last_id, self.ledger.render(last_id)));
+        self.items.insert(place, Item::ledger(last_id, &self.ledger));
     }
 
     /// Providers bind reasoning to all that came before it, so an edit voids it for good.

@@ -1,9 +1,11 @@
 //! What can leave the view when a provider refuses a request. The user's words are handed back instead.
 
-use hames_protocol::{Content, Part};
+use hames_protocol::{
+    Content, Part,
+    run::{BodyKind, Clearing, Source},
+};
 
 use super::{Item, Kind, View};
-use crate::entry::{BodyKind, Clearing, Source};
 
 impl View {
     /// The images and files from tools and the product that no provider has yet accepted.

@@ -2,10 +2,12 @@
 
 use std::collections::HashSet;
 
-use hames_protocol::Size;
+use hames_protocol::{
+    Size,
+    run::{BodyKind, Clearing},
+};
 
 use super::{Item, Kind, View};
-use crate::entry::{BodyKind, Clearing};
 
 /// No text is cut shorter than this.
 const SHORTEST: usize = 64;

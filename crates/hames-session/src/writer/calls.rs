@@ -14,7 +14,7 @@ use crate::{
 impl Writer {
     /// The calls to take forward: the detached ones that wait no longer, and the last reply's until the run has moved
     /// on from their results. Each has any result that was delivered for it.
-    pub fn batch(&self) -> Vec<OpenCall> {
+    pub fn due_calls(&self) -> Vec<OpenCall> {
         let is_due =
             |call: &&OpenCall| call.parent.is_none() && !(call.is_detached && self.waits(call));
         let mut batch: Vec<_> = self.0.read(|it| it.calls.all().filter(is_due).cloned().collect());
@@ -32,7 +32,7 @@ impl Writer {
         })
     }
 
-    /// How many of them have no result.
+    /// How many of the last reply's calls have no result.
     pub fn unfinished_calls(&self) -> usize {
         self.0.read(|conversation| conversation.calls.unfinished)
     }
@@ -128,7 +128,7 @@ impl Writer {
     /// approval, are detached; those that have had an answer stay; the others are closed, and returned.
     pub fn move_past_calls(&self, cause: &str, approvals: bool) -> Vec<FinishedCall> {
         let is_job = |call: &OpenCall| matches!(call.state, CallState::Deferred(_));
-        for call in self.batch() {
+        for call in self.due_calls() {
             if self.waits(&call) && (approvals || self.any_within(&call, is_job)) {
                 self.append(Entry::Detached { call: call.id });
             }

@@ -2,11 +2,11 @@
 
 use hames_protocol::{
     Message,
-    run::{CallId, ChildId, ChildRef, RunResult, RunStop},
+    run::{CallId, ChildId, ChildRef, RunResult, RunStop, Source},
 };
 
 use super::Writer;
-use crate::entry::{Entry, Source, Spawn};
+use crate::entry::{Entry, Spawn};
 
 impl Writer {
     /// Records a new child (true), or finds the one that its call started before a pause or a crash (false).

@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use hames_protocol::{
     CancellationToken, Message, Messages,
-    run::{ChildId, RunResult, RunStop},
+    run::{ChildId, RunResult, RunStop, Source},
 };
 pub use recall::Excerpt;
 
 use crate::{
-    entry::{Entry, Source},
-    journal::{Claim, SessionError},
+    entry::Entry,
+    journal::{Claim, Log, SessionError},
     notes::Notes,
     replay::Status,
     store::StoreError,
@@ -124,16 +124,17 @@ impl Writer {
         }
         self.keep_partial();
         self.append(Entry::RunEnded { stop });
+        if self.0.owner.is_none() {
+            self.0.journal.share_claim();
+        }
     }
 
     /// Journals the text of a reply that was cut short, which the user may have watched.
     fn keep_partial(&self) {
         let text = self.0.read(|conversation| conversation.partial.clone());
         if self.0.owner.is_none() && !text.trim().is_empty() {
-            self.append(Entry::Added {
-                source: Source::Interrupted,
-                message: Message::assistant(text),
-            });
+            let message = Message::assistant(text);
+            self.append(Entry::Added { source: Source::Interrupted, message });
         }
     }
 
@@ -144,17 +145,20 @@ impl Writer {
         Some(result)
     }
 
-    /// Retracts and returns the user's messages that have no reply: all, or only those that the store has not taken.
-    pub fn retract(&self, only_unsaved: bool) -> Vec<Message> {
-        let journal = &self.0.journal;
-        journal.write(|log| {
-            let saved = if journal.remote.is_some() { log.saved() } else { log.state.len };
+    /// The number of the first record that a store has yet to take.
+    pub fn first_unsaved(&self) -> u64 {
+        self.0.journal.remote.as_ref().map_or(u64::MAX, |_| self.0.journal.read(Log::saved))
+    }
+
+    /// Retracts and returns the user's messages that have no reply, from record `first` on.
+    pub fn retract_from(&self, first: u64) -> Vec<Message> {
+        self.0.journal.write(|log| {
             let mut said = log.state.root.unanswered.clone();
-            said.retain(|(id, _)| !only_unsaved || *id >= saved);
+            said.retain(|(id, _)| *id >= first);
             // Newest first, so that each prompt brings back what it replaced.
-            said.iter()
-                .rev()
-                .for_each(|(id, _)| _ = log.append(None, Entry::Retracted { added: *id }));
+            for &(added, _) in said.iter().rev() {
+                log.append(None, Entry::Retracted { added });
+            }
             said.into_iter().map(|(_, message)| message).collect()
         })
     }

@@ -1,22 +1,16 @@
 //! Reading and searching the originals of what has left the view.
 
-use std::collections::HashMap;
-
-use hames_protocol::Content;
+use hames_protocol::{Content, run::Source, search::Search};
 
 use super::Writer;
 use crate::{
-    entry::{Entry, RESULT_PAGE, Source},
+    entry::{Entry, RESULT_PAGE},
     journal::SessionError,
     record::Record,
     view::{Item, READ_BACK},
 };
 
-/// How many words of a query count.
-const MAX_TERMS: usize = 16;
 const MAX_MATCHES: usize = 8;
-/// How many bytes are shown on each side of a match.
-const AROUND: usize = 120;
 
 /// A stretch of the text of one message or result.
 #[derive(Clone, Debug, Default)]
@@ -78,22 +72,14 @@ impl Writer {
         Ok(Some(excerpt))
     }
 
-    /// The best matches for the words of `query` in this agent's earlier messages and results. Rare words count most.
+    /// The best matches for the words of `query` in this agent's earlier messages and results.
     pub async fn search(&self, query: &str) -> Result<Vec<Excerpt>, SessionError> {
-        let query = query.to_lowercase();
-        let mut terms: Vec<_> =
-            query.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty()).collect();
-        terms.truncate(MAX_TERMS);
         // The question itself would match best.
         let in_view: Vec<_> = self.view(|view| {
             let asked = view.items.iter().rposition(Item::is_users).unwrap_or(0);
             view.items[asked..].iter().filter(|it| it.is_whole()).map(|it| it.id).collect()
         });
-        let (mut texts, mut counts) = (1.0, vec![0_u32; terms.len()]);
-        // For each set of terms that some text has: the first two such texts, and the latest two.
-        let mut by_terms = HashMap::<Vec<bool>, Vec<Excerpt>>::new();
-        let mut own_calls = Vec::new();
-
+        let (mut search, mut own_calls) = (Search::new(query), Vec::new());
         let scanned = self.0.journal.scan(0, |record| {
             let (id, start, text) = match &record.entry {
                 Entry::Started { call, prepared } if prepared.tool == READ_BACK => {
@@ -114,45 +100,22 @@ impl Writer {
                     None => return,
                 },
             };
-            let lower = text.to_lowercase();
-            let places: Vec<_> = terms.iter().map(|term| lower.find(term)).collect();
-            texts += 1.0;
-            counts
-                .iter_mut()
-                .zip(&places)
-                .for_each(|(count, at)| *count += u32::from(at.is_some()));
-            // Shown around the term that is rarest so far, and then longest.
-            let found = places.iter().zip(&counts).zip(&terms).filter_map(|((at, count), term)| {
-                Some(((*count, usize::MAX - term.len()), (*at)?))
+            search.add(&text, |from, text| Excerpt {
+                id,
+                start: start + from,
+                text: text.into(),
+                ..Excerpt::default()
             });
-            let Some((_, at)) = found.min() else { return };
-            let from = text.floor_char_boundary(at.saturating_sub(AROUND));
-            let shown = text[from..text.floor_char_boundary(at + AROUND)].into();
-            let same = by_terms.entry(places.iter().map(Option::is_some).collect()).or_default();
-            if same.len() == 4 {
-                same.remove(2);
-            }
-            same.push(Excerpt { id, start: start + from, text: shown, ..Excerpt::default() });
         });
         scanned.await?;
-
-        let score = |has: &[bool]| -> f64 {
-            let counts = counts.iter().zip(has).filter(|(_, has)| **has);
-            counts.map(|(count, _)| (texts / f64::from(*count)).ln()).sum()
-        };
-        let mut ranked: Vec<_> =
-            by_terms.into_iter().map(|(has, same)| (score(&has), same)).collect();
-        ranked.sort_by(|(one, these), (other, those)| {
-            other.total_cmp(one).then(these[0].id.cmp(&those[0].id))
-        });
-        Ok(ranked.into_iter().flat_map(|(_, same)| same).take(MAX_MATCHES).collect())
+        Ok(search.ranked().take(MAX_MATCHES).collect())
     }
 
     /// What this agent may read of a record. Context that was withdrawn is gone for good.
     fn readable(&self, record: &Record) -> Option<Vec<Content>> {
         let is_withdrawn = match &record.entry {
             Entry::Added { source: Source::Context { key, pinned: false }, .. } => {
-                !self.view(|view| view.context_keys().contains(key))
+                !self.view(|view| view.is_provided(key, record.seq))
             }
             _ => false,
         };

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use hames_protocol::{Message, guard::caught_now, run::FinishedCall};
-use hames_session::{Entry, Source, StateError, Tagged};
+use hames_protocol::{
+    Message,
+    guard::caught_now,
+    run::{FinishedCall, Notice, RunEvent, Source, StateError, Tagged},
+};
+use hames_session::Entry;
 
 use super::RunContext;
-use crate::{
-    event::{Notice, RunEvent},
-    failure::hook_failed,
-};
+use crate::failure::hook_failed;
 
 impl RunContext {
     /// Puts a notice in the run's stream, waiting while the consumer lags.
@@ -48,7 +49,7 @@ impl RunContext {
 
     /// Journals and posts a message for the model.
     pub(crate) fn add_message(&self, source: Source, message: Message) {
-        self.0.journal.append(Entry::Added { source: source.clone(), message: message.clone() });
+        self.0.writer.append(Entry::Added { source: source.clone(), message: message.clone() });
         self.post(RunEvent::MessageAdded { source: Box::new(source), message });
     }
 

@@ -28,7 +28,7 @@ impl Deref for RunContext {
     type Target = Notes;
 
     fn deref(&self) -> &Notes {
-        self.0.journal.notes()
+        self.0.writer.notes()
     }
 }
 
@@ -46,7 +46,7 @@ impl RunContext {
 
     /// The conversation as this agent's model would see it now, with any new messages that `on_pre_llm` is screening.
     pub fn messages(&self) -> Vec<Message> {
-        let stored = self.0.journal.notes().messages();
+        let stored = self.0.writer.notes().messages();
         [stored, self.0.state().screening.clone()].concat()
     }
 
@@ -86,7 +86,7 @@ impl RunContext {
 
     /// Its background children that have not reported, running or paused, oldest first.
     pub fn background_children(&self) -> Vec<ChildRef> {
-        self.0.journal.background_children().into_iter().map(|(child, _)| child).collect()
+        self.0.writer.background_children().into_iter().map(|(child, _)| child).collect()
     }
 
     /// Ends the run with `stop` once the running calls have finished; nothing else starts. The first stop given stands.

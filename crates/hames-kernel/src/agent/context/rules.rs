@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use hames_session::{Entry, ModeChange, View};
+use hames_protocol::run::{ModeChange, RunEvent};
+use hames_session::{Entry, View};
 
 use super::RunContext;
 use crate::{
@@ -11,7 +12,6 @@ use crate::{
         mode::{ModeError, ModeProfile},
         tool::{AnyTool, Toolset, read_back},
     },
-    event::RunEvent,
     permission::Verdict,
 };
 
@@ -19,7 +19,7 @@ impl RunContext {
     /// The tools that the model can call now.
     pub fn visible_tools(&self) -> Vec<AnyTool> {
         let (rules, tools) = (Rules::of(self), self.0.tools());
-        let built_in = self.0.journal.view(View::is_abridged).then(read_back);
+        let built_in = self.0.writer.view(View::is_abridged).then(read_back);
         tools.iter().filter(|tool| rules.shows(tool)).chain(built_in).cloned().collect()
     }
 
@@ -46,10 +46,10 @@ impl RunContext {
 
     /// Journals and announces the changes that came through the run's handles, and then `own`.
     pub(crate) fn record_mode_changes(&self, own: Option<ModeChange>) {
-        let journal = &self.0.journal;
-        let changed = journal.atomically(|| {
+        let writer = &self.0.writer;
+        let changed = writer.atomically(|| {
             let changes = std::mem::take(&mut self.0.state().mode_changes).into_iter().chain(own);
-            changes.filter_map(|change| journal.append(Entry::ModeChanged { change })).count()
+            changes.filter_map(|change| writer.append(Entry::ModeChanged { change })).count()
         });
         if changed > 0 {
             self.post(RunEvent::ModeChanged { mode: self.mode().map(|mode| mode.name.clone()) });
@@ -62,8 +62,8 @@ impl RunContext {
         if config.modes.is_empty() {
             return [None; 3];
         }
-        let status = self.0.journal.atomically(|| {
-            let mut status = self.0.journal.status();
+        let status = self.0.writer.atomically(|| {
+            let mut status = self.0.writer.status();
             self.0
                 .state()
                 .mode_changes

@@ -28,7 +28,7 @@ use crate::{
 /// What the loop shares with its calls and children. Hooks and tools cannot reach it.
 #[derive(Debug)]
 pub(crate) struct Scope {
-    pub(crate) journal: Writer,
+    pub(crate) writer: Writer,
     pub(crate) handle: RunHandle,
     pub(crate) events: Sender,
     pub(crate) scheduler: Scheduler,
@@ -116,7 +116,7 @@ impl Scope {
 
     /// Saves the journal before a side effect. A failure halts this run and its ancestors.
     pub(crate) async fn commit(&self) -> Result<(), RunStop> {
-        self.journal.commit().await.inspect_err(|stop| {
+        self.writer.commit().await.inspect_err(|stop| {
             self.halt(stop.clone());
             self.parents().for_each(|parent| _ = parent.run.0.halt(stop.clone()));
         })

@@ -10,7 +10,7 @@ use std::{
 use hames_protocol::{
     CancellationToken,
     guard::BoxError,
-    run::{Call, FinishedCall},
+    run::{Call, FinishedCall, RunEvent},
 };
 use serde_json::Value;
 use tokio::sync::Semaphore;
@@ -19,8 +19,7 @@ use tokio_util::task::TaskTracker;
 use super::AnyTool;
 use crate::{
     agent::context::RunContext,
-    event::RunEvent,
-    scheduler::{Permit, Scheduler},
+    scheduler::{Permit, Scheduler, released_for},
 };
 
 /// What a running tool can see and do. It derefs to its [`RunContext`], and clones share it.
@@ -123,13 +122,16 @@ impl ToolContext {
         self.0.permit.upgrade()
     }
 
-    /// Waits for other calls. A safe call releases its permit meanwhile, since they may need to run alone. An unsafe
-    /// one keeps it if they run `within` this call.
-    pub(crate) async fn wait_for<T>(&self, within: bool, calls: impl Future<Output = T>) -> T {
-        match self.0.permit.upgrade().filter(|permit| !(within && permit.exclusive)) {
-            Some(permit) => permit.released_for(calls).await,
-            None => calls.await,
-        }
+    /// Waits for calls that run within this one. A safe call releases its permit meanwhile, as they may be unsafe.
+    pub(crate) async fn wait_for_nested<T>(&self, calls: impl Future<Output = T>) -> T {
+        released_for(self.0.permit.upgrade().filter(|it| !it.exclusive), calls).await
+    }
+
+    /// Waits for a background child, whose calls wait for this one and for any unsafe call that it is nested in.
+    pub(crate) async fn wait_for_background<T>(&self, child: impl Future<Output = T>) -> T {
+        let own = self.0.permit.upgrade().filter(|it| !it.exclusive);
+        let outer = self.0.inner.scheduler.unsafe_calls_below(&self.0.run.0.scheduler);
+        released_for(own.into_iter().chain(outer), child).await
     }
 
     pub(crate) fn mark_skipped_progress(&self) {

@@ -8,14 +8,18 @@ use std::time::Duration;
 
 pub(crate) use context::{Activity, Caller, Running};
 pub use context::{RepairContext, ToolContext};
-use hames_protocol::{ToolSpec, erase, guard::BoxError, run::Outcome};
+use hames_protocol::{
+    ToolSpec, erase,
+    guard::BoxError,
+    run::{Outcome, Repair},
+};
 pub(crate) use read_back::read_back;
 use serde_json::Value;
 pub use set::{AnyTool, FromTool, IntoTool, ToolSelector, ToolSource};
 pub(crate) use set::{DynToolSource, Toolset};
 
 use super::child::Child;
-use crate::{deps::Requirement, event::Repair, permission::Permission};
+use crate::{deps::Requirement, permission::Permission};
 
 /// A tool that reads its own arguments. Most tools implement `hames::Tool` instead, which repairs and validates them.
 ///

@@ -73,10 +73,10 @@ impl RawTool for ReadBack {
         match Request::deserialize(input)? {
             // A model that must fill every field gives an id with its query.
             Request { query: Some(query), .. } if !query.trim().is_empty() => {
-                Ok(matches(scope.journal.search(&query).await?, size).into())
+                Ok(matches(scope.writer.search(&query).await?, size).into())
             }
             Request { id: Some(id), offset, .. } => {
-                let found = scope.journal.original(id, offset.unwrap_or(0)).await?;
+                let found = scope.writer.original(id, offset.unwrap_or(0)).await?;
                 let found = found.ok_or_else(|| format!("nothing is kept under id {id}"))?;
                 Ok(page(found, offset.unwrap_or(0), size)?.into())
             }

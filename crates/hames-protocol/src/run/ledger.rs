@@ -2,8 +2,6 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use super::READ_BACK;
-
 const MAX_SERIES: usize = 32;
 const MAX_TOOLS: usize = 64;
 const MAX_NAME: usize = 64;
@@ -33,7 +31,8 @@ pub struct CallSeries {
 }
 
 impl Ledger {
-    pub(crate) fn add(&mut self, tool: &str, id: u64) {
+    /// Counts a call to `tool` that the reply with this `id` made.
+    pub fn add(&mut self, tool: &str, id: u64) {
         // A model can invent names, of any length and number.
         let tool = &tool[..tool.floor_char_boundary(MAX_NAME)];
         let has_room = self.totals.len() < MAX_TOOLS || self.totals.contains_key(tool);
@@ -53,23 +52,5 @@ impl Ledger {
             first_id: id,
             last_id: id,
         });
-    }
-
-    /// What the model reads in place of the messages up to `last_id`.
-    pub(crate) fn render(&self, last_id: u64) -> String {
-        let mut text = format!(
-            "Earlier turns, up to id {last_id}, were folded away. Their calls have already been made. \
-             {READ_BACK} reads any of them by id, from 0."
-        );
-        if !self.totals.is_empty() {
-            let totals = self.totals.iter().map(|(tool, count)| format!("{tool} x{count}"));
-            let latest = self.latest.iter().map(|series| {
-                let CallSeries { tool, count, first_id, last_id } = series;
-                format!("{tool} x{count} (ids {first_id}-{last_id})")
-            });
-            text += &format!("\nCalls in all: {}", totals.collect::<Vec<_>>().join(", "));
-            text += &format!("\nThe latest, in order: {}", latest.collect::<Vec<_>>().join(", "));
-        }
-        text
     }
 }

@@ -1,12 +1,10 @@
 use std::{sync::Arc, time::Duration};
 
-use hames_protocol::{
-    Event, Message, Size,
-    run::{Call, CallId, ChildRef, RunResult, ToolOutput},
-};
-use hames_session::{Clearing, Source, Tagged};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use super::{Call, CallId, ChildRef, Clearing, RunResult, Source, Tagged, ToolOutput};
+use crate::{event::Event, message::Message, size::Size};
 
 /// One step of a run. The last is always the one `RunEnd`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,7 +58,8 @@ impl RunEvent {
     }
 
     /// This event as the parent of `child` sees it.
-    pub(crate) fn under(self, child: ChildRef) -> Self {
+    #[must_use]
+    pub fn under(self, child: ChildRef) -> Self {
         match self {
             Self::Child { mut path, event } => {
                 path.insert(0, child);
@@ -80,7 +79,7 @@ pub struct Repair {
     pub change: String,
 }
 
-/// A product's own event, from [`RunContext::emit`](crate::RunContext::emit). The model never sees it.
+/// A product's own event, from `RunContext::emit`. The model never sees it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notice {
     /// The [`Tagged::TAG`] of its type.
