@@ -22,6 +22,7 @@ pages! {
     conversations: "docs/conversations.md",
     hooks_and_modes: "docs/hooks-and-modes.md",
     evaluation: "docs/evaluation.md",
+    models: "docs/models.md",
     providers: "docs/providers.md",
     tools: "docs/tools.md",
     readme: "README.md",

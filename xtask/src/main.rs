@@ -4,6 +4,7 @@ mod bench;
 mod inspect;
 mod install;
 mod matrix;
+mod models;
 mod replay;
 mod soak;
 mod sweep;
@@ -20,6 +21,7 @@ enum Task {
     CheckInstall(install::Args),
     Inspect(inspect::Args),
     Matrix(matrix::Args),
+    Models(models::Args),
     Replay(replay::Args),
     Soak(soak::Args),
     Sweep(sweep::Args),
@@ -32,6 +34,7 @@ async fn main() -> anyhow::Result<ExitCode> {
         Task::CheckInstall(install::Args) => install::run(),
         Task::Inspect(args) => inspect::run(args).await,
         Task::Matrix(args) => matrix::run(args).await,
+        Task::Models(args) => models::run(&args),
         Task::Replay(args) => replay::run(args).await,
         Task::Soak(args) => soak::run(args).await,
         Task::Sweep(args) => sweep::run(args).await,

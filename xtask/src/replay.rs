@@ -1,6 +1,7 @@
 //! `cargo xtask replay`: what a saved response decodes to.
 
 use std::{
+    collections::BTreeSet,
     io::{self, Write},
     path::{Path, PathBuf},
     process::ExitCode,
@@ -68,6 +69,14 @@ struct Summary<'a> {
     usage: Usage,
     error_kind: Option<ErrorKind>,
     error: Option<String>,
+    /// Each cited URL once, or the title where there is none.
+    citations: BTreeSet<&'a str>,
+    provider_calls: usize,
+    /// The types of generated media.
+    media: Vec<&'a str>,
+    response_id: Option<&'a str>,
+    model: Option<&'a str>,
+    context_tokens: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -101,6 +110,21 @@ impl<'a> Summary<'a> {
             usage: reply.stop.usage,
             error_kind: reply.stop.error.as_ref().map(|error| error.kind),
             error: reply.stop.error.as_ref().map(ToString::to_string),
+            citations: reply
+                .message
+                .citations()
+                .filter_map(|it| it.url.as_deref().or(it.title.as_deref()))
+                .collect(),
+            provider_calls: reply
+                .message
+                .parts()
+                .iter()
+                .filter(|part| matches!(part, Part::ProviderCall(_)))
+                .count(),
+            media: reply.message.media().map(|media| media.media_type()).collect(),
+            response_id: reply.stop.response_id.as_deref(),
+            model: reply.stop.model.as_deref(),
+            context_tokens: reply.stop.prompt_tokens,
         }
     }
 }

@@ -93,14 +93,16 @@ proptest! {
 
     #[test]
     fn framing_agrees_with_reqwest_eventsource(events in prop::collection::vec(spelled_event(), 1..8)) {
-        let response = format!("{HEAD}{}{FINISH}", events.concat());
+        // Blanks at the very start are held back, as a `<think>` tag may follow them.
+        let first = r#"data: {"choices":[{"delta":{"content":"x"}}]}"#;
+        let response = format!("{HEAD}{first}\n\n{}{FINISH}", events.concat());
         let ours = decode_response(Dialect::OpenAiChat, response.clone()).filter_map(async |event| match event {
             Event::TextDelta { text, .. } => Some(text),
             _ => None,
         });
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let theirs = runtime.block_on(reference_deltas(response));
-        prop_assert_eq!(theirs.len(), events.len());
+        prop_assert_eq!(theirs.len(), events.len() + 1);
         prop_assert_eq!(runtime.block_on(ours.collect::<Vec<_>>()), theirs);
     }
 }

@@ -1,5 +1,7 @@
 use std::{fmt, sync::Arc};
 
+use futures_util::future::BoxFuture;
+
 use crate::{info::ModelInfo, request::Request, stream::EventStream};
 
 /// A model, as the rest of Hames sees it.
@@ -13,6 +15,11 @@ pub trait Adapter: Send + Sync + 'static {
     fn info(&self) -> ModelInfo {
         ModelInfo::default()
     }
+
+    /// Finds out what [`info`](Self::info) should say, if that takes a request. An agent awaits it before each turn.
+    fn prepare(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
 }
 
 impl<A: Adapter + ?Sized> Adapter for Arc<A> {
@@ -23,6 +30,10 @@ impl<A: Adapter + ?Sized> Adapter for Arc<A> {
     fn info(&self) -> ModelInfo {
         (**self).info()
     }
+
+    fn prepare(&self) -> BoxFuture<'_, ()> {
+        (**self).prepare()
+    }
 }
 
 impl<A: Adapter + ?Sized> Adapter for Box<A> {
@@ -32,6 +43,10 @@ impl<A: Adapter + ?Sized> Adapter for Box<A> {
 
     fn info(&self) -> ModelInfo {
         (**self).info()
+    }
+
+    fn prepare(&self) -> BoxFuture<'_, ()> {
+        (**self).prepare()
     }
 }
 

@@ -30,7 +30,7 @@ pub enum AskError {
     /// The output limit cut the reply off after `text`.
     #[error("the reply was cut off at the output limit")]
     Truncated { text: String },
-    /// The model or a filter declined. `text` is what the model wrote, which may be nothing.
+    /// The model or a filter declined. `text` is what the model wrote, or else the provider's explanation, if any.
     #[error("the model refused{}{text}", if text.is_empty() { "" } else { ": " })]
     Refused { text: String },
     /// The reply ended for `reason`, such as a tool call or an abort, after `text`.
@@ -54,7 +54,9 @@ impl Reply {
             }
             StopReason::EndTurn | StopReason::StopSequence => Ok(text),
             StopReason::MaxTokens => Err(AskError::Truncated { text }),
-            StopReason::Refusal => Err(AskError::Refused { text }),
+            StopReason::Refusal => Err(AskError::Refused {
+                text: self.stop.refusal.clone().filter(|_| text.is_empty()).unwrap_or(text),
+            }),
             reason => Err(AskError::Unfinished { reason, text }),
         }
     }

@@ -7,9 +7,11 @@ use crate::{
     event::Event,
     info::ModelInfo,
     limits,
+    media::Media,
     message::{ToolCall, ToolResult},
+    provider_parts::{Citation, ProviderCall, ProviderResult},
     sealed::{RefusedSeals, Sealed},
-    stop::{Attempt, Stop, StopReason},
+    stop::{Attempt, Details, Stop, StopReason},
     usage::Usage,
 };
 
@@ -41,6 +43,8 @@ struct Progress {
     parts: usize,
     bytes: usize,
     output_bytes: u64,
+    text_bytes: usize,
+    details: Details,
     /// It follows a failure, and has not been sent yet.
     unsent: bool,
     open: BTreeMap<usize, Open>,
@@ -109,7 +113,10 @@ impl Emitter {
         }
         let length = text.len() as u64;
         let event = match self.attempt.open.get_mut(&index) {
-            Some(Open::Text) => Event::TextDelta { index, text },
+            Some(Open::Text) => {
+                self.attempt.text_bytes += text.len();
+                Event::TextDelta { index, text }
+            }
             Some(Open::Thinking) => Event::ThinkingDelta { index, text },
             Some(Open::Call { arguments, .. }) => {
                 arguments.push_str(&text);
@@ -146,9 +153,43 @@ impl Emitter {
 
     /// Emits a part that only the provider understands.
     pub fn sealed(&mut self, sealed: Sealed) {
-        self.charge(sealed.size());
-        let index = self.next_index();
-        self.push(Event::Sealed { index, sealed });
+        let bytes = sealed.size();
+        self.whole_part(bytes, |index| Event::Sealed { index, sealed });
+    }
+
+    /// Emits a source for the text.
+    pub fn citation(&mut self, citation: Citation) {
+        let texts = [&citation.url, &citation.title, &citation.quote];
+        let bytes = texts.into_iter().flatten().map(String::len).sum();
+        self.whole_part(bytes, |index| Event::Citation { index, citation: citation.into() });
+    }
+
+    /// Emits a call that the provider runs itself.
+    pub fn provider_call(&mut self, call: ProviderCall) {
+        let bytes = call.id.len() + call.name.len() + call.arguments.len();
+        self.whole_part(bytes, |index| Event::ProviderCall { index, call: call.into() });
+    }
+
+    /// Emits what such a call gave.
+    pub fn provider_result(&mut self, result: ProviderResult) {
+        let bytes = result.call_id.len() + result.text.len();
+        self.whole_part(bytes, |index| Event::ProviderResult { index, result: result.into() });
+    }
+
+    /// Emits an image or a file that the model made.
+    pub fn media(&mut self, media: Media) {
+        let bytes = media.base64().len();
+        self.whole_part(bytes, |index| Event::Media { index, media: media.into() });
+    }
+
+    /// What the stop is to say about this attempt.
+    pub fn details(&mut self) -> &mut Details {
+        &mut self.attempt.details
+    }
+
+    /// The length of the attempt's text so far, from which a [`Citation::range`] is counted.
+    pub fn text_len(&self) -> usize {
+        self.attempt.text_bytes
     }
 
     /// Answers a complete call of this reply, which the client then does not run.
@@ -211,6 +252,10 @@ impl Emitter {
                 }
             }
             Event::Sealed { sealed, .. } => self.sealed(sealed),
+            Event::Citation { citation, .. } => self.citation(*citation),
+            Event::ProviderCall { call, .. } => self.provider_call(*call),
+            Event::ProviderResult { result, .. } => self.provider_result(*result),
+            Event::Media { media, .. } => self.media(*media),
             Event::ToolResult(result) => self.tool_result(*result),
             Event::Usage(usage) => self.usage(usage),
             Event::Restart { error } => {
@@ -227,6 +272,14 @@ impl Emitter {
                     }));
                     self.model = last.model.or(self.model.take());
                     self.attempt.unsent = last.failed;
+                    self.attempt.details = Details {
+                        response_id: stop.response_id,
+                        model: stop.model,
+                        refusal: stop.refusal,
+                        prompt_tokens: Some(stop.prompt_tokens.unwrap_or(0)),
+                        searches: last.searches,
+                        stated_cost: last.stated_cost,
+                    };
                 }
                 self.refuse_seals(stop.refused_seals);
                 self.finish(stop.reason, stop.error);
@@ -341,7 +394,16 @@ impl Emitter {
 
     fn summary(&self, usage: Usage, failed: bool) -> Attempt {
         let Progress { output_bytes, unsent, .. } = self.attempt;
-        Attempt { model: self.model.clone(), usage, output_bytes, failed: failed || unsent }
+        let Details { prompt_tokens, searches, stated_cost, .. } = self.attempt.details;
+        let prompt_tokens = prompt_tokens.or(Some(usage.input_tokens)).filter(|&tokens| tokens > 0);
+        let (model, failed) = (self.model.clone(), failed || unsent);
+        Attempt { model, usage, output_bytes, failed, prompt_tokens, searches, stated_cost }
+    }
+
+    fn whole_part(&mut self, bytes: usize, event: impl FnOnce(usize) -> Event) {
+        self.charge(bytes);
+        let index = self.next_index();
+        self.push(event(index));
     }
 
     fn push(&mut self, event: Event) {
@@ -425,15 +487,20 @@ impl Emitter {
         if self.tail != Some(last) {
             self.push(Event::Usage(last));
         }
-        let prompt_tokens = Some(last.input_tokens).filter(|&tokens| tokens > 0);
         let error = error.filter(|_| reason == StopReason::Error);
         let mut attempts = self.earlier.clone();
-        attempts.push(self.summary(last, error.is_some()));
+        let last = self.summary(last, error.is_some());
+        let prompt_tokens = last.prompt_tokens;
+        attempts.push(last);
+        let Details { response_id, model, refusal, .. } = self.attempt.details.clone();
         self.push(Event::Stop(Box::new(Stop {
             reason,
             usage: attempts.iter().fold(Usage::default(), |sum, attempt| sum + attempt.usage),
             prompt_tokens,
             error,
+            response_id,
+            model,
+            refusal: refusal.filter(|words| reason == StopReason::Refusal && !words.is_empty()),
             attempts,
             refused_seals: self.refused_seals.clone(),
         })));

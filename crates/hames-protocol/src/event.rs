@@ -2,7 +2,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     error::Error,
+    media::Media,
     message::{ToolCall, ToolResult},
+    provider_parts::{Citation, ProviderCall, ProviderResult},
     sealed::Sealed,
     stop::Stop,
     usage::Usage,
@@ -46,6 +48,14 @@ pub enum Event {
     ToolCallEnd { index: usize, call: Box<ToolCall> },
     /// A whole part that only the provider understands.
     Sealed { index: usize, sealed: Sealed },
+    /// A whole part: a source for the text.
+    Citation { index: usize, citation: Box<Citation> },
+    /// A whole part: a call that the provider runs itself.
+    ProviderCall { index: usize, call: Box<ProviderCall> },
+    /// A whole part: what such a call gave.
+    ProviderResult { index: usize, result: Box<ProviderResult> },
+    /// A whole part: an image or a file that the model made.
+    Media { index: usize, media: Box<Media> },
     /// The adapter ran one of this reply's calls itself, so the client must not.
     ToolResult(Box<ToolResult>),
     /// The running totals of the current attempt. They replace the earlier ones; never add them up.

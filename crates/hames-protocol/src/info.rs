@@ -2,6 +2,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::price::Price;
+
 /// The name and limits of the model behind an [`Adapter`](crate::Adapter).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ModelInfo {
@@ -30,7 +32,7 @@ impl Default for ModelInfo {
     }
 }
 
-/// What a model can take. The default describes a model that nothing is known about.
+/// What a model can take. The default is cautious.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Capabilities {
@@ -46,6 +48,18 @@ pub struct Capabilities {
     pub vision: bool,
     /// Whether it takes a reasoning [`Effort`](crate::Effort).
     pub reasoning: bool,
+    /// Whether it takes audio in a prompt. Off by default.
+    pub audio: bool,
+    /// Whether it takes video in a prompt. Off by default.
+    pub video: bool,
+    /// What it costs, if that is known.
+    pub price: Option<Price>,
+}
+
+impl Capabilities {
+    /// The `context_window` of a model whose window is not known. It is more than any request holds, so the request is
+    /// sent, and the provider's error then gives the real figure.
+    pub const UNKNOWN_WINDOW: u64 = 1 << 24;
 }
 
 impl Default for Capabilities {
@@ -57,6 +71,9 @@ impl Default for Capabilities {
             max_images: 100,
             vision: true,
             reasoning: true,
+            audio: false,
+            video: false,
+            price: None,
         }
     }
 }

@@ -47,6 +47,8 @@ mod media;
 mod memo;
 mod message;
 mod messages;
+mod price;
+mod provider_parts;
 mod reply;
 mod request;
 mod retry;
@@ -54,6 +56,7 @@ pub mod run;
 mod sealed;
 #[doc(hidden)]
 pub mod search;
+mod settings;
 mod size;
 mod stop;
 mod stream;
@@ -87,17 +90,24 @@ pub use info::{Capabilities, ModelInfo};
 pub use media::Media;
 pub use message::{Content, Message, Part, Role, ToolCall, ToolResult};
 pub use messages::Messages;
+pub use price::{LongPrompt, Price};
+pub use provider_parts::{Citation, ProviderCall, ProviderResult};
 pub use reply::{Reply, ReplyBuilder};
-pub use request::{Effort, OutputSchema, Request, Settings, ToolChoice, ToolSpec};
+pub use request::{Request, ToolSpec};
 /// The HTTP client, whose types appear in [`ModelBuilder::http`] and [`HttpRequest`].
 #[cfg(feature = "http")]
 pub use reqwest;
 pub use retry::{Fallback, Retry, RetryPolicy};
 pub use sealed::{Origin, RefusedSeals, Sealed};
+pub use settings::{
+    CacheLifetime, Effort, OutputSchema, ProviderTool, ServiceTier, Settings, ToolChoice, WebAccess,
+};
 pub use size::Size;
-pub use stop::{Attempt, Charge, Stop, StopReason};
+pub use stop::{Attempt, Charge, Details, Stop, StopReason};
 pub use stream::EventStream;
 pub use tokio_util::sync::CancellationToken;
 pub use usage::Usage;
 #[cfg(feature = "http")]
-pub use vendor::{CacheHint, Quirks, ReasoningControl, ToolChoiceSupport, Vendor};
+pub use vendor::{
+    CacheHint, ProviderToolSupport, Quirks, ReasoningControl, ToolChoiceSupport, Vendor,
+};

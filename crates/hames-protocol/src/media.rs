@@ -11,6 +11,16 @@ pub struct Media {
     data: Arc<str>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     name: Option<String>,
+    /// Where the provider finds it, in place of `data`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    link: Option<Arc<Link>>,
+}
+
+#[derive(PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Link {
+    Url(String),
+    File { vendor: String, id: String },
 }
 
 impl Media {
@@ -21,7 +31,36 @@ impl Media {
 
     /// Wraps data that is already in standard base64.
     pub fn from_base64(media_type: impl Into<String>, data: impl Into<Arc<str>>) -> Self {
-        Self { media_type: media_type.into(), data: data.into(), name: None }
+        Self { media_type: media_type.into(), data: data.into(), name: None, link: None }
+    }
+
+    /// A file of the given type that the provider is to fetch from `url`.
+    pub fn from_url(media_type: impl Into<String>, url: impl Into<String>) -> Self {
+        Self { link: Some(Link::Url(url.into()).into()), ..Self::from_base64(media_type, "") }
+    }
+
+    /// A file that was uploaded to `vendor`, by the id that it gave; at Google, by its URI. No other vendor is sent it.
+    pub fn from_file_id(
+        media_type: impl Into<String>,
+        vendor: impl Into<String>,
+        id: impl Into<String>,
+    ) -> Self {
+        let link = Link::File { vendor: vendor.into(), id: id.into() };
+        Self { link: Some(link.into()), ..Self::from_base64(media_type, "") }
+    }
+
+    /// Its URL, if it is given by one.
+    pub fn url(&self) -> Option<&str> {
+        if let Link::Url(url) = self.link.as_deref()? { Some(url) } else { None }
+    }
+
+    /// The vendor that has it and its id there, if it is given by those.
+    pub fn file_id(&self) -> Option<(&str, &str)> {
+        if let Link::File { vendor, id } = self.link.as_deref()? {
+            Some((vendor, id))
+        } else {
+            None
+        }
     }
 
     /// Wraps a PNG, JPEG, GIF or WebP file, with the type that its first bytes show. `None` for anything else.
@@ -52,7 +91,7 @@ impl Media {
         self.media_type.starts_with("image/")
     }
 
-    /// The data in standard base64.
+    /// The data in standard base64. It is empty for a URL or a file id.
     pub fn base64(&self) -> &str {
         &self.data
     }

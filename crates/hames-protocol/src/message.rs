@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     media::Media,
+    provider_parts::{Citation, ProviderCall, ProviderResult},
     sealed::{RefusedSeals, Sealed},
 };
 
@@ -66,6 +67,22 @@ impl Message {
     pub fn tool_calls(&self) -> impl Iterator<Item = &ToolCall> {
         self.parts().iter().filter_map(|part| match part {
             Part::ToolCall(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    /// The sources that its text relies on.
+    pub fn citations(&self) -> impl Iterator<Item = &Citation> {
+        self.parts().iter().filter_map(|part| match part {
+            Part::Citation(citation) => Some(citation),
+            _ => None,
+        })
+    }
+
+    /// Its images and files, apart from those in tool results.
+    pub fn media(&self) -> impl Iterator<Item = &Media> {
+        self.parts().iter().filter_map(|part| match part {
+            Part::Media(media) => Some(media),
             _ => None,
         })
     }
@@ -164,7 +181,7 @@ pub enum Part {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         sealed: Option<Sealed>,
     },
-    /// An image or a file.
+    /// An image or a file. In a reply, the model made it.
     Media(Media),
     /// A call for the client to run.
     ToolCall(ToolCall),
@@ -172,6 +189,12 @@ pub enum Part {
     ToolResult(ToolResult),
     /// A block that only its provider understands.
     Sealed(Sealed),
+    /// A source for the reply's text.
+    Citation(Citation),
+    /// A call that the provider ran itself.
+    ProviderCall(ProviderCall),
+    /// What such a call gave.
+    ProviderResult(ProviderResult),
 }
 
 impl Part {
@@ -186,7 +209,7 @@ impl Part {
             Self::Text { sealed, .. } | Self::Thinking { sealed, .. } => sealed.as_ref(),
             Self::ToolCall(call) => call.sealed.as_ref(),
             Self::Sealed(sealed) => Some(sealed),
-            Self::Media(_) | Self::ToolResult(_) => None,
+            _ => None,
         }
     }
 }

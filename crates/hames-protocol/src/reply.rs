@@ -2,7 +2,9 @@ use std::collections::BTreeMap;
 
 use crate::{
     event::Event,
+    media::Media,
     message::{Message, Part, Role, ToolCall, ToolResult},
+    provider_parts::{Citation, ProviderCall, ProviderResult},
     stop::{Stop, StopReason},
     usage::Usage,
 };
@@ -61,6 +63,18 @@ impl ReplyBuilder {
             }
             Event::Sealed { index, sealed } => {
                 self.parts.insert(*index, Part::Sealed(sealed.clone()));
+            }
+            Event::Citation { index, citation } => {
+                self.parts.insert(*index, Part::Citation(Citation::clone(citation)));
+            }
+            Event::ProviderCall { index, call } => {
+                self.parts.insert(*index, Part::ProviderCall(ProviderCall::clone(call)));
+            }
+            Event::ProviderResult { index, result } => {
+                self.parts.insert(*index, Part::ProviderResult(ProviderResult::clone(result)));
+            }
+            Event::Media { index, media } => {
+                self.parts.insert(*index, Part::Media(Media::clone(media)));
             }
             Event::ToolResult(result) => self.results.push(ToolResult::clone(result)),
             Event::Restart { .. } => *self = Self::default(),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::{message::Message, messages::Messages};
+use crate::{message::Message, messages::Messages, settings::Settings};
 
 /// Everything that one model call needs. Clones share the history.
 #[derive(Clone, Debug, Default)]
@@ -28,86 +28,6 @@ impl Request {
     pub fn new(messages: impl IntoIterator<Item = impl Into<Message>>) -> Self {
         Self { messages: messages.into_iter().map(Into::into).collect(), ..Self::default() }
     }
-}
-
-/// How to generate. What is left unset is not sent; what the target cannot honour is an error.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Settings {
-    /// The longest reply, reasoning included.
-    pub max_output_tokens: Option<u64>,
-    /// Sampling temperature.
-    pub temperature: Option<f64>,
-    /// Nucleus sampling.
-    pub top_p: Option<f64>,
-    /// Text that ends the reply.
-    pub stop_sequences: Vec<String>,
-    /// How hard to think.
-    pub reasoning: Option<Effort>,
-    /// Whether the model may, must or must not call a tool.
-    pub tool_choice: ToolChoice,
-    /// A JSON Schema that the reply's text must fit.
-    pub output_schema: Option<OutputSchema>,
-    /// Whether to ask for prompt caching where it must be asked for. On by default.
-    pub prompt_caching: bool,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            max_output_tokens: None,
-            temperature: None,
-            top_p: None,
-            stop_sequences: Vec::new(),
-            reasoning: None,
-            tool_choice: ToolChoice::Auto,
-            output_schema: None,
-            prompt_caching: true,
-        }
-    }
-}
-
-/// How hard a model thinks before it answers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Effort {
-    /// No reasoning.
-    None,
-    /// A little.
-    Low,
-    /// A fair amount.
-    Medium,
-    /// A lot.
-    High,
-    /// More than `High`.
-    XHigh,
-    /// More than `XHigh`. A provider may refuse a level that its model lacks.
-    Max,
-}
-
-/// Whether the model may, must or must not call a tool.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ToolChoice {
-    /// The model decides.
-    #[default]
-    Auto,
-    /// No calls.
-    None,
-    /// At least one call.
-    Required,
-    /// A call to this tool.
-    Tool(String),
-}
-
-/// A named JSON Schema for a reply's text.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct OutputSchema {
-    /// A label, which some providers show to the model.
-    pub name: String,
-    /// The schema. Adapters rewrite it to what the target accepts.
-    pub schema: Arc<Value>,
 }
 
 /// A tool as the model sees it. Clones share it.

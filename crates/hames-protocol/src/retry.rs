@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::{BoxFuture, join_all};
 use tokio::time::sleep;
 
 use crate::{
@@ -102,6 +103,10 @@ impl<A: Adapter> Adapter for Retry<A> {
     fn info(&self) -> ModelInfo {
         self.inner.info()
     }
+
+    fn prepare(&self) -> BoxFuture<'_, ()> {
+        self.inner.prepare()
+    }
 }
 
 /// Tries other models, in order, when one cannot serve a request.
@@ -159,7 +164,7 @@ impl Adapter for Fallback {
         })
     }
 
-    /// The first model's name, with limits that all the models meet.
+    /// The first model's name and price, with limits that all the models meet.
     fn info(&self) -> ModelInfo {
         let mut info = self.first.info();
         let all = &mut info.capabilities;
@@ -170,8 +175,16 @@ impl Adapter for Fallback {
             all.max_images = all.max_images.min(other.max_images);
             all.vision &= other.vision;
             all.reasoning &= other.reasoning;
+            all.audio &= other.audio;
+            all.video &= other.video;
         }
         info
+    }
+
+    fn prepare(&self) -> BoxFuture<'_, ()> {
+        let all = [&self.first].into_iter().chain(&self.others).map(Adapter::prepare);
+        let all = join_all(all);
+        Box::pin(async { _ = all.await })
     }
 }
 

@@ -100,7 +100,11 @@ impl Size {
         sealed
             + match part {
                 // Reasoning with no seal is never sent.
-                Part::Thinking { sealed: None, .. } | Part::Sealed(_) => Self::default(),
+                Part::Thinking { sealed: None, .. }
+                | Part::Sealed(_)
+                | Part::Citation(_)
+                | Part::ProviderCall(_)
+                | Part::ProviderResult(_) => Self::default(),
                 Part::Text { text, .. } | Part::Thinking { text, .. } => Self::text(text.len()),
                 Part::Media(media) => Self::media(media),
                 Part::ToolCall(call) => {

@@ -12,11 +12,21 @@ pub struct Stop {
     pub reason: StopReason,
     /// What is billed: the totals of every attempt, failed ones included.
     pub usage: Usage,
-    /// The size of the prompt in the last attempt, if the provider reported it.
+    /// The size of the context in the last attempt, if the provider showed it. It is less than the billed input when
+    /// the provider ran tools, and so read the context several times.
     pub prompt_tokens: Option<u64>,
     /// Present exactly when `reason` is [`StopReason::Error`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,
+    /// The provider's id for the response.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub response_id: Option<String>,
+    /// The model that served it, in the provider's words: a dated version, or a router's choice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// Why the model or a filter declined, if `reason` is [`StopReason::Refusal`] and the provider said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
     /// Every attempt, in order. The last one wrote the reply.
     #[serde(default)]
     pub attempts: Vec<Attempt>,
@@ -38,6 +48,33 @@ pub struct Attempt {
     pub output_bytes: u64,
     /// Whether it ended in an error, or was never sent.
     pub failed: bool,
+    /// The size of its context, as in [`Stop::prompt_tokens`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prompt_tokens: Option<u64>,
+    /// How many web searches the provider bills for it.
+    #[serde(default)]
+    pub searches: u64,
+    /// Its cost in US dollars, where the provider states that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stated_cost: Option<f64>,
+}
+
+/// What an adapter knows of an attempt besides its parts and tokens. It ends up in [`Stop`] and [`Attempt`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Details {
+    /// See [`Stop::response_id`].
+    pub response_id: Option<String>,
+    /// See [`Stop::model`].
+    pub model: Option<String>,
+    /// See [`Stop::refusal`].
+    pub refusal: Option<String>,
+    /// The size of the context, if it is not the billed input; 0 if it is unknown.
+    pub prompt_tokens: Option<u64>,
+    /// See [`Attempt::searches`].
+    pub searches: u64,
+    /// See [`Attempt::stated_cost`].
+    pub stated_cost: Option<f64>,
 }
 
 /// What one model is owed for a reply.
@@ -48,6 +85,8 @@ pub struct Charge {
     pub model: ModelInfo,
     /// Its attempts' tokens. If `usage.unknown` is set, the unreported ones were filled in by estimate.
     pub usage: Usage,
+    /// What they and its searches cost in US dollars, or `None` if a price is unknown.
+    pub cost: Option<f64>,
 }
 
 impl Stop {
@@ -58,6 +97,9 @@ impl Stop {
             usage,
             prompt_tokens: Some(usage.input_tokens).filter(|&tokens| tokens > 0),
             error: None,
+            response_id: None,
+            model: None,
+            refusal: None,
             attempts: vec![Attempt { usage, ..Attempt::default() }],
             refused_seals: RefusedSeals::default(),
         }
@@ -70,8 +112,10 @@ impl Stop {
 
     /// The part of `usage` that was reported by the model that made the last attempt.
     pub fn answering_usage(&self) -> Usage {
-        let last = self.attempts.last().map(|attempt| &attempt.model);
-        let own = self.attempts.iter().filter(|attempt| Some(&attempt.model) == last);
+        let last = self.attempts.last().and_then(|attempt| attempt.model.as_ref());
+        let own = self.attempts.iter().filter(|attempt| {
+            attempt.model.as_ref().zip(last).is_none_or(|(model, last)| model.is(last))
+        });
         own.fold(Usage::default(), |sum, attempt| sum + attempt.usage)
     }
 
@@ -82,11 +126,18 @@ impl Stop {
         for attempt in &self.attempts {
             let model = attempt.model.as_ref().unwrap_or(asked);
             let usage = attempt.billable(prompt_tokens);
+            let cost = attempt.cost(model, usage);
             match charges.last_mut() {
-                Some(last) if last.model.is(model) => last.usage += usage,
+                // An attempt that was turned away adds nothing, not even doubt about the cost.
+                Some(last) if last.model.is(model) && last.usage.total_tokens() > 0 => {
+                    last.usage += usage;
+                    if usage.total_tokens() > 0 {
+                        last.cost = last.cost.zip(cost).map(|(earlier, more)| earlier + more);
+                    }
+                }
                 _ => {
                     charges.pop_if(|earlier| earlier.usage.total_tokens() == 0);
-                    charges.push(Charge { model: model.clone(), usage });
+                    charges.push(Charge { model: model.clone(), usage, cost });
                 }
             }
         }
@@ -95,6 +146,15 @@ impl Stop {
 }
 
 impl Attempt {
+    fn cost(&self, model: &ModelInfo, usage: Usage) -> Option<f64> {
+        self.stated_cost.or_else(|| {
+            let price = model.capabilities.price?;
+            let searches =
+                if self.searches == 0 { 0.0 } else { self.searches as f64 * price.search? };
+            Some(price.cost_at(usage, self.prompt_tokens.unwrap_or(usage.input_tokens)) + searches)
+        })
+    }
+
     /// What was reported, with an estimate for what was not. A request that was turned away cost nothing.
     fn billable(&self, prompt_tokens: u64) -> Usage {
         let mut usage = self.usage;

@@ -117,6 +117,18 @@ impl EventStream {
         self
     }
 
+    /// Calls `notify` when the model's first part begins.
+    pub(crate) fn on_first_output(mut self, notify: impl FnOnce() + Send + 'static) -> Self {
+        let mut notify = Some(notify);
+        self.source = self.source.take().map(Source::into_pull).map(|mut inner| {
+            let pull = move |cx: &mut Context<'_>, out: &mut Emitter| {
+                inner(cx, out).map(|()| notify.take_if(|_| out.has_output()).map_or((), |it| it()))
+            };
+            Source { pull: Box::new(pull), recover: None }
+        });
+        self
+    }
+
     /// Hands the reply over to `out`, so that a wrapper costs no second pass over its events.
     pub(crate) fn continue_in(self, out: &mut Emitter) -> Option<Pull> {
         out.adopt(self.out);

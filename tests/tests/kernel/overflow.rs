@@ -78,7 +78,13 @@ async fn a_window_smaller_than_the_model_claims_is_survived() {
 
         assert_eq!(result.stop, RunStop::Completed, "{dialect}");
         let refusals: Vec<_> = server.rejections().iter().map(|error| error.kind).collect();
-        assert_eq!(refusals, [ErrorKind::ContextOverflow; 3], "{dialect}");
+        // The others state the window when they refuse.
+        let is_silent = matches!(dialect, Dialect::OpenAiResponses | Dialect::Bedrock);
+        assert_eq!(
+            refusals,
+            vec![ErrorKind::ContextOverflow; if is_silent { 3 } else { 1 }],
+            "{dialect}"
+        );
     }
 }
 

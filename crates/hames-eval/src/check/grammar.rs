@@ -110,7 +110,11 @@ impl Reply {
             Event::TextStart { index } => self.start(*index, Some(Kind::Text))?,
             Event::ThinkingStart { index } => self.start(*index, Some(Kind::Thinking))?,
             Event::ToolCallStart { index, .. } => self.start(*index, Some(Kind::Call))?,
-            Event::Sealed { index, .. } => self.start(*index, None)?,
+            Event::Sealed { index, .. }
+            | Event::Citation { index, .. }
+            | Event::ProviderCall { index, .. }
+            | Event::ProviderResult { index, .. }
+            | Event::Media { index, .. } => self.start(*index, None)?,
             Event::TextDelta { index, text } => self.grow(*index, Kind::Text, text)?,
             Event::ThinkingDelta { index, text } => self.grow(*index, Kind::Thinking, text)?,
             Event::ToolCallDelta { index, arguments } => {

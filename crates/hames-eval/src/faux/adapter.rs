@@ -2,13 +2,14 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use hames_protocol::{
-    Adapter, Capabilities, Emitter, Error, ErrorKind, EventStream, ModelInfo, Origin, Request,
-    Sealed,
+    Adapter, Capabilities, Citation, Emitter, Error, ErrorKind, EventStream, ModelInfo, Origin,
+    ProviderCall, ProviderResult, ProviderTool, Request, Sealed,
 };
+use serde_json::json;
 
 use super::{
     Script,
-    event::{Kind, ScriptEvent},
+    event::{Extra, Kind, ScriptEvent},
     prompt_tokens,
     script::Player,
 };
@@ -130,6 +131,17 @@ impl OpenPart {
             ScriptEvent::Open(Kind::Call { id, name }) => self.index = out.start_call(id, name),
             ScriptEvent::Delta(text) => out.delta(self.index, text),
             ScriptEvent::Close => out.end(self.index, self.seal.take()),
+            ScriptEvent::Extra(Extra::Citation { url, title }) => {
+                out.citation(Citation::new(Some(url), Some(title)))
+            }
+            ScriptEvent::Extra(Extra::Search { query, url }) => {
+                let (name, input) =
+                    (ProviderTool::WebSearch.name(), json!({"query": query}).to_string());
+                out.provider_call(ProviderCall::new("", name, input));
+                out.provider_result(ProviderResult::new("", url, false));
+                out.details().searches += 1;
+            }
+            ScriptEvent::Extra(Extra::Image(image)) => out.media(image),
             ScriptEvent::Wait(_) => {}
             ScriptEvent::Usage(usage) => out.usage(usage),
             ScriptEvent::Stop(reason) => out.stop(reason),

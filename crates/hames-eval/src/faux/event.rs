@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroUsize, time::Duration};
 
-use hames_protocol::{Error, StopReason, Usage};
+use hames_protocol::{Error, Media, StopReason, Usage};
 
 use super::{
     Gate, Turn,
@@ -17,9 +17,18 @@ pub(crate) enum ScriptEvent {
     Delta(String),
     Close,
     Wait(Wait),
+    Extra(Extra),
     Usage(Usage),
     Stop(StopReason),
     Fail(Error),
+}
+
+/// What a provider adds to the model's own words.
+#[derive(Clone, Debug)]
+pub(crate) enum Extra {
+    Citation { url: String, title: String },
+    Search { query: String, url: String },
+    Image(Media),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -66,6 +75,7 @@ impl Turn {
                     }
                     builder.close();
                 }
+                Step::Extra(extra) => builder.events.push(ScriptEvent::Extra(extra)),
                 Step::Wait(wait) => builder.events.push(ScriptEvent::Wait(wait)),
             }
         }

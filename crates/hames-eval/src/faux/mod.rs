@@ -8,7 +8,7 @@ mod tokens;
 mod turn;
 
 pub use adapter::FauxAdapter;
-pub(crate) use event::{Kind, ScriptEvent};
+pub(crate) use event::{Extra, Kind, ScriptEvent};
 pub use gate::Gate;
 pub(crate) use script::Player;
 pub use script::Script;

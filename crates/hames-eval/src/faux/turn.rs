@@ -1,11 +1,11 @@
 use std::{num::NonZeroUsize, time::Duration};
 
-use hames_protocol::{Error, ErrorKind, StopReason, Usage};
+use hames_protocol::{Error, ErrorKind, Media, StopReason, Usage};
 use serde_json::Value;
 
 use super::{
     Gate,
-    event::{Kind, Wait},
+    event::{Extra, Kind, Wait},
 };
 
 /// One scripted reply, written in the order that it is streamed.
@@ -26,6 +26,7 @@ pub(super) enum Step {
     Write(Kind, String),
     Call { id: Option<String>, name: String, arguments: String, cut: bool },
     Wait(Wait),
+    Extra(Extra),
 }
 
 #[derive(Clone, Debug)]
@@ -78,6 +79,21 @@ impl Turn {
         self.ending.get_or_insert(Ending::Stop(StopReason::MaxTokens));
         let arguments = arguments.into();
         self.step(Step::Call { id: None, name: name.into(), arguments, cut: true })
+    }
+
+    /// Cites a web page for the turn's first text.
+    pub fn cite(self, url: impl Into<String>, title: impl Into<String>) -> Self {
+        self.step(Step::Extra(Extra::Citation { url: url.into(), title: title.into() }))
+    }
+
+    /// Has the provider search the web itself, and find one page. Each dialect has its own place for that in a reply.
+    pub fn search(self, query: impl Into<String>, found_url: impl Into<String>) -> Self {
+        self.step(Step::Extra(Extra::Search { query: query.into(), url: found_url.into() }))
+    }
+
+    /// Generates an image. The Anthropic and Bedrock dialects leave it out.
+    pub fn image(self, image: Media) -> Self {
+        self.step(Step::Extra(Extra::Image(image)))
     }
 
     /// Goes silent for a while, on tokio's clock.

@@ -70,7 +70,13 @@ impl RecordedRequest {
 }
 
 /// Members that ask the model for nothing, and that differ between sessions or releases.
-const HINTS: [&str; 1] = ["propertyOrdering"];
+const HINTS: [&str; 2] = ["propertyOrdering", "prompt_cache_key"];
+/// How each dialect asks for reasoning summaries alone, which recordings from before that was the default lack.
+const SUMMARIES: [&str; 3] = [
+    r#"{"summary":"auto"}"#,
+    r#"{"includeThoughts":true}"#,
+    r#"{"type":"adaptive","display":"summarized"}"#,
+];
 
 fn asks_the_same(recorded: &Value, sent: &Value) -> bool {
     match (recorded, sent) {
@@ -84,6 +90,7 @@ fn asks_the_same(recorded: &Value, sent: &Value) -> bool {
                     old.len() == new.len() && old.iter().all(|name| new.contains(name))
                 }
                 (Some(old), Some(new)) => asks_the_same(old, new),
+                (None, Some(new)) => SUMMARIES.contains(&&*new.to_string()),
                 _ => false,
             })
         }

@@ -63,6 +63,7 @@ impl<'a> Stage<'a> {
         // Some dialects report usage from the first frame on.
         for event in &events {
             match event {
+                ScriptEvent::Extra(extra) => self.draft.extras.push(extra.clone()),
                 ScriptEvent::Usage(usage) => self.draft.usage = Some(*usage),
                 ScriptEvent::Fail(Error { request_id: Some(id), .. }) => {
                     self.request_id.clone_from(id)
@@ -95,7 +96,7 @@ impl<'a> Stage<'a> {
                     self.step(Step::Close).await?;
                 }
                 ScriptEvent::Wait(wait) => self.connection.wait(wait.over()).await?,
-                ScriptEvent::Usage(_) => {}
+                ScriptEvent::Usage(_) | ScriptEvent::Extra(_) => {}
                 ScriptEvent::Stop(_) if self.streams && self.faults.contains(&Fault::NoEnding) => {}
                 ScriptEvent::Stop(reason) => {
                     self.draft.stop(reason);

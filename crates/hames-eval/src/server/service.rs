@@ -10,6 +10,7 @@ use std::{
 
 use hames_protocol::{Dialect, Error, ErrorKind, Request};
 use parking_lot::Mutex;
+use serde_json::{Value, json};
 use tokio::sync::RwLock;
 
 use super::{
@@ -90,6 +91,16 @@ impl Service {
             return Err(Refusal::overflow(dialect, *tokens, self.rules.context_window));
         }
 
+        let (window, output) =
+            (self.rules.context_window, asked.request.settings.max_output_tokens.unwrap_or(0));
+        let shares_window = asked.draft.model.starts_with("claude-") || route.vendor == "vllm";
+        if shares_window && tokens.saturating_add(output) > window {
+            let message = format!(
+                "input length and `max_tokens` exceed context limit: {tokens} + {output} > {window}"
+            );
+            return Err(Refusal::invalid(message));
+        }
+
         let digests = asked.digests();
         let Asked { request, history, draft } = asked;
         let mut trail = self.trail.lock();
@@ -129,9 +140,26 @@ impl Service {
     }
 }
 
+/// What each kind of server says of its model. The lists have one, `scripted`.
+fn describe(path: &str, window: u64) -> Option<Value> {
+    Some(match path.split('?').next()?.rsplit_once('/')? {
+        (_, "props") => json!({"default_generation_settings": {"n_ctx": window}}),
+        (_, "ps") => json!({"models": [{"name": "scripted:latest", "context_length": window}]}),
+        (_, "models") => json!({"data": [{"id": "scripted", "max_model_len": window}]}),
+        (start, _) if start.ends_with("/v1/models") => json!({"max_input_tokens": window}),
+        (start, _) if start.ends_with("/models") => json!({"inputTokenLimit": window}),
+        _ => return None,
+    })
+}
+
 impl Handler for Service {
     async fn handle(&self, http: HttpRequest, connection: &mut Connection) -> io::Result<()> {
         let _replying = self.replying.read().await;
+        if http.method == "GET"
+            && let Some(body) = describe(&http.path, self.rules.context_window)
+        {
+            return connection.respond(200, &[], body.to_string().as_bytes()).await;
+        }
         let (request, draft, tokens) = match self.receive(http) {
             Ok(admitted) => admitted,
             Err((dialect, refusal)) => return refuse(connection, dialect, &refusal).await,

@@ -16,6 +16,12 @@ async fn every_dialect_passes_every_case() {
     let report = Matrix::new(Dialect::ALL.map(Subject::dialect)).run().await;
     report.assert_passed();
     assert!(report.passed >= 5 * 25, "{report}");
+    let unreported = report.cells.iter().filter(|cell| {
+        matches!(&cell.outcome, Outcome::Skipped { reason } if reason.starts_with("reports no"))
+    });
+    let unreported =
+        Vec::from_iter(unreported.map(|cell| format!("{} {}", cell.case, cell.adapter)));
+    assert_eq!(unreported, ["generated_media anthropic", "generated_media bedrock"]);
 }
 
 #[tokio::test]

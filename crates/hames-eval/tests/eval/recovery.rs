@@ -163,3 +163,49 @@ async fn the_server_refuses_a_large_image_only_among_many() {
         assert_eq!(post(&server, ANTHROPIC, body).await.0, status);
     }
 }
+
+#[tokio::test]
+async fn each_request_is_fitted_to_the_model_that_will_answer_it() {
+    let server = FauxServer::builder(Script::from_fn(|_| "Yes.".into())).context_window(200_000);
+    let server = server.start().await.unwrap();
+    let tools = [ToolSpec::new("f", "", json!({"type": "object"}))];
+    for (name, path, words, settings, refusals) in [
+        ("anthropic/claude-haiku-4-5", "", 140_000, json!({}), 0),
+        (
+            "anthropic/claude-haiku-4-5",
+            "",
+            1,
+            json!({"reasoning": "high", "tool_choice": "required"}),
+            0,
+        ),
+        (
+            "anthropic/claude-opus-4-6",
+            "",
+            1,
+            json!({"reasoning": "xhigh", "provider_tools": ["web_search"]}),
+            0,
+        ),
+        (
+            "google/gemini-4-argon",
+            "",
+            1,
+            json!({"provider_tools": ["web_fetch"], "service_tier": "flex"}),
+            0,
+        ),
+        ("deepseek/deepseek-flash", "/deepseek", 1, json!({"tool_choice": "required"}), 0),
+        ("vllm/scripted", "/vllm/v1", 140_000, json!({"max_output_tokens": 100_000}), 0),
+        ("azure/our-gpt4", "/azure/v1", 1, json!({}), 1),
+    ] {
+        let model = Model::builder(name).env(|_| None).api_key("k").base_url(server.url() + path);
+        let settings = serde_json::from_value(settings).unwrap();
+        let request = Request {
+            settings,
+            tools: tools.clone().into(),
+            ..Request::new(["word".repeat(words)])
+        };
+        let stop = model.build().unwrap().stream(request).await.stop;
+        assert_eq!((stop.error, server.rejections().len()), (None, refusals), "{name}");
+    }
+    let body = json!({"model": "claude-haiku-4-5", "max_tokens": 200_000, "messages": [{"role": "user", "content": "Hi"}]});
+    assert!(post(&server, ANTHROPIC, body).await.1.contains("exceed context limit"));
+}

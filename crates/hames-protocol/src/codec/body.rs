@@ -5,12 +5,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{
-    Target, anthropic, bedrock, chat, gemini,
+    Target, anthropic, bedrock, chat,
+    draft::Draft,
+    gemini,
     history::{self, Past},
     images,
-    json::{CACHE_MARKER, Json},
+    json::Json,
     responses,
-    target::Draft,
     turn::Turn,
 };
 use crate::{dialect::Dialect, error::Error, messages::Encodings};
@@ -22,12 +23,9 @@ const MODELS: usize = 3;
 /// What closes the list of turns, and the body.
 const END: &str = "]}";
 
-/// A cache marker, and what follows its place in a turn. Bedrock's is a part; the others' is a member of the last part.
-fn marker(dialect: Dialect) -> (&'static str, &'static str) {
-    match dialect {
-        Dialect::Bedrock => (bedrock::CACHE_POINT, "]}"),
-        _ => (CACHE_MARKER, "}]}"),
-    }
+/// What follows a cache marker's place in a turn. Bedrock's is a part; the others' is a member of the last part.
+fn after_marker(dialect: Dialect) -> &'static str {
+    if dialect == Dialect::Bedrock { "]}" } else { "}]}" }
 }
 
 /// The last body for one model.
@@ -41,7 +39,7 @@ struct Kept {
 #[derive(Clone)]
 struct Outline {
     target: Target,
-    marked: bool,
+    marker: Option<&'static str>,
     /// How many bytes come before the first turn.
     head: usize,
     messages: usize,
@@ -86,7 +84,7 @@ pub(super) fn write(draft: &Draft<'_>) -> Result<Bytes, Error> {
 
     let mut bytes = json.into_bytes();
     for at in outline.markers().rev() {
-        bytes.splice(at..at, marker(target.dialect).0.bytes());
+        bytes.splice(at..at, outline.marker.unwrap_or_default().bytes());
     }
     bytes.extend_from_slice(END.as_bytes());
     let bytes = Bytes::from(bytes);
@@ -100,7 +98,7 @@ impl Outline {
     fn empty(draft: &Draft<'_>, head: usize) -> Self {
         Self {
             target: draft.target.clone(),
-            marked: draft.is_marked(),
+            marker: draft.marker(),
             head,
             messages: 0,
             past: Past::default(),
@@ -110,7 +108,7 @@ impl Outline {
     }
 
     fn add(&mut self, json: &mut Json, draft: &Draft<'_>, turn: &Turn<'_>) {
-        let (dialect, mut takes_marker) = (draft.target.dialect, self.marked);
+        let (dialect, mut takes_marker) = (draft.target.dialect, self.marker.is_some());
         match dialect {
             Dialect::Anthropic => anthropic::turn(json, turn),
             Dialect::OpenAiChat => chat::turn(json, draft, turn),
@@ -121,7 +119,7 @@ impl Outline {
         let [before_reply, last] = &mut self.markers;
         match turn {
             Turn::Assistant(_) => *before_reply = last.take(),
-            _ if takes_marker => *last = Some(json.len() - self.head - marker(dialect).1.len()),
+            _ if takes_marker => *last = Some(json.len() - self.head - after_marker(dialect).len()),
             _ => {}
         }
     }
@@ -139,7 +137,7 @@ impl Kept {
         let mut bytes = Vec::from(bytes);
         bytes.truncate(bytes.len() - END.len());
         for at in outline.markers() {
-            bytes.drain(at..at + marker(outline.target.dialect).0.len());
+            bytes.drain(at..at + outline.marker.map_or(0, str::len));
         }
         let head = std::mem::take(json).into_bytes();
         let old_head = std::mem::replace(&mut outline.head, head.len());
@@ -156,7 +154,7 @@ impl Kept {
         let kept = all.extract_if(.., |kept| kept.downcast_ref().is_some_and(is_ours)).last()?;
         let kept: Self = Arc::unwrap_or_clone(kept.downcast().ok()?);
         let fits = draft.target.dialect != Dialect::Bedrock || kept.outline.bedrock.fits(draft);
-        (fits && kept.outline.marked == draft.is_marked()).then_some(kept)
+        (fits && kept.outline.marker == draft.marker()).then_some(kept)
     }
 
     fn store(self, bodies: &Encodings) {

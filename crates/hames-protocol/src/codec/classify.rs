@@ -278,6 +278,23 @@ pub(crate) fn needs_alternation(error: &Error) -> bool {
     refuses(error, NEEDS_ALTERNATION)
 }
 
+/// Whether the model has no encrypted reasoning to give, as with some Azure deployments.
+pub(crate) fn refuses_encrypted_reasoning(error: &Error) -> bool {
+    refuses(
+        error,
+        &[
+            "encrypted content is not supported",
+            "reasoning.encrypted_content",
+            "parameter: 'include'",
+        ],
+    )
+}
+
+/// Whether the provider will not summarise the model's reasoning.
+pub(crate) fn refuses_summaries(error: &Error) -> bool {
+    refuses(error, &["reasoning summaries", "reasoning.summary", "parameter: 'reasoning'"])
+}
+
 fn refuses(error: &Error, phrases: &[&str]) -> bool {
     let message = error.message.to_lowercase();
     error.kind == ErrorKind::InvalidRequest && phrases.iter().any(|text| message.contains(text))

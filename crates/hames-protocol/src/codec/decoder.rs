@@ -4,6 +4,7 @@ use serde::{
     Deserialize, Deserializer,
     de::{IgnoredAny, SeqAccess, Visitor},
 };
+use serde_json::{Value, value::RawValue};
 
 use super::{anthropic, bedrock, chat, gemini, responses, tolerant};
 use crate::{
@@ -40,11 +41,17 @@ pub(crate) trait Decoder: Send {
         false
     }
 
+    /// A token with which to send the request again, if the provider has more of this reply. The decoder then reads
+    /// the next response as the rest of it.
+    fn continuation(&mut self) -> Option<String> {
+        None
+    }
+
     /// No frames are left. Closes what is open and says why the reply ended, or that it was cut.
     fn finish(&mut self, out: &mut Emitter) -> Result<StopReason, Error>;
 }
 
-/// Any dialect's decoder. A box would be one more cache miss for each delta.
+/// Any dialect's decoder.
 pub(crate) struct AnyDecoder(Reader);
 
 enum Reader {
@@ -153,6 +160,23 @@ pub(super) fn type_of(json: &str) -> serde_json::Result<Cow<'_, str>> {
 /// The error for a finish reason that means failure.
 pub(super) fn failed(reason: &str) -> Error {
     Error::new(ErrorKind::Server, format!("the reply ended with `{reason}`"))
+}
+
+/// Notes the response's id and model, the first time that each is given. Any shape but a string counts as none.
+pub(super) fn identify(id: Option<&RawValue>, model: Option<&RawValue>, out: &mut Emitter) {
+    let details = out.details();
+    for (known, given) in [(&mut details.response_id, id), (&mut details.model, model)] {
+        if known.is_none() {
+            *known = given
+                .and_then(|raw| serde_json::from_str(raw.get()).ok())
+                .filter(|text: &String| !text.is_empty());
+        }
+    }
+}
+
+/// A rare member, whatever its shape.
+pub(super) fn loosely(member: Option<&RawValue>) -> Value {
+    member.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
 }
 
 /// Reports totals, keeping each part within its whole. Some servers' counts do not add up.

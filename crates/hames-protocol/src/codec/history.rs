@@ -9,7 +9,7 @@ use super::{
     Target,
     ids::{CallIds, legal_name},
     json::Json,
-    media::{ImageTally, MediaCheck},
+    media::{self, ImageTally, MediaCheck},
     provider_block::{Half, half},
     turn::{Answer, Call, Input, Output, Turn},
 };
@@ -25,6 +25,7 @@ const NO_OUTPUT: &str = "(no output)";
 const NO_VISION: &str = "(An image was left out, because this model cannot see images.)";
 /// What the assistant says between tool results and a user message, where a server needs something there.
 pub(super) const BRIDGE: &str = "Noted.";
+const MADE_MEDIA: &str = "(I made an image or a file here.)";
 const SEE_MEDIA: &str = "(see the attached media)";
 
 /// What later turns depend on of those before them.
@@ -65,10 +66,11 @@ pub(super) fn normalise<'a>(
         results: None,
         provider_calls: Vec::new(),
     };
-    for message in messages {
+    let answered = messages.iter().rposition(|message| message.role() == Role::Assistant);
+    for (at, message) in messages.iter().enumerate() {
         match message.role() {
             Role::Assistant => normaliser.assistant(message),
-            Role::User => normaliser.user(message)?,
+            Role::User => normaliser.user(message, Some(at) > answered)?,
         }
         message.tool_results().try_for_each(|result| normaliser.result(result))?;
     }
@@ -113,8 +115,11 @@ impl<'a> Normaliser<'a, '_> {
         let mut outputs = Vec::with_capacity(message.parts().len());
         let mut answers = Vec::new();
         let origin = &self.target.origin;
-        if message.parts().iter().all(|part| part.sealed().and_then(|it| it.open(origin)).is_none())
-        {
+        let is_foreign = message
+            .parts()
+            .iter()
+            .all(|part| part.sealed().and_then(|it| it.open(origin)).is_none());
+        if is_foreign {
             // Whoever wrote this reply did not go on with the provider's calls.
             self.abandon_provider_calls();
         }
@@ -133,6 +138,10 @@ impl<'a> Normaliser<'a, '_> {
                 }
                 (Part::Sealed(_), Some(block)) if self.pair(block) => {
                     outputs.push(Output::Sealed(block))
+                }
+                // Its maker gets it back within a sealed block. No dialect takes media from another model.
+                (Part::Media(_), _) if is_foreign => {
+                    outputs.push(Output::Text { text: MADE_MEDIA, seal: None })
                 }
                 (Part::ToolCall(call), _) => {
                     let (id, name) = (self.ids.assign(&call.id), legal_name(&call.name));
@@ -219,14 +228,18 @@ impl<'a> Normaliser<'a, '_> {
         self.turns.push(Turn::User(vec![Input::Text(text.into())]));
     }
 
-    fn user(&mut self, message: &'a Message) -> Result<(), Error> {
+    fn user(&mut self, message: &'a Message, is_new: bool) -> Result<(), Error> {
         let mut inputs = Vec::new();
         for part in message.parts() {
             match part {
                 Part::Text { text, .. } if !text.trim().is_empty() => {
                     inputs.push(Input::Text(text.into()));
                 }
-                Part::Media(media) => inputs.push(self.attach(media)?),
+                // What another model has answered can no longer be taken back, so it must not fail the request.
+                Part::Media(media) => inputs.push(
+                    self.attach(media, true)
+                        .or_else(|misfit| if is_new { Err(misfit) } else { as_note(misfit) })?,
+                ),
                 _ => {}
             }
         }
@@ -249,8 +262,11 @@ impl<'a> Normaliser<'a, '_> {
         Ok(())
     }
 
-    fn attach(&mut self, media: &'a Media) -> Result<Input<'a>, Error> {
-        if !self.media.admit(media)? {
+    fn attach(&mut self, media: &'a Media, in_prompt: bool) -> Result<Input<'a>, Error> {
+        if let Some(text) = media::as_text(media) {
+            return Ok(Input::Text(text.into()));
+        }
+        if !self.media.admit(media, in_prompt)? {
             return Ok(Input::Text(NO_VISION.into()));
         }
         Ok(Input::Media(media))
@@ -291,13 +307,8 @@ impl<'a> Normaliser<'a, '_> {
             match piece {
                 Content::Text { text } if text.trim().is_empty() => {}
                 Content::Text { text } => mixed.push(Input::Text(text.into())),
-                Content::Media(media) => mixed.push(match self.attach(media) {
-                    // The caller did not choose what a tool returned, and could never take it back.
-                    Err(misfit) if misfit.kind == ErrorKind::InvalidRequest => {
-                        Input::Text(format!("(Media was left out: {}.)", misfit.message).into())
-                    }
-                    attached => attached?,
-                }),
+                // The caller did not choose what a tool returned, and could never take it back.
+                Content::Media(media) => mixed.push(self.attach(media, false).or_else(as_note)?),
             }
         }
         let texts = mixed.iter().filter_map(|input| match input {
@@ -307,6 +318,14 @@ impl<'a> Normaliser<'a, '_> {
         let joined = texts.collect::<Vec<_>>().join("\n");
         Ok((if joined.is_empty() { SEE_MEDIA.into() } else { joined.into() }, mixed))
     }
+}
+
+/// A note in place of media that the target does not take. Too much media stays an error.
+fn as_note<'a>(misfit: Error) -> Result<Input<'a>, Error> {
+    if misfit.kind != ErrorKind::InvalidRequest {
+        return Err(misfit);
+    }
+    Ok(Input::Text(format!("(Media was left out: {}.)", misfit.message).into()))
 }
 
 /// Removes reasoning that led to nothing, which is refused. False if nothing that can be sent is left.

@@ -3,6 +3,8 @@ use serde::Serialize;
 /// The member that asks for everything up to its object to be cached.
 pub(super) const CACHE_MARKER: &str = r#","cache_control":{"type":"ephemeral"}"#;
 
+pub(super) const LONG_CACHE_MARKER: &str = r#","cache_control":{"type":"ephemeral","ttl":"1h"}"#;
+
 /// Writes JSON, also around pieces that are JSON already, and also where an earlier writer left off.
 #[derive(Default)]
 pub(super) struct Json(Vec<u8>);
@@ -87,10 +89,12 @@ impl Json {
         });
     }
 
-    /// If `wanted`, adds a cache marker to the object just written.
-    pub(super) fn mark_last(&mut self, wanted: bool) {
-        if wanted && self.0.pop_if(|byte| *byte == b'}').is_some() {
-            self.0.extend(CACHE_MARKER.bytes().chain([b'}']));
+    /// Adds a cache marker, if there is one, to the object just written.
+    pub(super) fn mark_last(&mut self, marker: Option<&str>) {
+        if let Some(marker) = marker
+            && self.0.pop_if(|byte| *byte == b'}').is_some()
+        {
+            self.0.extend(marker.bytes().chain([b'}']));
         }
     }
 
@@ -116,9 +120,10 @@ impl Json {
         self.0.push(b'}');
     }
 
-    pub(super) fn array(&mut self, items: impl FnOnce(&mut Self)) {
+    pub(super) fn array<T>(&mut self, items: impl FnOnce(&mut Self) -> T) -> T {
         self.open_array();
-        items(self);
+        let outcome = items(self);
         self.0.push(b']');
+        outcome
     }
 }

@@ -34,7 +34,7 @@ impl<'a> MediaCheck<'a> {
     }
 
     /// Whether to send `media`. An image for a model without vision is left out; other misfits are errors.
-    pub(super) fn admit(&mut self, media: &Media) -> Result<bool, Error> {
+    pub(super) fn admit(&mut self, media: &Media, in_prompt: bool) -> Result<bool, Error> {
         let Self { target, tally } = self;
         let capabilities = &target.info.capabilities;
         if media.is_image() && !capabilities.vision {
@@ -53,16 +53,28 @@ impl<'a> MediaCheck<'a> {
                 (&["image/png", "image/jpeg", "image/gif", "image/webp"], 50 * MB)
             }
         };
-        let types = || image_types.iter().copied().chain(target.quirks.pdf.then_some(PDF));
-        if !types().any(|accepted| accepted == kind) {
-            let types = types().collect::<Vec<_>>().join(", ");
+        let is_file = kind == PDF && target.quirks.pdf;
+        let carries_streams =
+            in_prompt && matches!(target.dialect, Dialect::Gemini | Dialect::OpenAiChat);
+        let families = [("audio/", capabilities.audio), ("video/", capabilities.video)];
+        let families = families
+            .into_iter()
+            .filter_map(|(family, taken)| (taken && carries_streams).then_some(family));
+        // The type goes into a `data:` URL as it stands.
+        let is_plain =
+            kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/.+-".contains(&byte));
+        if !is_file
+            && !image_types.contains(&kind)
+            && !families.clone().any(|family| is_plain && kind.starts_with(family))
+        {
+            let others =
+                target.quirks.pdf.then_some(PDF).into_iter().chain(families).chain(["text/"]);
+            let types = image_types.iter().copied().chain(others).collect::<Vec<_>>().join(", ");
             return Err(invalid(format!(
                 "{target} does not take media of type `{kind}`, only {types}"
             )));
         }
-        if !is_base64(media.base64()) {
-            return Err(invalid(format!("the data of a `{kind}` is empty or not standard base64")));
-        }
+        check_source(target, media)?;
         let (size, limit) =
             (media.base64().len(), if media.is_image() { image_limit } else { 50 * MB });
         if size > limit {
@@ -90,18 +102,69 @@ impl<'a> MediaCheck<'a> {
     }
 }
 
+/// Whether the target can get at the data.
+fn check_source(target: &Target, media: &Media) -> Result<(), Error> {
+    let (kind, dialect) = (media.media_type(), target.dialect);
+    let fault = match (media.url(), media.file_id()) {
+        (Some(_), _)
+            if dialect == Dialect::Bedrock
+                || dialect == Dialect::OpenAiChat && kind.starts_with("audio/") =>
+        {
+            format!("{target} cannot fetch a `{kind}` from a URL; send its data")
+        }
+        (_, Some((vendor, _))) if vendor != &*target.info.vendor => {
+            format!("a `{kind}` that was uploaded to `{vendor}` cannot be sent to {target}")
+        }
+        (_, Some(_))
+            if dialect == Dialect::Bedrock || dialect == Dialect::OpenAiChat && kind != PDF =>
+        {
+            format!("{target} does not take a `{kind}` by its file id; send its data")
+        }
+        (None, None) if !is_base64(media.base64()) => {
+            format!("the data of a `{kind}` is empty or not standard base64")
+        }
+        _ => return Ok(()),
+    };
+    Err(invalid(fault))
+}
+
+/// A text file as words, which every model takes. `None` for other media.
+pub(super) fn as_text(media: &Media) -> Option<String> {
+    let kind = media.media_type().split(';').next()?.trim();
+    let is_text = kind.starts_with("text/")
+        || ["json", "xml", "yaml", "toml"]
+            .iter()
+            .any(|end| kind.starts_with("application/") && kind.ends_with(end));
+    if !is_text || media.url().is_some() || media.file_id().is_some() {
+        return None;
+    }
+    // An editor may have saved it with a byte-order mark, or as UTF-16.
+    let bytes = media.bytes()?;
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    Some(format!(
+        "<file name={:?} type={kind:?}>\n{text}\n</file>",
+        media.name().unwrap_or_default()
+    ))
+}
+
 fn is_base64(data: &str) -> bool {
     let legal = |byte: u8| byte.is_ascii_alphanumeric() | matches!(byte, b'+' | b'/' | b'=');
     !data.is_empty() && data.bytes().fold(true, |all, byte| all & legal(byte))
 }
 
-/// Writes admitted media as a `data:` URL.
+/// Writes admitted media as its own URL, or else as a `data:` URL.
 pub(super) fn data_url(json: &mut Json, media: &Media) {
-    json.plain(["data:", media.media_type(), ";base64,", media.base64()]);
+    match media.url() {
+        Some(url) => json.raw(&serde_json::Value::from(url).to_string()),
+        None => json.plain(["data:", media.media_type(), ";base64,", media.base64()]),
+    }
 }
 
 /// Writes the members by which both OpenAI dialects take a file.
 pub(super) fn openai_file(json: &mut Json, media: &Media) {
+    if let Some((_, id)) = media.file_id() {
+        return json.field("file_id", id);
+    }
     json.field("filename", media.name().unwrap_or("document.pdf"));
     data_url(json.key("file_data"), media);
 }

@@ -8,7 +8,7 @@ use std::{
 use serde_json::{Map, Value, json};
 
 use super::{ids::legal_name, json::Json};
-use crate::{dialect::Dialect, request::OutputSchema};
+use crate::{dialect::Dialect, settings::OutputSchema};
 
 type Node = Map<String, Value>;
 

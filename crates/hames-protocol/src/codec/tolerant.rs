@@ -47,6 +47,11 @@ pub(super) fn number<'de, D: Deserializer<'de>, T: TryFrom<i128>>(
     Ok(deserializer.deserialize_any(Number)?.and_then(|number| number.try_into().ok()))
 }
 
+/// OpenRouter's `cost`. Other servers put other things under that name.
+pub(super) fn dollars<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+    Ok(Value::deserialize(deserializer)?.as_f64().filter(|&dollars| dollars > 0.0))
+}
+
 /// An id, also as a number.
 pub(super) fn id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
     Ok(match Value::deserialize(deserializer)? {

@@ -44,6 +44,8 @@ pub enum ConfigError {
     UnspokenDialect { vendor: String, dialect: Dialect },
     #[error("header `{name}` has a character in its name or value that HTTP does not allow")]
     Header { name: String },
+    #[error("{WINDOW_VAR} is `{value}`; it must be a number of tokens above zero, such as 131072")]
+    Window { value: String },
     #[error(
         "the vendor `{feature}` needs the Cargo feature `{feature}` of `hames` or `hames-protocol`"
     )]
@@ -55,6 +57,9 @@ pub enum ConfigError {
     #[error("{variable} does not name a service account's key file: {reason}")]
     KeyFile { variable: &'static str, reason: String },
 }
+
+/// The variable that sets the window of a model whose code does not.
+const WINDOW_VAR: &str = "HAMES_CONTEXT_WINDOW";
 
 type Lookup = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;
 type Adjust = Box<dyn FnOnce(&mut Capabilities) + Send + Sync>;
@@ -137,7 +142,7 @@ impl ModelBuilder {
         self
     }
 
-    /// Corrects what the vendor's row says that this model can take.
+    /// Corrects what the catalogue says that this model can take and costs.
     pub fn capabilities(
         mut self,
         adjust: impl FnOnce(&mut Capabilities) + Send + Sync + 'static,
@@ -213,9 +218,15 @@ impl ModelBuilder {
         let public_names = format!("{} {model}", vendor.base_url.as_deref().unwrap_or_default());
         let mut target =
             Target::new(vendor, dialect, model, endpoint::origin(&url, dialect, model));
+        let (capabilities, from_env) = (&mut target.info.capabilities, self.window_from_env()?);
+        let listed = *capabilities;
+        capabilities.context_window = from_env.unwrap_or(listed.context_window);
         for adjust in self.capabilities {
-            adjust(&mut target.info.capabilities);
+            adjust(capabilities);
         }
+        let is_set = from_env.is_some() || capabilities.context_window != listed.context_window;
+        // A hook may send a request anywhere, such as to a recording, which has no answer to this one.
+        let asks = vendor.local_server.is_some() && !is_set && self.hook.is_none();
         let http = Http {
             client: LazyClient::new(&url, self.http),
             target: Arc::new(target).into(),
@@ -228,8 +239,22 @@ impl ModelBuilder {
             },
             hook: self.hook,
             authorizer,
+            local_server: vendor.local_server,
+            asked: tokio::sync::OnceCell::new_with((!asks).then_some(())),
         };
         Ok(Model(Retry::new(http.into(), self.retry)))
+    }
+
+    fn window_from_env(&self) -> Result<Option<u64>, ConfigError> {
+        let parse = |value: String| {
+            value
+                .replace(['_', ','], "")
+                .parse()
+                .ok()
+                .filter(|&tokens| tokens > 0)
+                .ok_or(ConfigError::Window { value })
+        };
+        self.first_var([WINDOW_VAR]).map(parse).transpose()
     }
 
     fn find_vendor(&self) -> Result<(&Vendor, &str), ConfigError> {

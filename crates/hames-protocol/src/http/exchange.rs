@@ -7,33 +7,31 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
-use reqwest::Client;
+use reqwest::{Client, Method};
 
 use super::{
     HttpRequest, client::transport, cloud, endpoint, model::Http, response::Response,
     secrets::Secrets, silence::Silence,
 };
 use crate::{
-    codec::{self, Target},
+    codec::{self, AnyDecoder, Encoded},
     emitter::Emitter,
     error::{Error, ErrorKind},
     request::Request,
     stream::EventStream,
 };
 
-pub(super) fn start(http: Arc<Http>, target: Arc<Target>, request: Request) -> EventStream {
-    let (cancel, info) = (request.cancel.clone(), target.info.clone());
-    let mut exchange = Exchange {
-        silence: Silence::new(http.timeouts),
-        state: State::New(Box::new((target, request))),
-        client: None,
-        http,
-    };
+pub(super) fn start(http: Arc<Http>, request: Request) -> EventStream {
+    let (cancel, info) = (request.cancel.clone(), http.target().info_under(&request.settings));
+    let silence = Silence::new(http.timeouts);
+    let mut exchange =
+        Exchange { http, request, client: None, state: State::Unsent(None), silence };
     EventStream::cancellable(&cancel, move |cx, out| exchange.pull(cx, out)).made_by(|| info)
 }
 
 struct Exchange {
     http: Arc<Http>,
+    request: Request,
     /// The pool that the request went to.
     client: Option<Arc<Client>>,
     state: State,
@@ -41,7 +39,8 @@ struct Exchange {
 }
 
 enum State {
-    New(Box<(Arc<Target>, Request)>),
+    /// With the decoder of the response that this one is to continue, if there was one.
+    Unsent(Option<Box<AnyDecoder>>),
     Sending(BoxFuture<'static, Result<Box<Reading>, Error>>),
     Reading(Box<Reading>),
 }
@@ -53,14 +52,18 @@ struct Reading {
 
 impl Exchange {
     fn pull(&mut self, cx: &mut Context<'_>, out: &mut Emitter) -> Poll<()> {
-        let Self { http, client, state, silence } = self;
+        let Self { http, request, client, state, silence } = self;
         let discard_pool = |_: &Error| client.iter().for_each(|used| http.client.discard(used));
         match state {
-            State::New(new) => match http.client.get() {
+            State::Unsent(decoder) => match http.client.get() {
                 Ok(pool) => {
-                    let (target, request) = (new.0.clone(), std::mem::take(&mut new.1));
                     *client = Some(pool.clone());
-                    *state = State::Sending(Box::pin(send(http.clone(), pool, target, request)));
+                    *state = State::Sending(Box::pin(send(
+                        http.clone(),
+                        pool,
+                        request.clone(),
+                        decoder.take(),
+                    )));
                 }
                 Err(error) => out.fail(error),
             },
@@ -92,6 +95,15 @@ impl Exchange {
                         response.end(Some(timeout), out);
                     }
                 }
+                if let Some(token) = response.take_continuation()
+                    && let State::Reading(ended) = std::mem::replace(state, State::Unsent(None))
+                {
+                    let extra =
+                        request.settings.extra_body.entry(http.target().info.vendor.to_string());
+                    extra.or_default().insert("continuationToken".into(), token.into());
+                    *state = State::Unsent(Some(ended.response.into_decoder().into()));
+                    *silence = Silence::new(http.timeouts);
+                }
             }
         }
         Poll::Ready(())
@@ -101,27 +113,20 @@ impl Exchange {
 async fn send(
     http: Arc<Http>,
     client: Arc<Client>,
-    target: Arc<Target>,
     request: Request,
+    decoder: Option<Box<AnyDecoder>>,
 ) -> Result<Box<Reading>, Error> {
-    let mut outgoing = http.encode(&target, &request)?;
-    outgoing.headers.extend(http.private_headers.clone());
-    let mut outgoing = run_hook(&http, outgoing).await?;
-    if let Some(authorizer) = &http.authorizer {
-        cloud::authorize(&**authorizer, &http.url, &mut outgoing).await?;
-    }
-    let HttpRequest { url, headers, body } = outgoing;
+    http.prepare().await;
+    let target = http.target();
+    let Encoded { body, max_output_tokens } = target.encode(&request)?;
+    let outgoing = http.post(&target, &request, body)?;
+    let (mut body, secrets) = transmit(&http, &client, Method::POST, outgoing).await?;
 
-    let secrets = Secrets::of(&url, &headers, &http.public_names);
-    // Built through the client, which turns a user and password in the URL into a header.
-    let sent = client.post(url.clone()).headers(headers).body(body).send().await;
-    let failed = |error| transport(&format!("no reply from {}", endpoint::public(&url)), error);
-    let mut body = sent.map_err(|error| secrets.scrub(failed(error)))?;
-
-    let decoder = target.decoder(request.settings.max_output_tokens);
+    let decoder = decoder.map_or_else(|| target.decoder(max_output_tokens), |earlier| *earlier);
     // The headers are views of the connection's read buffer, which could not be reused while they live.
     let headers = std::mem::take(body.headers_mut());
     let mut response = Response::new(decoder, body.status(), &headers, secrets);
+    response.allow_continuation();
     response.on_failure(move |error| {
         let bare_400 = error.status == Some(400) && error.message == codec::NO_REASON;
         if bare_400 && target.quirks.bare_400_is_overflow {
@@ -130,6 +135,27 @@ async fn send(
         endpoint::explain(error, &http.url, &target.info.model);
     });
     Ok(Box::new(Reading { body, response }))
+}
+
+/// Adds the credentials and sends. Returns the response's head, and what must be kept out of errors.
+pub(super) async fn transmit(
+    http: &Http,
+    client: &Client,
+    method: Method,
+    mut outgoing: HttpRequest,
+) -> Result<(reqwest::Response, Secrets), Error> {
+    outgoing.headers.extend(http.private_headers.clone());
+    let mut outgoing = run_hook(http, outgoing).await?;
+    if let Some(authorizer) = &http.authorizer {
+        cloud::authorize(&**authorizer, &http.url, &mut outgoing).await?;
+    }
+    let HttpRequest { url, headers, body } = outgoing;
+
+    let secrets = Secrets::of(&url, &headers, &http.public_names);
+    // Built through the client, which turns a user and password in the URL into a header.
+    let sent = client.request(method, url.clone()).headers(headers).body(body).send().await;
+    let failed = |error| transport(&format!("no reply from {}", endpoint::public(&url)), error);
+    Ok((sent.map_err(|error| secrets.scrub(failed(error)))?, secrets))
 }
 
 async fn run_hook(http: &Http, request: HttpRequest) -> Result<HttpRequest, Error> {

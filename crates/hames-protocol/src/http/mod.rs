@@ -3,6 +3,7 @@
 mod builder;
 mod client;
 mod cloud;
+mod discover;
 mod endpoint;
 mod event_stream;
 mod exchange;

@@ -7,9 +7,10 @@ use reqwest::{
     Url,
     header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
 };
+use tokio::sync::OnceCell;
 
 use super::{
-    ConfigError, ModelBuilder, client::LazyClient, cloud::Authorizer, endpoint, resend,
+    ConfigError, ModelBuilder, client::LazyClient, cloud::Authorizer, discover, endpoint, resend,
     silence::Timeouts,
 };
 use crate::{
@@ -22,6 +23,7 @@ use crate::{
     retry::Retry,
     stream::EventStream,
     vendor::CacheHint,
+    vendor::LocalServer,
 };
 
 /// The model named `vendor/model`, set up from the vendor's usual environment variables.
@@ -46,7 +48,14 @@ impl Model {
 
     /// What would be sent for `request`, less the key, the builder's headers and what a hook would change.
     pub fn encode(&self, request: &Request) -> Result<HttpRequest, Error> {
-        self.http().encode(&self.http().target(), request)
+        let target = self.http().target();
+        self.http().post(&target, request, target.encode(request)?.body)
+    }
+
+    /// Asks the provider for this model's limits, and uses them from then on. Anthropic, Gemini, OpenRouter and most
+    /// servers with a list of models state them. llama.cpp, Ollama and vLLM are asked without this call.
+    pub async fn discover(&self) -> Result<ModelInfo, Error> {
+        discover::run(self.http()).await.map(|()| self.info())
     }
 
     /// Like [`decode_response`](crate::decode_response), with sealed data that this model can open.
@@ -67,6 +76,10 @@ impl Adapter for Model {
 
     fn info(&self) -> ModelInfo {
         self.0.info()
+    }
+
+    fn prepare(&self) -> BoxFuture<'_, ()> {
+        self.0.prepare()
     }
 }
 
@@ -112,6 +125,9 @@ pub(super) struct Http {
     pub(super) hook: Option<Hook>,
     pub(super) authorizer: Option<Arc<dyn Authorizer>>,
     pub(super) client: LazyClient,
+    pub(super) local_server: Option<LocalServer>,
+    /// Set once a local server has been asked for its window, and from the start if it need not be.
+    pub(super) asked: OnceCell<()>,
 }
 
 impl Http {
@@ -119,8 +135,27 @@ impl Http {
         self.target.lock().clone()
     }
 
-    pub(super) fn encode(&self, target: &Target, request: &Request) -> Result<HttpRequest, Error> {
-        let body = target.encode(request)?;
+    pub(super) fn correct(&self, change: impl FnOnce(&mut Target)) {
+        change(Arc::make_mut(&mut self.target.lock()));
+    }
+
+    /// Asks a local server for its window, once. One that is not up yet is asked again.
+    pub(super) async fn prepare(&self) {
+        if !self.asked.initialized() {
+            let ask = async || match Box::pin(discover::run(self)).await {
+                Err(error) if error.retryable => Err(()),
+                _ => Ok(()),
+            };
+            _ = self.asked.get_or_try_init(ask).await;
+        }
+    }
+
+    pub(super) fn post(
+        &self,
+        target: &Target,
+        request: &Request,
+        body: Bytes,
+    ) -> Result<HttpRequest, Error> {
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         if target.dialect == Dialect::Anthropic && target.cloud.is_none() {
@@ -156,5 +191,9 @@ impl Adapter for Shared {
 
     fn info(&self) -> ModelInfo {
         self.0.target().info.clone()
+    }
+
+    fn prepare(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.0.prepare())
     }
 }

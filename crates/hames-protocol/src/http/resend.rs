@@ -12,18 +12,28 @@ use crate::{
     stream::EventStream,
 };
 
+/// One for each thing that a refusal can teach.
+const MAX_RESENDS: usize = 5;
+
 pub(super) fn start(http: Arc<Http>, mut request: Request) -> EventStream {
-    let mut target = http.target();
-    exchange::start(http.clone(), target.clone(), request.clone()).or_else(move |out| {
+    let (mut used, mut left) = (http.target(), MAX_RESENDS);
+    exchange::start(http.clone(), request.clone()).or_else(move |out| {
         let error = out.failure().filter(|_| !out.has_output())?;
-        if codec::refuses_seal(error) {
-            remove_seals(&mut request, &target, out)?;
-        } else {
-            target = Arc::new(target.corrected_by(error)?);
-            *http.target.lock() = target.clone();
+        let latest = http.target();
+        http.correct(|target| target.learn(error));
+        left = left.checked_sub(1)?;
+        // Another request may have taught it the same meanwhile, so the comparison is with what this one used.
+        if std::mem::replace(&mut used, http.target()).writes_like(&used) {
+            if codec::refuses_seal(error) {
+                remove_seals(&mut request, &used, out)?;
+            } else {
+                let sent = || latest.encode(&request).ok()?.max_output_tokens;
+                request.settings.max_output_tokens =
+                    Some(codec::smaller_output_limit(error, sent)?);
+            }
         }
         out.reopen();
-        exchange::start(http.clone(), target.clone(), request.clone()).continue_in(out)
+        exchange::start(http.clone(), request.clone()).continue_in(out)
     })
 }
 

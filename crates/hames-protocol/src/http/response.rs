@@ -44,6 +44,9 @@ pub(super) struct Response {
     error_body: Vec<u8>,
     /// Counts the chunks after the dialect's last event, once that has come.
     trailing: Option<usize>,
+    /// Whether the reply can go on in another response, and the token for that once this one has ended.
+    may_continue: bool,
+    continuation: Option<String>,
 }
 
 struct Head {
@@ -82,12 +85,27 @@ impl Response {
             received: 0,
             error_body: Vec::new(),
             trailing: None,
+            may_continue: false,
+            continuation: None,
         }
     }
 
     /// Lets `adjust` see and change the error, should there be one.
     pub(super) fn on_failure(&mut self, adjust: impl FnOnce(&mut Error) + Send + 'static) {
         self.on_failure = Some(Box::new(adjust));
+    }
+
+    /// Lets the response end without stopping the reply, if the provider has more of it.
+    pub(super) fn allow_continuation(&mut self) {
+        self.may_continue = true;
+    }
+
+    pub(super) fn take_continuation(&mut self) -> Option<String> {
+        self.continuation.take()
+    }
+
+    pub(super) fn into_decoder(self) -> AnyDecoder {
+        self.decoder
     }
 
     /// Whether the dialect's last event has come, so that only the end of the body is awaited.
@@ -144,7 +162,7 @@ impl Response {
         true
     }
 
-    /// The body is over, cleanly or with `broken`. This always stops the reply.
+    /// The body is over, cleanly or with `broken`. This stops the reply, unless it is to be continued.
     pub(super) fn end(&mut self, broken: Option<Error>, out: &mut Emitter) {
         let ended = match broken {
             _ if !self.head.status.is_success() => Err(self.refusal()),
@@ -159,6 +177,12 @@ impl Response {
             },
             None => self.flush(out),
         };
+        if self.may_continue && ended.is_ok() {
+            self.continuation = self.decoder.get().continuation();
+            if self.continuation.is_some() {
+                return;
+            }
+        }
         match ended.and_then(|()| self.decoder.get().finish(out)) {
             Ok(reason) => out.stop(reason),
             Err(error) => self.fail(error, out),

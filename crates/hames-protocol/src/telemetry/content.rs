@@ -53,7 +53,9 @@ fn parts(message: &Message) -> Value {
             Part::ToolResult(result) => {
                 json!({ "type": "tool_call_response", "id": result.call_id, "response": result.text() })
             }
-            Part::Sealed(_) => return None,
+            Part::ProviderCall(call) => json!({ "type": "server_tool_call", "id": call.id, "name": call.name, "server_tool_call": {"type": call.name, "arguments": call.arguments} }),
+            Part::ProviderResult(result) => json!({ "type": "server_tool_call_response", "id": result.call_id, "server_tool_call_response": {"type": "text", "content": result.text} }),
+            Part::Sealed(_) | Part::Citation(_) => return None,
         })
     });
     parts.collect()

@@ -6,6 +6,7 @@
 mod content;
 
 use serde_json::{Value, json};
+use tokio::time::Instant;
 use tracing::{Span, field::Empty, info_span};
 
 use crate::{
@@ -13,6 +14,7 @@ use crate::{
     reply::Reply,
     request::{Request, ToolSpec},
     run::ToolOutput,
+    stream::EventStream,
     usage::Usage,
 };
 
@@ -70,6 +72,11 @@ impl Operation {
             gen_ai.request.temperature = settings.temperature,
             gen_ai.request.top_p = settings.top_p,
             "gen_ai.output.type" = settings.output_schema.as_ref().map(|_| "json"),
+            gen_ai.request.seed = settings.seed.map(i64::from),
+            gen_ai.response.id = Empty,
+            gen_ai.response.model = Empty,
+            gen_ai.response.time_to_first_chunk = Empty,
+            hames.response.refusal = Empty,
             gen_ai.response.finish_reasons = Empty,
             gen_ai.usage.input_tokens = Empty,
             gen_ai.usage.output_tokens = Empty,
@@ -81,6 +88,17 @@ impl Operation {
             gen_ai.output.messages = Empty,
         );
         Self { span, shown }
+    }
+
+    /// Has `stream` record the seconds from now until the model's first output.
+    pub fn time(&self, stream: EventStream) -> EventStream {
+        if self.span.is_disabled() {
+            return stream;
+        }
+        let (span, start) = (self.span.clone(), Instant::now());
+        stream.on_first_output(move || {
+            span.record("gen_ai.response.time_to_first_chunk", start.elapsed().as_secs_f64());
+        })
     }
 
     /// Opens the span of a tool call, which has the kernel's `id` and may have the model's.
@@ -126,16 +144,19 @@ impl Operation {
     pub fn chat_ended(self, asked: &ModelInfo, reply: &Reply) {
         let (span, model) = (&self.span, reply.stop.answered_by(asked));
         if !model.is(asked) {
-            span.record("otel.name", format!("chat {}", model.model));
             span.record("gen_ai.provider.name", provider(&model.vendor));
             span.record("gen_ai.request.model", &*model.model);
         }
+        span.record("gen_ai.response.id", reply.stop.response_id.as_deref());
+        span.record("gen_ai.response.model", reply.stop.model.as_deref());
         let reason = content::finish_reason(reply.stop.reason);
         // `tracing` has no arrays, so this one is JSON text.
         span.record("gen_ai.response.finish_reasons", json!([reason]).to_string());
         // What a model used before it failed is not this model's.
         record_usage(span, reply.stop.answering_usage());
         if self.shown {
+            // An explanation may quote the prompt.
+            span.record("hames.response.refusal", reply.stop.refusal.as_deref());
             span.record("gen_ai.output.messages", content::output(&reply.message, reason));
         }
         if let Some(error) = &reply.stop.error {

@@ -135,11 +135,21 @@ fn a_user_adds_a_vendor_without_a_fork() {
 }
 
 #[test]
-fn an_unknown_model_gets_a_cautious_window_that_can_be_overridden() {
+fn an_unknown_model_gets_a_window_that_rules_nothing_out_and_can_be_overridden() {
     let window =
         |builder: ModelBuilder| builder.build().unwrap().info().capabilities.context_window;
     assert_eq!(window(offline("anthropic/claude-sonnet-5-6")), 1_000_000);
-    assert_eq!(window(offline("anthropic/something-new")), 32_000);
+    assert_eq!(window(offline("anthropic/something-new")), Capabilities::UNKNOWN_WINDOW);
+    let from_env = |value| with_env("ollama/m", &[("HAMES_CONTEXT_WINDOW", value)]);
+    assert_eq!(window(from_env("131_072")), 131_072);
+    assert_eq!(window(from_env("131072").capabilities(|c| c.context_window = 9)), 9);
+    assert!(
+        from_env("128k")
+            .build()
+            .unwrap_err()
+            .to_string()
+            .contains("HAMES_CONTEXT_WINDOW is `128k`")
+    );
     assert_eq!(window(offline("ollama/anything")), 4_096);
     assert_eq!(window(offline("ollama/anything").capabilities(|c| c.context_window = 9)), 9);
 }

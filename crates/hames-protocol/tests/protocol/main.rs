@@ -7,6 +7,7 @@
 )]
 
 mod bedrock;
+mod catalogue;
 mod config;
 mod conversation;
 mod decoding;
@@ -17,6 +18,7 @@ mod history;
 mod http2;
 mod limits;
 mod properties;
+mod replies;
 mod retry;
 mod schemas;
 mod server;

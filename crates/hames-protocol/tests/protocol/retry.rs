@@ -219,6 +219,7 @@ fn fallback_reports_the_least_of_each_capability() {
         max_images: 1,
         vision: false,
         reasoning: false,
+        ..Capabilities::default()
     };
     let usual = Capabilities::default();
     for [first, second] in [[least, usual], [usual, least]] {

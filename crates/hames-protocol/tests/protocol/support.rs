@@ -132,7 +132,11 @@ pub(crate) fn assert_well_formed(events: &[Event]) {
                 ids.push(id);
                 open.extend([start(index, "call")]);
             }
-            Event::Sealed { index, .. } => _ = start(index, "sealed"),
+            Event::Sealed { index, .. }
+            | Event::Citation { index, .. }
+            | Event::ProviderCall { index, .. }
+            | Event::ProviderResult { index, .. }
+            | Event::Media { index, .. } => _ = start(index, "sealed"),
             Event::TextDelta { index, text } => assert!(open[index] == "text" && !text.is_empty()),
             Event::ThinkingDelta { index, text } => {
                 assert!(open[index] == "thinking" && !text.is_empty())

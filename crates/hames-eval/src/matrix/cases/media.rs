@@ -8,7 +8,7 @@ use crate::matrix::{Halt, Rig, Trial};
 /// One red pixel.
 const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg==";
 
-fn pixel() -> Media {
+pub(super) fn pixel() -> Media {
     Media::from_base64("image/png", PNG)
 }
 

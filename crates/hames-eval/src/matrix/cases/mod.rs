@@ -4,6 +4,7 @@ mod calls;
 mod endings;
 mod history;
 mod media;
+mod provider;
 mod requests;
 mod usage;
 mod wire;
@@ -44,6 +45,7 @@ pub(super) fn add_all(matrix: Matrix) -> Matrix {
             stable_prefix, cross_provider_handoff
         }
         media::{image_input, image_tool_result, pdf_input, image_limits}
+        provider::{citations, provider_tools, generated_media}
         wire::{
             connection_reset, cut_stream, missing_ending, error_in_200, error_details, key_redaction,
             byte_splits, line_endings, byte_order_mark, unknown_events, json_reply,

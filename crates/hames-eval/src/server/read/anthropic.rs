@@ -204,6 +204,12 @@ fn settings(body: &Body<'_>) -> Result<Settings, Refusal> {
         !forced || !(since((5, 5)) || mode == Some("enabled")),
         "tool_choice: type \"tool\" and \"any\" are not supported for this model or with thinking"
     );
+    let lacks_effort = match body.output_config.effort.as_deref() {
+        Some("xhigh") => version(&body.model).is_some() && !since((4, 7)),
+        Some(_) => version(&body.model).is_some() && !since((4, 5)),
+        None => false,
+    };
+    ensure!(!lacks_effort, "This model does not support this effort level.");
     let sampled = body.temperature.or(body.top_p).is_some();
     ensure!(!sampled || !since((4, 7)), "`temperature` and `top_p` are deprecated for this model");
     let format = body.output_config.format.as_ref();

@@ -17,7 +17,7 @@ use crate::server::{
 };
 
 const FIELDS: &str = "contents systemInstruction system_instruction tools toolConfig tool_config \
-    generationConfig generation_config safetySettings cachedContent labels continuationToken";
+    generationConfig generation_config safetySettings cachedContent labels continuationToken serviceTier";
 const MEDIA: [&str; 9] = [
     "image/png",
     "image/jpeg",
@@ -50,6 +50,8 @@ struct Body<'a> {
 struct Tool {
     #[serde(default, alias = "function_declarations")]
     function_declarations: Vec<Declaration>,
+    #[serde(alias = "urlContext", alias = "codeExecution")]
+    google_search: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -136,6 +138,18 @@ pub(super) fn read(route: Route<'_>, source: &Source<'_>) -> Result<Asked, Refus
         Some(raw) if raw.get().starts_with('{') => vec![parse(raw)?],
         raw => raw.map(parse).transpose()?.unwrap_or_default(),
     };
+    let has_built_in = tools.iter().any(|tool| tool.google_search.is_some());
+    let has_functions = tools.iter().any(|tool| !tool.function_declarations.is_empty());
+    let shows_calls = body.tool_config["includeServerSideToolInvocations"] == true;
+    ensure!(
+        !(shows_calls && route.on_vertex),
+        "include_server_side_tool_invocations is not supported."
+    );
+    ensure!(
+        !(has_built_in && has_functions)
+            || !is_early(route.model) && (shows_calls || route.on_vertex),
+        "Please enable tool_config.include_server_side_tool_invocations to use Built-in tools with Function calling."
+    );
     let tools = tools.into_iter().flat_map(|tool| tool.function_declarations).map(declaration);
     let tools: Vec<ToolSpec> = tools.collect::<Result<_, _>>()?;
     let calling = &body.tool_config["functionCallingConfig"];

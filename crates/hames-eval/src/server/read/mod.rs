@@ -61,7 +61,7 @@ pub(super) fn read(route: Route<'_>, source: &Source<'_>) -> Result<Asked, Refus
     let (asked, max_images) = match route.dialect {
         Dialect::Anthropic => (anthropic::read(route, source)?, 600),
         Dialect::Bedrock => (bedrock::read(route, source)?, 600),
-        Dialect::OpenAiResponses => (responses::read(source)?, 1500),
+        Dialect::OpenAiResponses => (responses::read(route.vendor, source)?, 1500),
         Dialect::Gemini => (gemini::read(route, source)?, 3600),
         _ => (chat::read(route.vendor, source)?, 1500),
     };

@@ -47,6 +47,7 @@ struct Body<'a> {
     reasoning: Value,
     text: Option<Text>,
     prompt_cache_key: Option<String>,
+    include: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -77,7 +78,7 @@ struct WirePart {
     filename: Option<String>,
 }
 
-pub(super) fn read(source: &Source<'_>) -> Result<Asked, Refusal> {
+pub(super) fn read(vendor: &str, source: &Source<'_>) -> Result<Asked, Refusal> {
     only_fields(source.text(), &[FIELDS])?;
     let body: Body<'_> = serde_json::from_str(source.text())?;
     let items =
@@ -91,6 +92,12 @@ pub(super) fn read(source: &Source<'_>) -> Result<Asked, Refusal> {
     check_pairs(&history, resumes)?;
     check_reasoning(&history, body.store != Some(false))?;
 
+    // A deployment has whatever name its owner chose, so the client cannot tell that it does not reason.
+    let encrypts = body.include.iter().flatten().any(|name| name == "reasoning.encrypted_content");
+    ensure!(
+        !(encrypts && vendor == "azure" && body.model.replace('-', "").contains("gpt4")),
+        "Encrypted content is not supported with this model."
+    );
     let limit = body.max_output_tokens;
     ensure!(
         limit.is_none_or(|limit| limit >= 16),

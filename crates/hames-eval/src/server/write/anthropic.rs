@@ -8,8 +8,7 @@ pub(super) fn frames(draft: &Draft, step: Step<'_>) -> Vec<Value> {
     let start = |index: usize, block| json!({"type": "content_block_start", "index": index, "content_block": block});
     let delta = |index: usize, delta| json!({"type": "content_block_delta", "index": index, "delta": delta});
     let stop = |index: usize| json!({"type": "content_block_stop", "index": index});
-    // The results of a paused turn's calls come first.
-    let first = draft.open_server_calls.len();
+    let first = server_blocks(draft).count();
     match (step, draft.current().map(|(index, block)| (first + index, block))) {
         (Step::Begin, _) => {
             let so_far = draft.usage.map(|total| Usage {
@@ -20,7 +19,7 @@ pub(super) fn frames(draft: &Draft, step: Step<'_>) -> Vec<Value> {
             let message = message(draft, Vec::new(), None, so_far);
             let mut frames =
                 vec![json!({"type": "message_start", "message": message}), json!({"type": "ping"})];
-            for (index, block) in resumed(draft).enumerate() {
+            for (index, block) in server_blocks(draft).enumerate() {
                 frames.extend([start(index, block), stop(index)]);
             }
             frames
@@ -38,7 +37,9 @@ pub(super) fn frames(draft: &Draft, step: Step<'_>) -> Vec<Value> {
             let signed = block.signature.iter().map(|signature| {
                 delta(index, json!({"type": "signature_delta", "signature": signature}))
             });
-            signed.chain([stop(index)]).collect()
+            let cited = citations(draft, index - first)
+                .map(|it| delta(index, json!({"type": "citations_delta", "citation": it})));
+            signed.chain(cited).chain([stop(index)]).collect()
         }
         (Step::Stop, last) => {
             let mut frames = Vec::new();
@@ -49,7 +50,7 @@ pub(super) fn frames(draft: &Draft, step: Step<'_>) -> Vec<Value> {
             }
             let ending = json!({"stop_reason": reason(draft), "stop_sequence": null});
             let ending = json!({"type": "message_delta", "delta": ending});
-            frames.push(with(ending, "usage", draft.usage.map(usage)));
+            frames.push(with(ending, "usage", draft.usage.map(|used| usage(draft, used))));
             frames.push(json!({"type": "message_stop"}));
             frames
         }
@@ -59,7 +60,14 @@ pub(super) fn frames(draft: &Draft, step: Step<'_>) -> Vec<Value> {
 }
 
 pub(super) fn whole(draft: &Draft) -> Value {
-    let blocks = resumed(draft).chain(draft.blocks.iter().map(content)).chain(paused_on(draft));
+    let written = draft.blocks.iter().enumerate().map(|(index, block)| {
+        with(
+            content(block),
+            "citations",
+            Some(Vec::from_iter(citations(draft, index))).filter(|all| !all.is_empty()),
+        )
+    });
+    let blocks = server_blocks(draft).chain(written).chain(paused_on(draft));
     message(draft, blocks.collect(), Some(reason(draft)), draft.usage)
 }
 
@@ -73,7 +81,7 @@ fn message(draft: &Draft, content: Vec<Value>, reason: Option<&str>, used: Optio
         "stop_reason": reason,
         "stop_sequence": null,
     });
-    with(message, "usage", used.map(usage))
+    with(message, "usage", used.map(|used| usage(draft, used)))
 }
 
 fn content(block: &Block) -> Value {
@@ -90,9 +98,21 @@ fn content(block: &Block) -> Value {
     }
 }
 
-fn resumed(draft: &Draft) -> impl Iterator<Item = Value> {
+/// The blocks that come first: the results of a paused turn's calls, and this turn's searches.
+fn server_blocks(draft: &Draft) -> impl Iterator<Item = Value> {
     let result = |id| json!({"type": "web_search_tool_result", "tool_use_id": id, "content": []});
-    draft.open_server_calls.iter().map(result)
+    let searches = draft.searches().flat_map(|(id, query, url)| {
+        let page = json!({"type": "web_search_result", "url": url, "title": "", "encrypted_content": "Faux"});
+        [
+            json!({"type": "server_tool_use", "id": id, "name": "web_search", "input": {"query": query}}),
+            json!({"type": "web_search_tool_result", "tool_use_id": id, "content": [page]}),
+        ]
+    });
+    draft.open_server_calls.iter().map(result).chain(searches)
+}
+
+fn citations(draft: &Draft, index: usize) -> impl Iterator<Item = Value> {
+    draft.citations(index).map(|(url, title)| json!({"type": "web_search_result_location", "url": url, "title": title, "cited_text": ""}))
 }
 
 /// A turn pauses in a server-side tool, and that block is what lets the next request end with it.
@@ -114,13 +134,14 @@ fn reason(draft: &Draft) -> &'static str {
     }
 }
 
-fn usage(usage: Usage) -> Value {
+fn usage(draft: &Draft, usage: Usage) -> Value {
     let cached = usage.cache_read_tokens.saturating_add(usage.cache_write_tokens);
     json!({
         "input_tokens": usage.input_tokens.saturating_sub(cached),
         "cache_read_input_tokens": usage.cache_read_tokens,
         "cache_creation_input_tokens": usage.cache_write_tokens,
         "output_tokens": usage.output_tokens,
+        "server_tool_use": {"web_search_requests": draft.searches().count()},
         "output_tokens_details": {"thinking_tokens": usage.reasoning_tokens},
     })
 }

@@ -30,11 +30,17 @@ pub(super) fn frames(draft: &Draft, step: Step<'_>) -> String {
                 .signature
                 .iter()
                 .map(|it| delta(index, json!({"reasoningContent": {"signature": it}})));
-            signed.chain([stop(index)]).collect()
+            let cited = citations(draft, index).map(|it| delta(index, json!({"citation": it})));
+            signed.chain(cited).chain([stop(index)]).collect()
         }
         (Step::Stop, last) => {
             let open = last.filter(|(_, block)| !block.closed).map(|(index, _)| stop(index));
+            let hosted =
+                (draft.blocks.len()..).zip(server_blocks(draft)).flat_map(|(index, block)| {
+                    [of_block("contentBlockStart", index, "start", Some(block)), stop(index)]
+                });
             open.into_iter()
+                .chain(hosted)
                 .chain([
                     ("messageStop", json!({"stopReason": reason(draft)})),
                     ("metadata", metadata(draft)),
@@ -61,15 +67,33 @@ pub(in crate::server) fn to_binary(frames: &str) -> Vec<u8> {
 }
 
 pub(super) fn whole(draft: &Draft) -> Value {
-    let blocks = draft.blocks.iter().map(|block| match &block.kind {
+    let blocks = draft.blocks.iter().enumerate().map(|(index, block)| match &block.kind {
+        Kind::Text if citations(draft, index).next().is_some() => {
+            json!({"citationsContent": {"content": [{"text": block.text}], "citations": Vec::from_iter(citations(draft, index))}})
+        }
         Kind::Text => json!({"text": block.text}),
         Kind::Thinking => json!({"reasoningContent": {"reasoningText": {"text": block.text, "signature": block.signature}}}),
         Kind::Call { id, name } => {
             json!({"toolUse": {"toolUseId": id, "name": name, "input": block.arguments().unwrap_or(json!({}))}})
         }
     });
-    let output = json!({"message": {"role": "assistant", "content": Vec::from_iter(blocks)}});
+    let output = json!({"message": {"role": "assistant", "content": Vec::from_iter(blocks.chain(server_blocks(draft)))}});
     with(with(metadata(draft), "output", Some(output)), "stopReason", Some(reason(draft)))
+}
+
+fn citations(draft: &Draft, index: usize) -> impl Iterator<Item = Value> {
+    draft
+        .citations(index)
+        .map(|(url, title)| json!({"title": title, "location": {"web": {"url": url}}}))
+}
+
+fn server_blocks(draft: &Draft) -> impl Iterator<Item = Value> {
+    draft.searches().flat_map(|(id, query, url)| {
+        [
+            json!({"toolUse": {"toolUseId": id, "name": "nova_grounding", "type": "server_tool_use", "input": {"query": query}}}),
+            json!({"toolResult": {"toolUseId": id, "type": "nova_grounding_result", "status": "success", "content": [{"text": url}]}}),
+        ]
+    })
 }
 
 fn reason(draft: &Draft) -> &'static str {

@@ -24,7 +24,9 @@ pub(super) fn frames(draft: &Draft, step: Step<'_>) -> Vec<Value> {
             let finish = chunk(json!([{"index": 0, "delta": {}, "finish_reason": reason(draft)}]));
             let used = draft.usage.filter(|_| draft.streams_usage);
             let used = used.map(|used| with(chunk(json!([])), "usage", Some(usage(used))));
-            [finish].into_iter().chain(used).collect()
+            let added = with_extras(draft, json!({}));
+            let added = if draft.extras.is_empty() { Vec::new() } else { delta(added) };
+            added.into_iter().chain([finish]).chain(used).collect()
         }
         (Step::Fail(refusal), _) => vec![refusal.body(draft.dialect)],
         (Step::Close, _) | (_, None) => Vec::new(),
@@ -40,8 +42,26 @@ pub(super) fn whole(draft: &Draft) -> Value {
     let message = json!({"role": "assistant", "content": joined(Kind::Text)});
     let message = with(message, draft.reasoning_field, joined(Kind::Thinking));
     let message = with(message, "tool_calls", Some(calls).filter(|calls| !calls.is_empty()));
-    let choices = json!([{"index": 0, "message": message, "finish_reason": reason(draft)}]);
+    let choices = json!([{"index": 0, "message": with_extras(draft, message), "finish_reason": reason(draft)}]);
     with(completion(draft, "chat.completion", choices), "usage", draft.usage.map(usage))
+}
+
+/// Citations and images as OpenRouter sends them, and searches as Groq does.
+fn with_extras(draft: &Draft, mut message: Value) -> Value {
+    let cited = draft.citations(draft.first_text().unwrap_or(0)).map(|(url, title)| json!({"type": "url_citation", "url_citation": {"url": url, "title": title}}));
+    let searched = draft.searches().enumerate().map(|(index, (_, query, url))| {
+        json!({"index": index, "type": "search", "arguments": json!({"query": query}).to_string(), "output": url})
+    });
+    let drawn = draft.images().map(|image| json!({"type": "image_url", "image_url": {"url": format!("data:{};base64,{}", image.media_type(), image.base64())}}));
+    let lists: [(_, Vec<_>); 3] = [
+        ("annotations", cited.collect()),
+        ("executed_tools", searched.collect()),
+        ("images", drawn.collect()),
+    ];
+    for (key, list) in lists {
+        message = with(message, key, Some(list).filter(|list| !list.is_empty()));
+    }
+    message
 }
 
 fn completion(draft: &Draft, object: &str, choices: Value) -> Value {

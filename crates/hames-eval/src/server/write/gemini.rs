@@ -29,6 +29,17 @@ pub(super) fn whole(draft: &Draft) -> Value {
 
 fn last_chunk(draft: &Draft, mut parts: Vec<Value>) -> Value {
     let has = |wanted: fn(&Block) -> bool| draft.blocks.iter().any(wanted);
+    for (id, query, _) in draft.searches() {
+        parts.push(json!({"toolCall": {"toolType": "GOOGLE_SEARCH_WEB", "args": {"queries": [query]}, "id": id}}));
+        parts.push(
+            json!({"toolResponse": {"toolType": "GOOGLE_SEARCH_WEB", "response": {}, "id": id}}),
+        );
+    }
+    parts.extend(
+        draft
+            .images()
+            .map(|it| json!({"inlineData": {"mimeType": it.media_type(), "data": it.base64()}})),
+    );
     // With no call to carry it, the signature comes on a last, empty text.
     let signed = has(|block| block.kind == Kind::Thinking) && !has(Block::is_call);
     parts.push(with(json!({"text": ""}), "thoughtSignature", signed.then(|| signature(draft))));
@@ -41,7 +52,25 @@ fn last_chunk(draft: &Draft, mut parts: Vec<Value>) -> Value {
         }
         _ => "STOP",
     };
-    chunk(draft, parts, Some(reason), draft.usage)
+    let mut last = chunk(draft, parts, Some(reason), draft.usage);
+    if !draft.extras.is_empty() {
+        last["candidates"][0]["groundingMetadata"] = grounding(draft);
+    }
+    last
+}
+
+fn grounding(draft: &Draft) -> Value {
+    let index = draft.first_text().unwrap_or(0);
+    let chunks: Vec<_> = draft
+        .citations(index)
+        .map(|(url, title)| json!({"web": {"uri": url, "title": title}}))
+        .collect();
+    let segment = json!({"endIndex": draft.blocks.get(index).map(|block| block.text.len())});
+    json!({
+        "groundingSupports": [{"segment": segment, "groundingChunkIndices": Vec::from_iter(0..chunks.len())}],
+        "groundingChunks": chunks,
+        "webSearchQueries": Vec::from_iter(draft.searches().map(|(_, query, _)| query)),
+    })
 }
 
 fn chunk(draft: &Draft, parts: Vec<Value>, reason: Option<&str>, used: Option<Usage>) -> Value {

@@ -7,11 +7,11 @@ mod gemini;
 mod responses;
 
 pub(super) use bedrock::to_binary;
-use hames_protocol::{Dialect, StopReason, Usage};
+use hames_protocol::{Dialect, Media, StopReason, Usage};
 use serde_json::Value;
 
 use super::{refusal::Refusal, signature::Chain};
-use crate::faux::Kind;
+use crate::faux::{Extra, Kind};
 
 /// What just happened to a [`Draft`].
 #[derive(Clone, Copy)]
@@ -38,6 +38,7 @@ pub(super) struct Draft {
     pub(super) reasoning_field: &'static str,
     /// The ids of the server-side calls that a paused turn left, which this reply answers.
     pub(super) open_server_calls: Vec<String>,
+    pub(super) extras: Vec<Extra>,
     blocks: Vec<Block>,
     reason: StopReason,
     frames: u64,
@@ -75,6 +76,7 @@ impl Draft {
             streams_usage: true,
             reasoning_field: "reasoning_content",
             open_server_calls: Vec::new(),
+            extras: Vec::new(),
             blocks: Vec::new(),
             reason: StopReason::EndTurn,
             frames: 0,
@@ -145,6 +147,35 @@ impl Draft {
             Dialect::Bedrock => bedrock::whole(self),
             _ => chat::whole(self),
         }
+    }
+
+    /// The URL and title of each source, if block `index` is the text that cites them.
+    fn citations(&self, index: usize) -> impl Iterator<Item = (&str, &str)> {
+        let cites = self.first_text() == Some(index);
+        self.extras.iter().filter_map(move |extra| match extra {
+            Extra::Citation { url, title } if cites => Some((&**url, &**title)),
+            _ => None,
+        })
+    }
+
+    fn first_text(&self) -> Option<usize> {
+        self.blocks.iter().position(|block| block.kind == Kind::Text)
+    }
+
+    /// The id, query and found URL of each search.
+    fn searches(&self) -> impl Iterator<Item = (String, &str, &str)> {
+        self.extras.iter().enumerate().filter_map(|(at, extra)| match extra {
+            Extra::Search { query, url } => {
+                Some((format!("srvtoolu_faux_{}_{at}", self.number), &**query, &**url))
+            }
+            _ => None,
+        })
+    }
+
+    fn images(&self) -> impl Iterator<Item = &Media> {
+        self.extras
+            .iter()
+            .filter_map(|extra| if let Extra::Image(image) = extra { Some(image) } else { None })
     }
 
     /// The part being written, and its index.

@@ -14,7 +14,10 @@ pub(super) fn frames(draft: &Draft, step: Step<'_>) -> Vec<Value> {
         (Step::Stop, last) => {
             let cut = last.filter(|(_, block)| !block.closed);
             let done = cut.map(|(index, block)| item_event(draft, "done", index, block, true));
-            done.into_iter().chain([event(ending(draft).0, whole(draft))]).collect()
+            let hosted = hosted_items(draft).enumerate().map(|(at, item)| {
+                json!({"type": "response.output_item.done", "output_index": draft.blocks.len() + at, "item": item})
+            });
+            done.into_iter().chain(hosted).chain([event(ending(draft).0, whole(draft))]).collect()
         }
         (Step::Fail(refusal), _) => {
             let error = refusal.body(draft.dialect)["error"].take();
@@ -62,12 +65,23 @@ pub(super) fn whole(draft: &Draft) -> Value {
     let items =
         draft.blocks.iter().enumerate().map(|(index, block)| item(draft, index, block, true));
     let mut response = response(draft, status);
-    response["output"] = items.collect();
+    response["output"] = items.chain(hosted_items(draft)).collect();
     response["incomplete_details"] = reason.map(|reason| json!({"reason": reason})).into();
     if draft.reason == StopReason::Error {
         response["error"] = json!({"code": "server_error", "message": "The model failed."});
     }
     with(response, "usage", draft.usage.map(usage))
+}
+
+fn hosted_items(draft: &Draft) -> impl Iterator<Item = Value> {
+    let searches = draft.searches().map(|(id, query, url)| {
+        let action = json!({"type": "search", "query": query, "sources": [{"type": "url", "url": url}]});
+        json!({"type": "web_search_call", "id": format!("ws_{id}"), "status": "completed", "action": action})
+    });
+    searches.chain(draft.images().enumerate().map(|(at, image)| {
+        let (id, format) = (format!("ig_faux_{}_{at}", draft.number), image.media_type().trim_start_matches("image/"));
+        json!({"type": "image_generation_call", "id": id, "status": "completed", "output_format": format, "result": image.base64()})
+    }))
 }
 
 fn ending(draft: &Draft) -> (&'static str, Option<&'static str>) {
@@ -110,7 +124,10 @@ fn item_id(draft: &Draft, index: usize, block: &Block) -> String {
 
 fn item(draft: &Draft, index: usize, block: &Block, done: bool) -> Value {
     let id = item_id(draft, index, block);
-    let parts = Vec::from_iter(done.then(|| part(block)));
+    let end = block.text.chars().count();
+    let cited = draft.citations(index).map(|(url, title)| json!({"type": "url_citation", "url": url, "title": title, "start_index": 0, "end_index": end}));
+    let cited = Some(Vec::from_iter(cited)).filter(|cited| !cited.is_empty());
+    let parts = Vec::from_iter(done.then(|| with(part(block), "annotations", cited)));
     let status = match (done, block.closed) {
         (false, _) => "in_progress",
         (true, true) => "completed",

@@ -1,12 +1,19 @@
 use std::collections::BTreeMap;
 
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{
+    Value,
+    value::{RawValue, to_raw_value},
+};
 
-use super::wire::{Counts, Delta, Frame, Message, Start};
+use super::{
+    server_tools,
+    usage::Tally,
+    wire::{Delta, Frame, Message, Start},
+};
 use crate::{
     codec::{
         Decoder, Fault, Flow, classify,
-        decoder::{failed, report, type_of},
+        decoder::{failed, identify, loosely, type_of},
         json::Json,
         text::{Slot, Text, some},
         tolerant,
@@ -15,11 +22,15 @@ use crate::{
     error::{Error, ErrorKind},
     sealed::{Origin, Sealed},
     stop::StopReason,
-    usage::Usage,
 };
 
 enum Block {
-    Text(Slot),
+    /// `start` is where it starts in the reply's text.
+    Text {
+        slot: Slot,
+        start: usize,
+        citations: Vec<Value>,
+    },
     Thinking {
         slot: Slot,
         text: Text,
@@ -36,13 +47,14 @@ enum Block {
         start: String,
         input: Text,
         content: Text,
+        encrypted: Option<Box<RawValue>>,
     },
 }
 
 pub(in crate::codec) struct Reader {
     origin: Origin,
     blocks: BTreeMap<u64, Block>,
-    counts: Counts,
+    tally: Tally,
     stop_reason: Option<Box<str>>,
     /// The closing usage has come. Some gateways send nothing after it.
     counted: bool,
@@ -54,7 +66,7 @@ impl Reader {
         Self {
             origin,
             blocks: BTreeMap::new(),
-            counts: Counts::default(),
+            tally: Tally::default(),
             stop_reason: None,
             counted: false,
             done: false,
@@ -63,7 +75,12 @@ impl Reader {
 
     fn message(&mut self, json: &str, out: &mut Emitter) -> Result<(), Fault> {
         let message: Message<'_> = serde_json::from_str(json)?;
-        self.count(message.usage, out);
+        identify(message.id, message.model, out);
+        explain(message.stop_details, out);
+        self.tally.count(message.usage, out);
+        if message.stop_reason.is_none() {
+            self.tally.end_first_pass();
+        }
         self.stop_reason = message.stop_reason;
         let truncated = matches!(self.reason(), Ok(StopReason::MaxTokens));
         let mut blocks = message.content.into_iter().flatten().peekable();
@@ -80,14 +97,19 @@ impl Reader {
         Ok(())
     }
 
-    fn start(&self, block: &RawValue, out: &mut Emitter) -> Result<Option<Block>, Fault> {
+    fn start(&mut self, block: &RawValue, out: &mut Emitter) -> Result<Option<Block>, Fault> {
         let kind = type_of(block.get())?;
+        self.tally.block(&kind);
         let start = match &*kind {
             "text" | "thinking" | "tool_use" => serde_json::from_str(block.get())?,
             _ => Start::default(),
         };
         let mut block = match &*kind {
-            "text" => Block::Text(Slot::new(out.start_text())),
+            "text" => {
+                let citations =
+                    serde_json::from_value(loosely(start.citations)).unwrap_or_default();
+                Block::Text { slot: Slot::new(out.start_text()), start: out.text_len(), citations }
+            }
             "thinking" => Block::Thinking {
                 slot: Slot::new(out.start_thinking()),
                 text: Text::default(),
@@ -109,26 +131,24 @@ impl Reader {
             }
             _ => {
                 out.charge(block.get().len());
-                let (input, content) = Default::default();
-                Block::Other { start: block.get().to_owned(), input, content }
+                let (input, content, encrypted) = Default::default();
+                Block::Other { start: block.get().to_owned(), input, content, encrypted }
             }
         };
         let Start { text, thinking, signature, .. } = start;
-        let rest = Delta {
-            text,
-            thinking,
-            signature,
-            partial_json: None,
-            content: None,
-            stop_reason: None,
-        };
+        let rest = Delta { text, thinking, signature, ..Delta::default() };
         block.push(rest, out);
         Ok(Some(block))
     }
 
     fn stop(&self, block: Block, out: &mut Emitter) -> Result<(), Fault> {
         match block {
-            Block::Text(slot) => slot.end(None, out),
+            Block::Text { slot, start, citations } => {
+                slot.end(None, out);
+                for cited in citations {
+                    out.citation(server_tools::citation(&cited, start..out.text_len()));
+                }
+            }
             Block::Thinking { slot, text, signature } => {
                 let whole = some(Some(signature)).map(|signature| {
                     Json::text(|json| {
@@ -143,59 +163,27 @@ impl Reader {
                 slot.push(input.unwrap_or_default(), out);
                 slot.end(seal, out);
             }
-            Block::Other { mut start, input, content } => {
-                if !input.is_empty() || !content.is_empty() {
+            Block::Other { mut start, input, content, encrypted } => {
+                if !input.is_empty() || !content.is_empty() || encrypted.is_some() {
                     let mut whole: BTreeMap<String, Box<RawValue>> = serde_json::from_str(&start)?;
-                    if input.is_empty() {
+                    whole.extend(encrypted.map(|data| ("encrypted_content".into(), data)));
+                    if !content.is_empty() {
                         whole.insert("content".into(), to_raw_value(&content.into_string())?);
-                    } else if let Ok(input) = RawValue::from_string(input.into_string()) {
+                    }
+                    if !input.is_empty() {
+                        // If the output limit cut it off, it cannot be sent back.
+                        let Ok(input) = RawValue::from_string(input.into_string()) else {
+                            return Ok(());
+                        };
                         whole.insert("input".into(), input);
-                    } else {
-                        // The output limit cut it off, so it cannot be sent back.
-                        return Ok(());
                     }
                     start = serde_json::to_string(&whole)?;
                 }
+                server_tools::describe(&start, out);
                 out.sealed(Sealed::new(&self.origin, start));
             }
         }
         Ok(())
-    }
-
-    /// Counts are running totals, and a later frame may leave some out.
-    fn count(&mut self, new: Option<Counts>, out: &mut Emitter) {
-        let Some(new) = new else { return };
-        let all = &mut self.counts;
-        // Some gateways repeat the prompt's counts as zeros.
-        let latest = |new: Option<u64>, old: Option<u64>| new.filter(|&n| n > 0).or(old).or(new);
-        let reports_prompt = new.input_tokens.is_some_and(|tokens| tokens > 0);
-        let cached =
-            |new: Option<u64>, old| if reports_prompt { new.or(old) } else { latest(new, old) };
-        all.cache_read_input_tokens =
-            cached(new.cache_read_input_tokens, all.cache_read_input_tokens);
-        all.cache_creation_input_tokens =
-            cached(new.cache_creation_input_tokens, all.cache_creation_input_tokens);
-        all.input_tokens = latest(new.input_tokens, all.input_tokens);
-        all.output_tokens = new.output_tokens.or(all.output_tokens);
-        all.output_tokens_details = new.output_tokens_details.or(all.output_tokens_details.take());
-
-        let read = all.cache_read_input_tokens.unwrap_or(0);
-        let written = all.cache_creation_input_tokens.unwrap_or(0);
-        let thinking =
-            all.output_tokens_details.as_ref().and_then(|details| details.thinking_tokens);
-        let usage = Usage {
-            input_tokens: all
-                .input_tokens
-                .unwrap_or(0)
-                .saturating_add(read)
-                .saturating_add(written),
-            output_tokens: all.output_tokens.unwrap_or(0),
-            cache_read_tokens: read,
-            cache_write_tokens: written,
-            reasoning_tokens: thinking.unwrap_or(0),
-            unknown: all.input_tokens.is_none() || all.output_tokens.is_none(),
-        };
-        report(usage, out);
     }
 
     fn reason(&self) -> Result<StopReason, Error> {
@@ -213,6 +201,13 @@ impl Reader {
     }
 }
 
+fn explain(stop_details: Option<&RawValue>, out: &mut Emitter) {
+    let details = loosely(stop_details);
+    if let Some(words) = details["explanation"].as_str().or(details["category"].as_str()) {
+        out.details().refusal = Some(words.to_owned());
+    }
+}
+
 impl Block {
     fn push(&mut self, delta: Delta, out: &mut Emitter) {
         let mut keep = |kept: &mut Text, more: Option<&Text>| {
@@ -222,7 +217,12 @@ impl Block {
             }
         };
         match self {
-            Self::Text(slot) => slot.push(delta.text.unwrap_or_default(), out),
+            Self::Text { slot, citations, .. } => {
+                if let Some(cited) = delta.citation.filter(|cited| out.charge(cited.get().len())) {
+                    citations.push(loosely(Some(&cited)));
+                }
+                slot.push(delta.text.unwrap_or_default(), out);
+            }
             Self::Thinking { slot, text, signature } => {
                 keep(signature, delta.signature.as_deref());
                 if let Some(more) = delta.thinking {
@@ -236,7 +236,8 @@ impl Block {
                     slot.push(more, out);
                 }
             }
-            Self::Other { input, content, .. } => {
+            Self::Other { input, content, encrypted, .. } => {
+                *encrypted = delta.encrypted_content.or(encrypted.take());
                 keep(input, delta.partial_json.as_ref());
                 let more = delta.content.and_then(|more| serde_json::from_str(more.get()).ok());
                 keep(content, more.as_ref());
@@ -274,10 +275,12 @@ impl Decoder for Reader {
             },
             "message_start" => self.message(frame.message.map_or("{}", RawValue::get), out)?,
             "message_delta" => {
-                let reason = frame.delta.and_then(|delta| delta.stop_reason);
+                let Delta { stop_reason: reason, stop_details, .. } =
+                    frame.delta.unwrap_or_default();
+                explain(stop_details.as_deref(), out);
                 self.stop_reason = reason.or(self.stop_reason.take());
                 self.counted |= frame.usage.is_some();
-                self.count(frame.usage.map(|counts| *counts), out);
+                self.tally.count(frame.usage.map(|counts| *counts), out);
             }
             "message_stop" => self.done = true,
             "message" => {
@@ -311,6 +314,7 @@ impl Decoder for Reader {
             return Err(Error::cut());
         }
         let reason = self.reason()?;
+        out.details().prompt_tokens = Some(self.tally.context());
         for block in std::mem::take(&mut self.blocks).into_values() {
             self.stop(block, out)?;
         }

@@ -3,6 +3,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::usage::Counts;
 use crate::codec::{text::Text, tolerant};
 
 #[derive(Deserialize)]
@@ -20,7 +21,7 @@ pub(super) struct Frame<'a> {
 }
 
 /// Its rare members are boxed, because it is moved several times for each delta.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub(super) struct Delta {
     pub(super) text: Option<Text>,
     pub(super) thinking: Option<Text>,
@@ -28,6 +29,9 @@ pub(super) struct Delta {
     pub(super) partial_json: Option<Text>,
     /// A compaction's summary. Deltas that are not known yet may hold anything here.
     pub(super) content: Option<Box<RawValue>>,
+    pub(super) encrypted_content: Option<Box<RawValue>>,
+    pub(super) citation: Option<Box<RawValue>>,
+    pub(super) stop_details: Option<Box<RawValue>>,
     pub(super) stop_reason: Option<Box<str>>,
 }
 
@@ -37,6 +41,9 @@ pub(super) struct Message<'a> {
     pub(super) content: Option<Vec<&'a RawValue>>,
     pub(super) stop_reason: Option<Box<str>>,
     pub(super) usage: Option<Counts>,
+    pub(super) id: Option<&'a RawValue>,
+    pub(super) model: Option<&'a RawValue>,
+    pub(super) stop_details: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
@@ -51,23 +58,5 @@ pub(super) struct Start<'a> {
     pub(super) input: Option<Text>,
     #[serde(borrow)]
     pub(super) caller: Option<&'a RawValue>,
-}
-
-#[derive(Default, Deserialize)]
-pub(super) struct Counts {
-    #[serde(default, deserialize_with = "tolerant::number")]
-    pub(super) input_tokens: Option<u64>,
-    #[serde(default, deserialize_with = "tolerant::number")]
-    pub(super) output_tokens: Option<u64>,
-    #[serde(default, deserialize_with = "tolerant::number")]
-    pub(super) cache_read_input_tokens: Option<u64>,
-    #[serde(default, deserialize_with = "tolerant::number")]
-    pub(super) cache_creation_input_tokens: Option<u64>,
-    pub(super) output_tokens_details: Option<OutputDetails>,
-}
-
-#[derive(Deserialize)]
-pub(super) struct OutputDetails {
-    #[serde(default, deserialize_with = "tolerant::number")]
-    pub(super) thinking_tokens: Option<u64>,
+    pub(super) citations: Option<&'a RawValue>,
 }

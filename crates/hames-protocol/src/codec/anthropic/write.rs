@@ -1,15 +1,16 @@
 use crate::{
     codec::{
+        draft::{Draft, name_tool},
         invalid,
         json::Json,
         schema,
-        target::{Draft, name_tool},
         turn::{Answer, Input, Output, Turn},
     },
     dialect::Dialect,
     error::Error,
     media::Media,
-    request::{Effort, ToolChoice, ToolSpec},
+    request::ToolSpec,
+    settings::{Effort, ProviderTool, ServiceTier, ToolChoice},
     vendor::Cloud,
 };
 
@@ -18,8 +19,7 @@ const MIN_THINKING_BUDGET: u64 = 1024;
 /// Writes everything that comes before the first turn.
 pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), Error> {
     let Draft { target, settings, .. } = draft;
-    let max_tokens =
-        settings.max_output_tokens.unwrap_or(target.info.capabilities.max_output_tokens);
+    let max_tokens = draft.max_output_tokens.unwrap_or_default();
     match target.cloud {
         // Vertex has the model in the path, and the version here. The newer version refuses every sampling setting.
         Some(Cloud::Vertex) => json.word("anthropic_version", "vertex-2023-10-16"),
@@ -32,11 +32,13 @@ pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), E
     json.optional("stop_sequences", draft.stop_sequences());
     let effort = thinking(json, draft, max_tokens)?;
     output_config(json, draft, effort)?;
-    tools(json, draft);
+    let tier = |tier| if tier == ServiceTier::Priority { "auto" } else { "standard_only" };
+    json.optional("service_tier", settings.service_tier.map(tier));
+    tools(json, draft)?;
     if let Some(system) = draft.system {
         json.key("system").array(|json| {
             json.text_part("text", system);
-            json.mark_last(draft.is_marked());
+            json.mark_last(draft.marker());
         });
     }
     json.key("messages").open_array();
@@ -49,16 +51,18 @@ pub(in crate::codec) fn thinking(
     draft: &Draft<'_>,
     max_tokens: u64,
 ) -> Result<Option<Effort>, Error> {
+    let model = &draft.target.info.model;
     let budget = match draft.effort() {
+        // From version 5 on Claude thinks unless it is told not to, and shows none of it unless it is asked.
+        None if draft.wants_summaries() && version(model) >= Some((5, 0)) => {
+            return Ok(adaptive(json, draft));
+        }
         None => return Ok(None),
         Some(Effort::None) => {
             json.key("thinking").raw(r#"{"type":"disabled"}"#);
             return Ok(None);
         }
-        effort if is_adaptive(&draft.target.info.model) => {
-            json.key("thinking").raw(r#"{"type":"adaptive","display":"summarized"}"#);
-            return Ok(effort);
-        }
+        _ if is_adaptive(model) => return Ok(adaptive(json, draft)),
         Some(Effort::Low) => 2_048,
         Some(Effort::Medium) => 8_192,
         Some(Effort::High) => 16_384,
@@ -78,13 +82,25 @@ pub(in crate::codec) fn thinking(
     Ok(None)
 }
 
+fn adaptive(json: &mut Json, draft: &Draft<'_>) -> Option<Effort> {
+    json.key("thinking").object(|json| {
+        json.word("type", "adaptive");
+        json.word("display", if draft.wants_summaries() { "summarized" } else { "omitted" });
+    });
+    draft.effort()
+}
+
 /// Claude takes an effort from 4.6 on. Older models, and other makers' servers, take a budget of tokens.
-fn is_adaptive(model: &str) -> bool {
-    let Some((_, name)) = model.split_once("claude") else { return false };
+pub(in crate::codec) fn is_adaptive(model: &str) -> bool {
+    model.contains("claude") && version(model).is_none_or(|version| version >= (4, 6))
+}
+
+fn version(model: &str) -> Option<(u8, u8)> {
     // Longer numbers are dates.
-    let numbers = name.split(['-', '.', '@']).filter(|piece| piece.len() <= 2);
-    let mut version = numbers.filter_map(|piece| piece.parse::<u8>().ok());
-    version.next().is_none_or(|major| (major, version.next().unwrap_or(0)) >= (4, 6))
+    let numbers =
+        model.split_once("claude")?.1.split(['-', '.', '@']).filter(|piece| piece.len() <= 2);
+    let mut numbers = numbers.filter_map(|piece| piece.parse().ok());
+    Some((numbers.next()?, numbers.next().unwrap_or(0)))
 }
 
 fn output_config(json: &mut Json, draft: &Draft<'_>, effort: Option<Effort>) -> Result<(), Error> {
@@ -107,26 +123,61 @@ fn output_config(json: &mut Json, draft: &Draft<'_>, effort: Option<Effort>) -> 
     Ok(())
 }
 
-fn tools(json: &mut Json, draft: &Draft<'_>) {
+fn tools(json: &mut Json, draft: &Draft<'_>) -> Result<(), Error> {
     fn tool(json: &mut Json, tool: &ToolSpec) {
         name_tool(json, tool);
         json.field("input_schema", schema::parameters(tool.schema(), Dialect::Anthropic));
     }
-    match draft.tool_choice() {
-        ToolChoice::Auto => {}
-        ToolChoice::None => json.key("tool_choice").raw(r#"{"type":"none"}"#),
-        ToolChoice::Required => json.key("tool_choice").raw(r#"{"type":"any"}"#),
-        ToolChoice::Tool(name) => json.key("tool_choice").object(|json| {
-            json.word("type", "tool");
-            json.field("name", name);
-        }),
-    }
-    if !draft.tools.is_empty() {
-        json.key("tools").array(|json| {
-            draft.encoded_tools(tool).for_each(|tool| json.raw(tool));
-            json.mark_last(draft.is_marked());
+    let one_at_a_time =
+        draft.settings.parallel_tool_calls == Some(false) && !draft.tools.is_empty();
+    let (kind, name) = match draft.tool_choice() {
+        ToolChoice::Auto => (one_at_a_time.then_some("auto"), None),
+        ToolChoice::None => (Some("none"), None),
+        ToolChoice::Required => (Some("any"), None),
+        ToolChoice::Tool(name) => (Some("tool"), Some(name)),
+    };
+    if let Some(kind) = kind {
+        json.key("tool_choice").object(|json| {
+            json.word("type", kind);
+            json.optional("name", name);
+            json.optional(
+                "disable_parallel_tool_use",
+                (one_at_a_time && kind != "none").then_some(true),
+            );
         });
     }
+    if draft.tools.is_empty() && draft.provider_tools.is_empty() {
+        return Ok(());
+    }
+    json.key("tools").array(|json| {
+        draft.encoded_tools(tool).for_each(|tool| json.raw(tool));
+        draft.provider_tools.iter().try_for_each(|&tool| provider_tool(json, draft, tool))?;
+        json.mark_last(draft.marker());
+        Ok(())
+    })
+}
+
+fn provider_tool(json: &mut Json, draft: &Draft<'_>, tool: ProviderTool) -> Result<(), Error> {
+    // The versions that every current model takes.
+    let kind = match tool {
+        ProviderTool::WebSearch => "web_search_20250305",
+        ProviderTool::WebFetch => "web_fetch_20250910",
+        ProviderTool::CodeExecution => "code_execution_20250825",
+        ProviderTool::ImageGeneration => return Err(draft.target.cannot_run(tool)),
+    };
+    json.object(|json| {
+        json.word("type", kind);
+        json.word("name", tool.name());
+        if tool.is_read_only() {
+            json.optional("max_uses", draft.settings.web_access.max_uses);
+            json.optional("allowed_domains", draft.allowed_domains());
+        }
+        // Citations cannot be combined with an output schema.
+        if tool == ProviderTool::WebFetch && draft.settings.output_schema.is_none() {
+            json.key("citations").raw(r#"{"enabled":true}"#);
+        }
+    });
+    Ok(())
 }
 
 pub(in crate::codec) fn turn(json: &mut Json, turn: &Turn<'_>) {
@@ -184,9 +235,17 @@ fn media(json: &mut Json, media: &Media) {
         json.word("type", if media.is_image() { "image" } else { "document" });
         json.optional("title", media.name().filter(|_| !media.is_image()));
         json.key("source").object(|json| {
-            json.word("type", "base64");
-            json.field("media_type", media.media_type());
-            json.key("data").plain([media.base64()]);
+            if let Some(url) = media.url() {
+                json.word("type", "url");
+                json.field("url", url);
+            } else if let Some((_, id)) = media.file_id() {
+                json.word("type", "file");
+                json.field("file_id", id);
+            } else {
+                json.word("type", "base64");
+                json.field("media_type", media.media_type());
+                json.key("data").plain([media.base64()]);
+            }
         });
     });
 }

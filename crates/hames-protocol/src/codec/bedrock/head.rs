@@ -1,26 +1,30 @@
 //! A request up to its first message. The model and the wish to stream are in the URL.
 
-use super::{CACHE_POINT, family::Family};
+use super::family::Family;
 use crate::{
     codec::{
         anthropic,
+        draft::{Draft, name_tool},
         ids::legal_name,
         json::Json,
-        schema,
-        target::{Draft, name_tool},
+        openai, schema,
     },
     dialect::Dialect,
     error::Error,
-    request::{Effort, ToolChoice, ToolSpec},
+    request::ToolSpec,
+    settings::{Effort, ToolChoice},
 };
 
 pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), Error> {
     let Draft { target, settings, .. } = draft;
     let family = Family::of(&target.info.model);
-    // Bedrock counts the limit against the account's quota, so it is sent only where a thinking budget needs it.
-    let thinks = family == Family::Claude && draft.effort() > Some(Effort::None);
-    let max_tokens =
-        settings.max_output_tokens.or(thinks.then_some(target.info.capabilities.max_output_tokens));
+    let max_tokens = draft.max_output_tokens;
+    if let Some(&tool) = draft.provider_tools.first() {
+        return Err(target.cannot_run(tool));
+    }
+    if let Some(tier) = openai::service_tier(settings) {
+        json.key("serviceTier").object(|json| json.word("type", tier));
+    }
     json.key("inferenceConfig").object(|json| {
         json.optional("maxTokens", max_tokens);
         json.optional("temperature", settings.temperature);
@@ -45,7 +49,7 @@ pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), E
     if let Some(system) = draft.system {
         json.key("system").array(|json| {
             json.object(|json| json.field("text", system));
-            cache_point(json, draft.is_marked());
+            cache_point(json, draft.marker());
         });
     }
     json.key("messages").open_array();
@@ -58,9 +62,9 @@ pub(super) fn offers_tools(draft: &Draft<'_>) -> bool {
     !draft.tools.is_empty() && (is_claude || *draft.tool_choice() != ToolChoice::None)
 }
 
-fn cache_point(json: &mut Json, wanted: bool) {
-    if wanted {
-        json.raw(CACHE_POINT.trim_start_matches(','));
+fn cache_point(json: &mut Json, marker: Option<&str>) {
+    if let Some(marker) = marker {
+        json.raw(marker.trim_start_matches(','));
     }
 }
 
@@ -131,6 +135,6 @@ fn tools(json: &mut Json, draft: &Draft<'_>, family: Family) {
     }
     json.key("tools").array(|json| {
         draft.encoded_tools(tool).for_each(|tool| json.raw(tool));
-        cache_point(json, draft.is_marked() && family == Family::Claude);
+        cache_point(json, draft.marker().filter(|_| family == Family::Claude));
     });
 }

@@ -13,6 +13,7 @@ pub(super) use turns::Turns;
 
 /// The block that asks for everything before it to be cached, with the comma that joins it to a list.
 pub(super) const CACHE_POINT: &str = r#",{"cachePoint":{"type":"default"}}"#;
+pub(super) const LONG_CACHE_POINT: &str = r#",{"cachePoint":{"type":"default","ttl":"1h"}}"#;
 
 /// The types of event that are read.
 pub(crate) const EVENTS: [&str; 5] =

@@ -7,12 +7,14 @@ use super::wire::{Counts, Delta, Frame, Output, Reasoning, Start, ToolResult, To
 use crate::{
     codec::{
         Decoder, Fault, Flow, classify,
-        decoder::{failed, report},
+        decoder::{failed, loosely, report},
+        readable::{self, string},
         text::{Slot, Text, some},
         tolerant,
     },
     emitter::Emitter,
     error::{Error, ErrorKind},
+    provider_parts::{Citation, ProviderCall, ProviderResult},
     sealed::{Origin, Sealed},
     stop::StopReason,
     usage::Usage,
@@ -80,8 +82,13 @@ impl Reader {
             }
             (None, Some(result)) => Block::ServerResult(Box::new(result)),
             (None, None) => {
-                for cited in citations_content.into_iter().flat_map(|it| it.content) {
-                    self.text(index, cited.text, out);
+                if let Some(cited) = citations_content {
+                    let start = out.text_len();
+                    cited.content.into_iter().for_each(|piece| self.text(index, piece.text, out));
+                    for source in cited.citations {
+                        let range = Some(start..out.text_len()).filter(|range| !range.is_empty());
+                        out.citation(Citation { range, ..citation(&source) });
+                    }
                 }
                 return self.delta(
                     index,
@@ -100,6 +107,7 @@ impl Reader {
             self.reasoning(index, *reasoning, out);
         }
         self.text(index, delta.text, out);
+        delta.citation.inspect(|source| out.citation(citation(&loosely(Some(source)))));
         let input = some(delta.tool_use.and_then(|it| it.input));
         if input.is_none() && delta.tool_result.is_none() {
             return Ok(());
@@ -181,10 +189,23 @@ impl Reader {
                 let input = some(call.input).unwrap_or("{}".into());
                 // A call that the output limit cut off cannot be sent back.
                 let Ok(input) = serde_json::from_slice::<Value>(input.as_bytes()) else { return };
+                let id = call.tool_use_id.as_deref().unwrap_or_default();
+                out.provider_call(ProviderCall::new(
+                    id,
+                    readable::tool_name(&call.name),
+                    input.to_string(),
+                ));
+                // The billed input then sums several passes.
+                out.details().prompt_tokens = Some(0);
                 let call = json!({"toolUseId": call.tool_use_id, "name": call.name, "type": SERVER_TOOL_USE, "input": input});
                 out.sealed(Sealed::new(&self.origin, json!({"toolUse": call}).to_string()));
             }
             Some(Block::ServerResult(mut result)) => {
+                let (text, failed) = (
+                    readable::text(&json!(result.content)),
+                    result.status.as_deref() == Some("error"),
+                );
+                out.provider_result(ProviderResult::new(&result.tool_use_id, text, failed));
                 // Bedrock may send an empty result, but refuses one.
                 if result.content.is_empty() {
                     result.content.push(json!({"json": null}));
@@ -204,6 +225,14 @@ impl Reader {
             }
             _ => StopReason::EndTurn,
         })
+    }
+}
+
+fn citation(source: &Value) -> Citation {
+    let quote = Some(readable::text(&source["sourceContent"])).filter(|quote| !quote.is_empty());
+    Citation {
+        quote,
+        ..Citation::new(string(&source["location"]["web"]["url"]), string(&source["title"]))
     }
 }
 

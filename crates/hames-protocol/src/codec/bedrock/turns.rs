@@ -3,9 +3,9 @@
 use super::{family::Family, head::offers_tools};
 use crate::{
     codec::{
+        draft::Draft,
         history::BRIDGE,
         json::Json,
-        target::Draft,
         turn::{Answer, Input, Output, Turn},
     },
     media::Media,

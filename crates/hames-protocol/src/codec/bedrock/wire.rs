@@ -27,6 +27,7 @@ pub(super) struct Delta<'a> {
     pub(super) reasoning_content: Option<Box<Reasoning>>,
     #[serde(borrow)]
     pub(super) tool_result: Option<&'a RawValue>,
+    pub(super) citation: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -96,6 +97,8 @@ pub(super) struct ToolResult {
 pub(super) struct Cited {
     #[serde(default)]
     pub(super) content: Vec<CitedText>,
+    #[serde(default)]
+    pub(super) citations: Vec<serde_json::Value>,
 }
 
 #[derive(Deserialize)]

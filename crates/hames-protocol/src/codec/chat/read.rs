@@ -1,13 +1,17 @@
+use serde_json::{Value, value::RawValue};
+
 use super::{
-    REASONING, REASONING_CONTENT, THINKING_PART,
+    ELSEWHERE, REASONING, REASONING_CONTENT, THINK_TAGS, THINKING_PART,
     calls::Calls,
     details::Details,
+    extras::Extras,
+    think::ThinkTags,
     wire::{CallDelta, Chunk, Content, Delta, Function},
 };
 use crate::{
     codec::{
         Decoder, Fault, Flow, classify,
-        decoder::{failed, report},
+        decoder::{failed, identify, loosely, report},
         text::{Prose, Text, Voice, some},
         tolerant,
     },
@@ -22,7 +26,9 @@ pub(in crate::codec) struct Reader {
     prose: Prose,
     calls: Calls,
     details: Details,
-    refused: bool,
+    extras: Extras,
+    tags: ThinkTags,
+    refusal: Text,
     streamed: bool,
     /// `[DONE]` or a whole message came, so the reply is complete even without a finish reason.
     closed: bool,
@@ -40,7 +46,9 @@ impl Reader {
             prose: Prose::default(),
             calls: Calls::default(),
             details: Details::default(),
-            refused: false,
+            extras: Extras::default(),
+            tags: ThinkTags::default(),
+            refusal: Text::default(),
             streamed: false,
             closed: false,
             counted: false,
@@ -53,7 +61,11 @@ impl Reader {
         // Servers that send the same reasoning in several fields are heard once.
         let mut reasoning = some(delta.reasoning_content)
             .map(|text| (REASONING_CONTENT, text))
-            .or_else(|| Some((REASONING, some(delta.reasoning)?)));
+            .or_else(|| Some((REASONING, thought(delta.reasoning?)?)));
+        let others =
+            [delta.reasoning_text, delta.thinking, delta.thinking_content, delta.thinking_blocks];
+        reasoning = reasoning
+            .or_else(|| Some((ELSEWHERE, others.into_iter().flatten().find_map(thought)?)));
         let only_in_details = reasoning.is_none();
         for piece in delta.reasoning_details.into_iter().flatten() {
             let text = self.details.push(piece, out)?;
@@ -68,16 +80,19 @@ impl Reader {
             self.content(None, content, out);
         }
         if let Some(refusal) = some(delta.refusal) {
-            self.refused = true;
+            self.refusal.append(&refusal);
             self.say(None, refusal, out);
         }
+        delta.annotations.inspect(|annotations| self.extras.annotate(annotations, out));
+        delta.executed_tools.inspect(|tools| self.extras.executed(tools, out));
+        delta.images.inspect(|images| Extras::images(images, out));
         let legacy = delta
             .function_call
             .map(|function| CallDelta { function: Some(*function), ..CallDelta::default() });
         let calls = delta.tool_calls.filter(|calls| !calls.is_empty());
         for call in calls.or_else(|| legacy.map(|call| vec![call])).into_iter().flatten() {
             if call.function.as_ref().is_some_and(Function::is_named) {
-                self.prose.end(out);
+                self.end_prose(out);
             }
             if self.calls.push(call, whole, out) {
                 self.counted = false;
@@ -99,23 +114,74 @@ impl Reader {
             Content::Text(text) => self.say(field, text, out),
             Content::Parts(parts) => {
                 for part in parts {
+                    let is_reasoning = part.r#type.as_deref() == Some("reasoning");
                     if let Some(thinking) = part.thinking {
-                        self.content(Some(THINKING_PART), thinking, out);
+                        self.content(
+                            Some(if is_reasoning { ELSEWHERE } else { THINKING_PART }),
+                            thinking,
+                            out,
+                        );
                     }
-                    self.say(field, part.text.unwrap_or_default(), out);
+                    self.say(
+                        field.or(is_reasoning.then_some(ELSEWHERE)),
+                        part.text.unwrap_or_default(),
+                        out,
+                    );
                 }
             }
         }
     }
 
-    /// Writes reasoning that came in `field`, or else text.
+    /// Writes reasoning that came in `field`, or else content.
     fn say(&mut self, field: Option<&'static str>, text: Text, out: &mut Emitter) {
-        if !text.is_empty() {
-            self.resume();
-            let voice = if field.is_some() { Voice::Thinking } else { Voice::Text };
-            self.prose.push(voice, text, || Some(Sealed::new(&self.origin, field?)), out);
+        if text.is_empty() {
+            return;
+        }
+        self.resume();
+        let Self { tags, prose, origin, .. } = self;
+        match field {
+            Some(field) => {
+                prose.push(Voice::Thinking, text, || Some(Sealed::new(origin, field)), out)
+            }
+            None => tags.push(text, |voice, text| write_content(prose, origin, voice, text, out)),
         }
     }
+
+    fn end_prose(&mut self, out: &mut Emitter) {
+        let (voice, held) = self.tags.flush();
+        write_content(&mut self.prose, &self.origin, voice, held, out);
+        self.prose.end(out);
+    }
+}
+
+fn write_content(prose: &mut Prose, origin: &Origin, voice: Voice, text: Text, out: &mut Emitter) {
+    if !text.is_empty() {
+        prose.push(
+            voice,
+            text,
+            || (voice == Voice::Thinking).then(|| Sealed::new(origin, THINK_TAGS)),
+            out,
+        );
+    }
+}
+
+/// The reasoning in a field that is text, an object that holds text, or a list of those.
+fn thought(field: &RawValue) -> Option<Text> {
+    fn inner(value: &Value) -> String {
+        match value {
+            Value::String(text) => text.clone(),
+            Value::Array(items) => items.iter().map(inner).collect(),
+            Value::Object(_) => {
+                ["text", "thinking", "content"].map(|key| inner(&value[key])).concat()
+            }
+            _ => String::new(),
+        }
+    }
+    some(
+        serde_json::from_str(field.get())
+            .ok()
+            .or_else(|| Some(inner(&loosely(Some(field))).as_str().into())),
+    )
 }
 
 /// `None` for a plain stop.
@@ -154,6 +220,11 @@ impl Decoder for Reader {
         let mut choice = chunk.choices.and_then(|choices| choices.0);
         let counts = chunk.usage.or(chunk.x_groq.and_then(|groq| groq.usage));
         let counts = counts.or_else(|| choice.as_mut()?.usage.take());
+        identify(chunk.id, chunk.model, out);
+        chunk.citations.inspect(|urls| self.extras.list_sources(urls));
+        if let Some(counts) = counts.as_ref().filter(|counts| counts.is_byok != Some(true)) {
+            out.details().stated_cost = counts.cost;
+        }
         let usage = counts.and_then(|counts| counts.usage());
         self.counted |= usage.is_some();
 
@@ -181,6 +252,7 @@ impl Decoder for Reader {
             if let Some(reason) = reason {
                 // A router can report a plain stop where its upstream was cut off or failed.
                 let native = choice.native_finish_reason.and_then(|native| unusual_ending(&native));
+                out.details().refusal = Some(reason.to_string());
                 let ending = unusual_ending(&reason).or(native).or(self.ending.take());
                 self.ending = Some(ending.unwrap_or(Ok(StopReason::EndTurn)));
             }
@@ -211,11 +283,16 @@ impl Decoder for Reader {
             None if self.closed && !self.calls.any_unfinished(vouched, out) => StopReason::EndTurn,
             None => return Err(Error::cut()),
         };
-        self.prose.end(out);
+        self.end_prose(out);
+        std::mem::take(&mut self.extras).end(out);
         std::mem::take(&mut self.calls).end(&self.origin, out);
         if let Some(details) = std::mem::take(&mut self.details).seal(&self.origin) {
             out.sealed(details);
         }
-        Ok(if self.refused && reason == StopReason::EndTurn { StopReason::Refusal } else { reason })
+        let refused = !self.refusal.is_empty();
+        if refused {
+            out.details().refusal = Some(std::mem::take(&mut self.refusal).into_string());
+        }
+        Ok(if refused && reason == StopReason::EndTurn { StopReason::Refusal } else { reason })
     }
 }

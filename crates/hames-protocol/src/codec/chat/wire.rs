@@ -24,6 +24,9 @@ pub(super) struct Chunk<'a> {
     pub(super) choices: Option<First<Choice<'a>>>,
     pub(super) usage: Option<Box<Counts>>,
     pub(super) x_groq: Option<Groq>,
+    pub(super) id: Option<&'a RawValue>,
+    pub(super) model: Option<&'a RawValue>,
+    pub(super) citations: Option<&'a RawValue>,
     pub(super) error: Option<&'a RawValue>,
 }
 
@@ -55,7 +58,15 @@ impl Indexed for Choice<'_> {
 pub(super) struct Delta<'a> {
     pub(super) content: Option<Content>,
     pub(super) refusal: Option<Text>,
-    pub(super) reasoning: Option<Text>,
+    /// Text, or an object that holds it.
+    pub(super) reasoning: Option<&'a RawValue>,
+    pub(super) reasoning_text: Option<&'a RawValue>,
+    pub(super) thinking: Option<&'a RawValue>,
+    pub(super) thinking_content: Option<&'a RawValue>,
+    pub(super) thinking_blocks: Option<&'a RawValue>,
+    pub(super) annotations: Option<&'a RawValue>,
+    pub(super) images: Option<&'a RawValue>,
+    pub(super) executed_tools: Option<&'a RawValue>,
     pub(super) reasoning_content: Option<Text>,
     #[serde(borrow)]
     pub(super) reasoning_details: Option<Vec<Piece<'a>>>,
@@ -98,7 +109,9 @@ pub(super) enum Content {
 #[derive(Deserialize)]
 pub(super) struct ContentPart {
     pub(super) text: Option<Text>,
+    #[serde(alias = "summary")]
     pub(super) thinking: Option<Content>,
+    pub(super) r#type: Option<String>,
 }
 
 impl<'de> Deserialize<'de> for Content {
@@ -146,6 +159,10 @@ pub(super) struct Counts {
     cache_creation_input_tokens: Option<u64>,
     #[serde(default, deserialize_with = "tolerant::number")]
     reasoning_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "tolerant::dollars")]
+    pub(super) cost: Option<f64>,
+    /// The upstream provider bills the user's own key, so `cost` is only the router's fee.
+    pub(super) is_byok: Option<bool>,
 }
 
 impl Counts {

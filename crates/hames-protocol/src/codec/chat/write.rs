@@ -1,19 +1,23 @@
-use super::{REASONING, REASONING_CONTENT, THINKING_PART};
+use super::{
+    REASONING, REASONING_CONTENT, THINK_TAGS, THINKING_PART,
+    think::{CLOSE, OPEN},
+};
 use crate::{
     codec::{
         cache_key,
+        draft::{Draft, name_tool},
         history::BRIDGE,
         json::Json,
         media::{data_url, openai_file},
-        schema,
-        target::{Draft, name_tool},
+        openai, schema,
         turn::{Answer, Call, Input, Output, Turn},
     },
     dialect::Dialect,
     error::Error,
     media::Media,
-    request::{Effort, ToolChoice, ToolSpec},
-    vendor::{CacheHint, Quirks, ReasoningControl},
+    request::ToolSpec,
+    settings::{Effort, ProviderTool, ToolChoice},
+    vendor::{CacheHint, ProviderToolSupport, Quirks, ReasoningControl},
 };
 
 /// Writes everything that comes before the first turn.
@@ -26,10 +30,12 @@ pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), E
         json.key("stream_options").raw(r#"{"include_usage":true}"#);
     }
     let limit = if quirks.max_completion_tokens { "max_completion_tokens" } else { "max_tokens" };
-    json.optional(limit, settings.max_output_tokens);
+    json.optional(limit, draft.max_output_tokens);
     json.optional("temperature", settings.temperature);
     json.optional("top_p", settings.top_p);
     json.optional("stop", draft.stop_sequences());
+    json.optional(if quirks.random_seed { "random_seed" } else { "seed" }, settings.seed);
+    openai::shared_settings(json, draft)?;
     if quirks.cache_hint == CacheHint::Body {
         json.optional("prompt_cache_key", cache_key(draft.request));
     }
@@ -43,7 +49,7 @@ pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), E
                 .object(|json| schema::openai_format(json, output, target.dialect));
         });
     }
-    tools(json, draft);
+    tools(json, draft)?;
     json.key("messages").open_array();
     if let Some(system) = draft.system {
         json.object(|json| {
@@ -51,7 +57,7 @@ pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), E
             if draft.is_marked() {
                 json.key("content").array(|json| {
                     json.text_part("text", system);
-                    json.mark_last(true);
+                    json.mark_last(draft.marker());
                 });
             } else {
                 json.field("content", system);
@@ -90,7 +96,7 @@ fn reasoning(json: &mut Json, control: ReasoningControl, effort: Effort) {
     }
 }
 
-fn tools(json: &mut Json, draft: &Draft<'_>) {
+fn tools(json: &mut Json, draft: &Draft<'_>) -> Result<(), Error> {
     fn tool(json: &mut Json, tool: &ToolSpec) {
         json.word("type", "function");
         json.key("function").object(|json| {
@@ -107,9 +113,25 @@ fn tools(json: &mut Json, draft: &Draft<'_>) {
             json.key("function").object(|json| json.field("name", name));
         }),
     }
-    if !draft.tools.is_empty() {
-        json.key("tools").array(|json| draft.encoded_tools(tool).for_each(|tool| json.raw(tool)));
+    let types = match &draft.target.quirks.provider_tools {
+        ProviderToolSupport::Types(types) if !draft.provider_tools.is_empty() => Some(types),
+        _ => None,
+    };
+    // The dialect itself has search alone, as an option of the models made for it.
+    for &tool in draft.provider_tools.iter().filter(|_| types.is_none()) {
+        if tool != ProviderTool::WebSearch {
+            return Err(draft.target.cannot_run(tool));
+        }
+        draft.check_web_access(false, false)?;
+        json.key("web_search_options").raw("{}");
     }
+    if draft.tools.is_empty() && types.is_none() {
+        return Ok(());
+    }
+    json.key("tools").array(|json| {
+        draft.encoded_tools(tool).for_each(|tool| json.raw(tool));
+        types.map_or(Ok(()), |types| openai::typed_tools(json, draft, types))
+    })
 }
 
 pub(in crate::codec) fn turn(json: &mut Json, draft: &Draft<'_>, turn: &Turn<'_>) {
@@ -160,7 +182,20 @@ fn content(json: &mut Json, draft: &Draft<'_>, inputs: &[Input<'_>]) {
 }
 
 fn media(json: &mut Json, media: &Media) {
-    if media.is_image() {
+    let (family, format) = media.media_type().split_once('/').unwrap_or_default();
+    if family == "audio" {
+        json.word("type", "input_audio");
+        json.key("input_audio").object(|json| {
+            json.key("data").plain([media.base64()]);
+            json.field(
+                "format",
+                if format == "mpeg" { "mp3" } else { format.trim_start_matches("x-") },
+            );
+        });
+    } else if family == "video" {
+        json.word("type", "video_url");
+        json.key("video_url").object(|json| data_url(json.key("url"), media));
+    } else if media.is_image() {
         json.word("type", "image_url");
         json.key("image_url").object(|json| data_url(json.key("url"), media));
     } else {
@@ -199,6 +234,9 @@ fn assistant(json: &mut Json, outputs: &[Output<'_>], quirks: &Quirks) {
             });
             texts().for_each(|text| json.text_part("text", text));
         });
+    } else if has(THINK_TAGS) {
+        let thought = [OPEN].into_iter().chain(thoughts(THINK_TAGS)).chain([CLOSE, "\n\n"]);
+        json.field("content", &*thought.chain(texts()).collect::<String>());
     } else if texts().next().is_some() {
         json.field("content", &*texts().collect::<String>());
     } else {

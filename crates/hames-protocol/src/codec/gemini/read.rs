@@ -1,11 +1,14 @@
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::partial::PartialArg;
+use super::{
+    partial::PartialArg,
+    server_tools::{self, Grounding},
+};
 use crate::{
     codec::{
         Decoder, Fault, Flow, classify,
-        decoder::{First, Indexed, failed, report},
+        decoder::{First, Indexed, failed, identify, loosely, report},
         json::Json,
         text::{Prose, Text, Voice},
         tolerant,
@@ -25,12 +28,15 @@ struct Frame<'a> {
     usage_metadata: Option<Counts>,
     prompt_feedback: Option<Feedback>,
     error: Option<&'a RawValue>,
+    response_id: Option<&'a RawValue>,
+    model_version: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Feedback {
     block_reason: Option<String>,
+    block_reason_message: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -42,6 +48,9 @@ struct Candidate<'a> {
     content: Option<Content<'a>>,
     finish_reason: Option<String>,
     finish_message: Option<Text>,
+    continuation_token: Option<String>,
+    grounding_metadata: Option<&'a RawValue>,
+    citation_metadata: Option<&'a RawValue>,
 }
 
 impl Indexed for Candidate<'_> {
@@ -127,6 +136,12 @@ pub(in crate::codec) struct Reader {
     prose: Prose,
     call: Option<OpenCall>,
     counts: Counts,
+    grounding: Grounding,
+    /// The token for the rest of the reply, and whether this response has added to it.
+    continuation: Option<String>,
+    advanced: bool,
+    /// The usage of the responses that this one continues.
+    earlier: Usage,
     /// A built-in tool has run, or the reply has gone on after a finish, so a finish may not be the last.
     may_resume: bool,
     ending: Option<Result<StopReason, Error>>,
@@ -139,6 +154,10 @@ impl Reader {
             prose: Prose::default(),
             call: None,
             counts: Counts::default(),
+            grounding: Grounding::default(),
+            continuation: None,
+            advanced: false,
+            earlier: Usage::default(),
             may_resume: false,
             ending: None,
         }
@@ -175,7 +194,17 @@ impl Reader {
         self.prose.end(out);
         match (part.function_call, seal) {
             (Some(call), seal) => return self.call(*call, seal, out),
-            (None, Some(seal)) if is_server_side => out.sealed(seal),
+            (None, Some(seal)) if is_server_side => {
+                // An image among thoughts is a draft.
+                let is_shown =
+                    |key| voice == Voice::Text || !matches!(key, "inlineData" | "fileData");
+                for (key, member) in
+                    server_side.into_iter().filter(|&(key, it)| it.is_some() && is_shown(key))
+                {
+                    server_tools::describe(key, &loosely(member), out);
+                }
+                out.sealed(seal);
+            }
             (None, seal) => {
                 self.prose.push(voice, text, || seal, out);
                 self.prose.end(out);
@@ -243,12 +272,16 @@ impl Reader {
         };
         let usage = self.counts.usage();
         if usage.total_tokens() > 0 {
-            report(usage, out);
+            if self.earlier == Usage::default() {
+                // What built-in tools read is billed, but is not kept in the context.
+                out.details().prompt_tokens = self.counts.prompt_token_count;
+            }
+            report(self.earlier + usage, out);
         }
     }
 }
 
-fn ending(reason: &str, message: Option<Text>) -> Result<StopReason, Error> {
+fn ending(reason: &str, message: Option<&str>) -> Result<StopReason, Error> {
     match reason {
         "STOP" => Ok(StopReason::EndTurn),
         "MAX_TOKENS" | "CONTINUATION" => Ok(StopReason::MaxTokens),
@@ -266,7 +299,7 @@ fn ending(reason: &str, message: Option<Text>) -> Result<StopReason, Error> {
         _ => {
             let mut error = failed(reason);
             if let Some(message) = message {
-                error.message = format!("{}: {}", error.message, message.into_string());
+                error.message = format!("{}: {message}", error.message);
             }
             error.retryable =
                 !matches!(reason, "MISSING_THOUGHT_SIGNATURE" | "PUP_LIMITED_DISABLED");
@@ -282,7 +315,11 @@ impl Decoder for Reader {
             return Err(classify(None, data, ErrorKind::Server).into());
         }
         let is_aside = frame.candidates.is_none() && frame.usage_metadata.is_none();
-        if frame.prompt_feedback.is_some_and(|feedback| feedback.block_reason.is_some()) {
+        identify(frame.response_id, frame.model_version, out);
+        if let Some(Feedback { block_reason: Some(reason), block_reason_message }) =
+            frame.prompt_feedback
+        {
+            out.details().refusal = block_reason_message.or(Some(reason));
             self.ending = Some(Ok(StopReason::Refusal));
         }
         if let Some(candidate) = frame.candidates.and_then(|candidates| candidates.0) {
@@ -290,13 +327,24 @@ impl Decoder for Reader {
                 // Built-in tools report a finish and then go on, and the reply then needs another.
                 let adds = part.function_call.is_some()
                     || part.text.as_ref().is_some_and(|text| !text.is_empty());
+                self.advanced |= adds;
                 if adds && matches!(self.ending, Some(Ok(StopReason::EndTurn))) {
                     (self.ending, self.may_resume) = (None, true);
                 }
                 self.part(part, out)?;
             }
+            let metadata = [candidate.grounding_metadata, candidate.citation_metadata];
+            if metadata.iter().any(Option::is_some)
+                && out.charge(metadata.iter().flatten().map(|raw| raw.get().len()).sum())
+            {
+                self.grounding.push(&loosely(metadata[0]), &loosely(metadata[1]), out);
+            }
+            self.continuation = candidate.continuation_token.or(self.continuation.take());
             if let Some(reason) = candidate.finish_reason.filter(|reason| !reason.is_empty()) {
-                self.ending = Some(ending(&reason, candidate.finish_message));
+                let message = candidate.finish_message.map(Text::into_string);
+                self.continuation.take_if(|_| reason != "CONTINUATION");
+                self.ending = Some(ending(&reason, message.as_deref()));
+                out.details().refusal = message.or(Some(reason));
             }
         }
         if let Some(counts) = frame.usage_metadata {
@@ -313,9 +361,20 @@ impl Decoder for Reader {
         self.is_whole() && !self.may_resume
     }
 
+    fn continuation(&mut self) -> Option<String> {
+        // A response that generated nothing would be followed by another such, for ever.
+        let usage = self.counts.usage();
+        let advanced = std::mem::take(&mut self.advanced) || usage.output_tokens > 0;
+        let token = self.continuation.take().filter(|_| advanced && self.ending.is_some())?;
+        self.earlier += usage;
+        (self.counts, self.ending) = (Counts::default(), None);
+        Some(token)
+    }
+
     fn finish(&mut self, out: &mut Emitter) -> Result<StopReason, Error> {
         let reason = self.ending.take().ok_or_else(Error::cut)??;
         self.prose.end(out);
+        std::mem::take(&mut self.grounding).end(out);
         match self.call.take() {
             Some(_) if reason == StopReason::EndTurn => return Err(Error::cut()),
             Some(unfinished) => out.cut(unfinished.index),

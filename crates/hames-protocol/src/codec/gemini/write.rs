@@ -1,14 +1,16 @@
+use super::is_legacy;
 use crate::{
     codec::{
+        draft::{Draft, name_tool},
         json::Json,
         schema,
-        target::{Draft, name_tool},
         turn::{Answer, Input, Output, Turn},
     },
     dialect::Dialect,
     error::Error,
     media::Media,
-    request::{Effort, ToolChoice, ToolSpec},
+    request::ToolSpec,
+    settings::{Effort, ProviderTool, ToolChoice},
 };
 
 /// Google's own stand-in for the signature of a call that Gemini did not make.
@@ -26,12 +28,19 @@ pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), E
         return Err(target.cannot("`reasoning: none`"));
     }
     json.key("generationConfig").object(|json| {
-        json.optional("maxOutputTokens", settings.max_output_tokens);
+        json.optional("maxOutputTokens", draft.max_output_tokens);
         json.optional("temperature", settings.temperature);
         json.optional("topP", settings.top_p);
         json.optional("stopSequences", draft.stop_sequences());
-        if let Some(effort) = draft.effort() {
-            json.key("thinkingConfig").object(|json| thinking(json, effort, model, legacy));
+        json.optional("seed", settings.seed);
+        if draft.provider_tools.contains(&ProviderTool::ImageGeneration) {
+            json.field("responseModalities", ["TEXT", "IMAGE"]);
+        }
+        if draft.effort().is_some() || draft.wants_summaries() {
+            json.key("thinkingConfig").object(|json| {
+                json.field("includeThoughts", draft.wants_summaries());
+                draft.effort().into_iter().for_each(|effort| thinking(json, effort, legacy));
+            });
         }
         if let Some(output) = &settings.output_schema {
             json.word("responseMimeType", "application/json");
@@ -41,7 +50,8 @@ pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), E
             );
         }
     });
-    tools(json, draft);
+    json.optional("serviceTier", settings.service_tier);
+    tools(json, draft)?;
     if let Some(system) = draft.system {
         json.key("systemInstruction").object(|json| {
             json.key("parts").array(|json| json.object(|json| json.field("text", system)));
@@ -51,21 +61,14 @@ pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), E
     Ok(())
 }
 
-/// Before Gemini 3, calls have no ids, results hold no media, and thinking has a budget.
-fn is_legacy(model: &str) -> bool {
-    model.contains("gemini-1") || model.contains("gemini-2")
-}
-
-fn thinking(json: &mut Json, effort: Effort, model: &str, legacy: bool) {
+fn thinking(json: &mut Json, effort: Effort, legacy: bool) {
     let (budget, level) = match effort {
         Effort::None => (0, "MINIMAL"),
         Effort::Low => (2_048, "LOW"),
         Effort::Medium => (8_192, "MEDIUM"),
         Effort::High => (16_384, "HIGH"),
-        Effort::Max if !model.contains("neon") && !model.contains("hydrogen") => (24_576, "HIGH"),
         Effort::XHigh | Effort::Max => (24_576, "XHIGH"),
     };
-    json.field("includeThoughts", effort != Effort::None);
     if legacy {
         json.field("thinkingBudget", budget);
     } else {
@@ -73,7 +76,7 @@ fn thinking(json: &mut Json, effort: Effort, model: &str, legacy: bool) {
     }
 }
 
-fn tools(json: &mut Json, draft: &Draft<'_>) {
+fn tools(json: &mut Json, draft: &Draft<'_>) -> Result<(), Error> {
     fn tool(json: &mut Json, tool: &ToolSpec) {
         name_tool(json, tool);
         json.field("parametersJsonSchema", schema::parameters(tool.schema(), Dialect::Gemini));
@@ -84,22 +87,44 @@ fn tools(json: &mut Json, draft: &Draft<'_>) {
         ToolChoice::Required => Some(("ANY", None)),
         ToolChoice::Tool(name) => Some(("ANY", Some([name]))),
     };
-    if let Some((mode, names)) = choice {
+    draft.check_web_access(false, false)?;
+    let built_in = draft.provider_tools.iter().filter_map(|tool| match tool {
+        ProviderTool::WebSearch => Some(r#"{"googleSearch":{}}"#),
+        ProviderTool::WebFetch => Some(r#"{"urlContext":{}}"#),
+        ProviderTool::CodeExecution => Some(r#"{"codeExecution":{}}"#),
+        ProviderTool::ImageGeneration => None,
+    });
+    let built_in: Vec<_> = built_in.collect();
+    let (has_both, legacy) =
+        (!built_in.is_empty() && !draft.tools.is_empty(), is_legacy(&draft.target.info.model));
+    if has_both && legacy {
+        return Err(draft.target.cannot("provider tools together with other tools"));
+    }
+    // This makes the built-in tools' calls parts of the reply, and must be set beside functions. Vertex refuses it.
+    let shows_calls = !built_in.is_empty() && !legacy && draft.target.cloud.is_none();
+    if choice.is_some() || shows_calls {
         json.key("toolConfig").object(|json| {
-            json.key("functionCallingConfig").object(|json| {
-                json.word("mode", mode);
-                json.optional("allowedFunctionNames", names);
-            });
+            if let Some((mode, names)) = choice {
+                json.key("functionCallingConfig").object(|json| {
+                    json.word("mode", mode);
+                    json.optional("allowedFunctionNames", names);
+                });
+            }
+            json.optional("includeServerSideToolInvocations", shows_calls.then_some(true));
         });
     }
-    if !draft.tools.is_empty() {
+    if !draft.tools.is_empty() || !built_in.is_empty() {
         json.key("tools").array(|json| {
-            json.object(|json| {
-                json.key("functionDeclarations")
-                    .array(|json| draft.encoded_tools(tool).for_each(|tool| json.raw(tool)));
-            });
+            if !draft.tools.is_empty() {
+                json.object(|json| {
+                    json.key("functionDeclarations")
+                        .array(|json| draft.encoded_tools(tool).for_each(|tool| json.raw(tool)));
+                });
+            }
+            built_in.into_iter().for_each(|tool| json.raw(tool));
         });
     }
+    Ok(())
 }
 
 pub(in crate::codec) fn turn(json: &mut Json, draft: &Draft<'_>, turn: &Turn<'_>) {
@@ -187,9 +212,13 @@ fn answer(json: &mut Json, answer: &Answer<'_>, legacy: bool) {
 
 fn media(json: &mut Json, media: &Media) {
     json.object(|json| {
-        json.key("inlineData").object(|json| {
+        let uri = media.url().or(media.file_id().map(|(_, uri)| uri));
+        json.key(if uri.is_some() { "fileData" } else { "inlineData" }).object(|json| {
             json.field("mimeType", media.media_type());
-            json.key("data").plain([media.base64()]);
+            match uri {
+                Some(uri) => json.field("fileUri", uri),
+                None => json.key("data").plain([media.base64()]),
+            }
         });
     });
 }

@@ -2,6 +2,7 @@
 
 mod read;
 mod seen;
+mod server_tools;
 mod wire;
 mod write;
 

@@ -4,12 +4,13 @@ use serde_json::value::RawValue;
 
 use super::{
     seen::{Seen, Trace},
+    server_tools,
     wire::{ContentPart, Frame, Item, Kind, Labels, Response},
 };
 use crate::{
     codec::{
         Decoder, Fault, Flow, classify,
-        decoder::{failed, report},
+        decoder::{failed, identify, loosely, report},
         text::{Slot, Text, some},
         tolerant,
     },
@@ -66,6 +67,8 @@ impl Reader {
             written: None,
             trace: Trace::default(),
             arguments: None,
+            start: out.text_len(),
+            annotations: Vec::new(),
             after_reasoning,
             implied: false,
             closed: false,
@@ -182,11 +185,29 @@ impl Reader {
         let (content, summary) =
             (item.content.unwrap_or_default(), item.summary.unwrap_or_default());
         let unwritten = seen.written.is_none();
+        let mut citations = Vec::new();
         let seal = match seen.kind {
             Kind::Message => {
                 let mut whole = Text::default();
-                for ContentPart { text, refusal } in content {
-                    self.refused |= refusal.as_ref().is_some_and(|refusal| !refusal.is_empty());
+                let mut streamed = Some(std::mem::take(&mut seen.annotations));
+                for ContentPart { text, refusal, annotations } in content {
+                    if let Some(words) = refusal.as_ref().filter(|words| !words.is_empty()) {
+                        self.refused = true;
+                        out.details().refusal =
+                            Some(String::from_utf8_lossy(words.as_bytes()).into());
+                    }
+                    let notes: Vec<_> =
+                        serde_json::from_value(loosely(annotations.as_deref())).unwrap_or_default();
+                    let notes =
+                        if notes.is_empty() { streamed.take().unwrap_or_default() } else { notes };
+                    streamed = None;
+                    if let Some(text) = text.as_ref().filter(|_| !notes.is_empty()) {
+                        let (text, start) = (
+                            String::from_utf8_lossy(text.as_bytes()),
+                            seen.start + whole.as_bytes().len(),
+                        );
+                        citations.extend(server_tools::citations(&notes, &text, start));
+                    }
                     whole.append(&some(text).or(refusal).unwrap_or_default());
                 }
                 if unwritten || !continued {
@@ -227,6 +248,10 @@ impl Reader {
                 labels
             }
             Kind::Other => {
+                if server_tools::describe(raw.get(), out) {
+                    // The billed input then holds what the tools read, which is not kept in the context.
+                    out.details().prompt_tokens = Some(0);
+                }
                 out.sealed(Sealed::new(&self.origin, raw.get()));
                 None
             }
@@ -235,6 +260,7 @@ impl Reader {
         if let Some(slot) = seen.slot.take() {
             slot.end(seal, out);
         }
+        citations.into_iter().for_each(|citation| out.citation(citation));
     }
 
     /// Takes from the final list whatever the stream left open or never showed.
@@ -267,6 +293,8 @@ impl Reader {
         out: &mut Emitter,
     ) -> Result<(), Fault> {
         let response: Response<'_> = serde_json::from_str(json)?;
+        identify(response.id, response.model, out);
+        out.details().stated_cost = response.usage.as_ref().and_then(|counts| counts.cost);
         let usage = response.usage.map(Usage::from);
         if let Some(usage) = usage {
             report(usage, out);
@@ -283,6 +311,7 @@ impl Reader {
         {
             None => return Ok(()),
             Some("incomplete") if reason.as_deref() == Some("content_filter") => {
+                out.details().refusal = reason;
                 StopReason::Refusal
             }
             Some("incomplete") => StopReason::MaxTokens,
@@ -309,6 +338,8 @@ enum Step {
     Delta(Kind),
     Recap(Kind),
     Refusal,
+    Annotation,
+    Created,
     Added,
     Done,
     End(&'static str),
@@ -325,6 +356,8 @@ fn step(event_type: &str) -> Option<Step> {
         "response.output_text.done" => Step::Recap(Kind::Message),
         "response.function_call_arguments.done" => Step::Recap(Kind::FunctionCall),
         "response.refusal.delta" => Step::Refusal,
+        "response.output_text.annotation.added" => Step::Annotation,
+        "response.created" => Step::Created,
         "response.output_item.added" => Step::Added,
         "response.output_item.done" => Step::Done,
         "response.completed" | "response.done" => Step::End("completed"),
@@ -344,6 +377,19 @@ impl Decoder for Reader {
                 self.refused = true;
                 self.delta(Kind::Message, frame, out);
             }
+            (Some(Step::Annotation), _) => {
+                let message = self.find(Kind::Message, frame.output_index, frame.item_id());
+                if let Some((at, note)) = message.zip(frame.annotation) {
+                    out.charge(note.get().len());
+                    self.items[at].annotations.push(loosely(Some(note)));
+                }
+            }
+            (Some(Step::Created), _) => {
+                let response = frame.response.map(|raw| serde_json::from_str(raw.get()));
+                if let Some(Ok(Response { id, model, .. })) = response {
+                    identify(id, model, out);
+                }
+            }
             (Some(Step::Recap(kind)), _) => self.recap(kind, frame, out),
             (Some(Step::Added), Some(raw)) => self.added(frame.output_index, raw, out)?,
             (Some(Step::Done), Some(raw)) => self.done(frame.output_index, raw, out)?,
@@ -362,7 +408,7 @@ impl Decoder for Reader {
     }
 
     fn reads(&self, event_type: &str) -> bool {
-        step(event_type).is_some()
+        !matches!(step(event_type), None | Some(Step::Annotation | Step::Created))
     }
 
     fn finish(&mut self, out: &mut Emitter) -> Result<StopReason, Error> {

@@ -16,6 +16,10 @@ pub(super) struct Seen {
     pub(super) trace: Trace,
     /// Arguments that came whole before the item's end. They stand if nothing else carries any.
     pub(super) arguments: Option<Text>,
+    /// Where a message starts in the reply's text.
+    pub(super) start: usize,
+    /// The annotations that were streamed. They stand if the item's final form has none.
+    pub(super) annotations: Vec<serde_json::Value>,
     pub(super) after_reasoning: bool,
     /// It is known only from its deltas.
     pub(super) implied: bool,

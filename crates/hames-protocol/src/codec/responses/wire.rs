@@ -29,6 +29,7 @@ pub(super) struct Frame<'a> {
     pub(super) arguments: Option<Text>,
     pub(super) item: Option<&'a RawValue>,
     pub(super) response: Option<&'a RawValue>,
+    pub(super) annotation: Option<&'a RawValue>,
 }
 
 impl<'a> Frame<'a> {
@@ -44,6 +45,8 @@ pub(super) struct Response<'a> {
     pub(super) output: Option<Vec<&'a RawValue>>,
     pub(super) usage: Option<Counts>,
     pub(super) error: Option<&'a RawValue>,
+    pub(super) id: Option<&'a RawValue>,
+    pub(super) model: Option<&'a RawValue>,
     pub(super) incomplete_details: Option<Incomplete>,
 }
 
@@ -94,6 +97,7 @@ impl Item {
 pub(super) struct ContentPart {
     pub(super) text: Option<Text>,
     pub(super) refusal: Option<Text>,
+    pub(super) annotations: Option<Box<RawValue>>,
 }
 
 /// The seal of a message or call: what must go back with it.
@@ -122,6 +126,8 @@ pub(super) struct Counts {
     total_tokens: Option<u64>,
     input_tokens_details: Option<TokenDetails>,
     output_tokens_details: Option<TokenDetails>,
+    #[serde(default, deserialize_with = "tolerant::dollars")]
+    pub(super) cost: Option<f64>,
 }
 
 impl From<Counts> for Usage {

@@ -2,15 +2,17 @@ use super::wire::Labels;
 use crate::{
     codec::{
         cache_key,
+        draft::{Draft, name_tool},
         json::Json,
         media::{data_url, openai_file},
-        schema,
-        target::{Draft, name_tool},
+        openai, schema,
         turn::{Answer, Input, Output, Turn},
     },
     dialect::Dialect,
     error::Error,
-    request::{Effort, ToolChoice, ToolSpec},
+    request::ToolSpec,
+    settings::{ProviderTool, ToolChoice},
+    vendor::ProviderToolSupport,
 };
 
 /// Writes everything that comes before the first turn.
@@ -23,17 +25,29 @@ pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), E
     json.field("stream", true);
     // The history is ours, so the provider need keep nothing and must hand its reasoning over.
     json.field("store", false);
-    if target.info.capabilities.reasoning {
-        json.field("include", ["reasoning.encrypted_content"]);
-    }
-    json.optional("max_output_tokens", settings.max_output_tokens);
+    let include = [
+        (
+            target.info.capabilities.reasoning && !target.refuses_encrypted_reasoning,
+            "reasoning.encrypted_content",
+        ),
+        (draft.provider_tools.contains(&ProviderTool::WebSearch), "web_search_call.action.sources"),
+        (
+            draft.provider_tools.contains(&ProviderTool::CodeExecution),
+            "code_interpreter_call.outputs",
+        ),
+    ];
+    let include: Vec<_> =
+        include.into_iter().filter_map(|(wanted, name)| wanted.then_some(name)).collect();
+    json.optional("include", Some(include).filter(|include| !include.is_empty()));
+    json.optional("max_output_tokens", draft.max_output_tokens);
     json.optional("temperature", settings.temperature);
     json.optional("top_p", settings.top_p);
     json.optional("prompt_cache_key", cache_key(draft.request));
-    if let Some(effort) = draft.effort() {
+    openai::shared_settings(json, draft)?;
+    if draft.effort().is_some() || draft.wants_summaries() {
         json.key("reasoning").object(|json| {
-            json.field("effort", effort);
-            json.optional("summary", (effort != Effort::None).then_some("auto"));
+            json.optional("effort", draft.effort());
+            json.optional("summary", draft.wants_summaries().then_some("auto"));
         });
     }
     if let Some(output) = &settings.output_schema {
@@ -44,7 +58,7 @@ pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), E
             });
         });
     }
-    tools(json, draft);
+    tools(json, draft)?;
     json.key("input").open_array();
     // Not `instructions`, which newer models read last and do not cache.
     if let Some(system) = draft.system {
@@ -69,7 +83,7 @@ pub(in crate::codec) fn turn(json: &mut Json, turn: &Turn<'_>) {
     }
 }
 
-fn tools(json: &mut Json, draft: &Draft<'_>) {
+fn tools(json: &mut Json, draft: &Draft<'_>) -> Result<(), Error> {
     fn tool(json: &mut Json, tool: &ToolSpec) {
         json.word("type", "function");
         name_tool(json, tool);
@@ -86,9 +100,41 @@ fn tools(json: &mut Json, draft: &Draft<'_>) {
             json.field("name", name);
         }),
     }
-    if !draft.tools.is_empty() {
-        json.key("tools").array(|json| draft.encoded_tools(tool).for_each(|tool| json.raw(tool)));
+    if draft.tools.is_empty() && draft.provider_tools.is_empty() {
+        return Ok(());
     }
+    let searches = draft.provider_tools.contains(&ProviderTool::WebSearch);
+    let is_native = draft.target.quirks.provider_tools == ProviderToolSupport::Dialect;
+    json.optional(
+        "max_tool_calls",
+        draft.settings.web_access.max_uses.filter(|_| searches && is_native),
+    );
+    json.key("tools").array(|json| {
+        draft.encoded_tools(tool).for_each(|tool| json.raw(tool));
+        if let ProviderToolSupport::Types(types) = &draft.target.quirks.provider_tools {
+            return openai::typed_tools(json, draft, types);
+        }
+        for &tool in &draft.provider_tools {
+            match tool {
+                ProviderTool::WebSearch => json.object(|json| {
+                    json.word("type", "web_search");
+                    if let Some(domains) = draft.allowed_domains() {
+                        json.key("filters").object(|json| json.field("allowed_domains", domains));
+                    }
+                }),
+                // The search tool opens pages too, and no other does.
+                ProviderTool::WebFetch if searches => {}
+                ProviderTool::WebFetch => {
+                    return Err(draft.target.cannot("`web_fetch` without `web_search`"));
+                }
+                ProviderTool::CodeExecution => {
+                    json.raw(r#"{"type":"code_interpreter","container":{"type":"auto"}}"#)
+                }
+                ProviderTool::ImageGeneration => json.raw(r#"{"type":"image_generation"}"#),
+            }
+        }
+        Ok(())
+    })
 }
 
 fn outputs(json: &mut Json, outputs: &[Output<'_>]) {
@@ -154,11 +200,17 @@ fn inputs(json: &mut Json, inputs: &[Input<'_>]) {
                 Input::Media(media) if media.is_image() => json.object(|json| {
                     json.word("type", "input_image");
                     json.word("detail", "auto");
-                    data_url(json.key("image_url"), media);
+                    match media.file_id() {
+                        Some((_, id)) => json.field("file_id", id),
+                        None => data_url(json.key("image_url"), media),
+                    }
                 }),
                 Input::Media(media) => json.object(|json| {
                     json.word("type", "input_file");
-                    openai_file(json, media);
+                    match media.url() {
+                        Some(url) => json.field("file_url", url),
+                        None => openai_file(json, media),
+                    }
                 }),
             }
         }
