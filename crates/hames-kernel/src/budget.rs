@@ -2,7 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use hames_protocol::{Usage, run::Limits};
+use hames_protocol::{
+    Charge, Usage,
+    run::{Budget, Limits, Quote},
+};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
@@ -43,8 +46,10 @@ pub(crate) struct Spent {
     pub(crate) reported: Usage,
     pub(crate) turns: u32,
     tokens: u64,
-    /// Set aside for the model calls in flight.
-    reserved: u64,
+    /// In dollars. An unknown price makes it infinite.
+    pub(crate) cost: f64,
+    /// The tokens and dollars set aside for the model calls in flight.
+    reserved: (u64, f64),
     tool_calls: u64,
 }
 
@@ -52,8 +57,9 @@ pub(crate) struct Spent {
 pub(crate) struct Reservation<'a> {
     account: &'a Account,
     tokens: u64,
-    /// The longest reply that they pay for, if that is less than was wanted.
-    pub(crate) cap: Option<u64>,
+    cost: f64,
+    /// The longest reply that they pay for, if that is less than was wanted, and the budget that makes it so.
+    pub(crate) cap: Option<(u64, Budget)>,
     /// Whether more was left, for other agents.
     pub(crate) is_share: bool,
 }
@@ -103,42 +109,55 @@ impl Account {
     }
 
     /// Sets aside a prompt and its reply: at most an equal share for each of the `agents` that may be at work, so that
-    /// they overlap. It waits while others hold too much. `None` if the prompt can never fit.
+    /// they overlap. It waits while others hold too much. It fails if the prompt can never fit.
     ///
     /// A run's last turn is `exempt` from its own limit, but not from its ancestors'.
     pub(crate) async fn reserve(
         &self,
-        (prompt, reply): (u64, u64),
+        quote: Quote,
         agents: u64,
         exempt: bool,
-    ) -> Option<Reservation<'_>> {
+    ) -> Result<Reservation<'_>, Budget> {
+        let Quote { prompt, reply, .. } = quote;
         let (chain, minimum) = (&self.chain[exempt.into()..], prompt + MIN_REPLY_TOKENS.min(reply));
         loop {
             let released = self.tree.released.notified();
             {
                 let mut spent = self.tree.spent.lock();
-                let left = least(chain, &spent, |max, it| Some((max.max_tokens?, it.tokens)));
-                let free = least(chain, &spent, |max, it| {
-                    Some((max.max_tokens?, it.tokens.saturating_add(it.reserved)))
-                });
-                let Some((left, free)) = left.zip(free) else {
-                    return Some(Reservation {
+                let room = |held: fn(Spent) -> (u64, f64)| {
+                    let each = chain.iter().filter_map(|(place, limits)| {
+                        let (it, (tokens, cost)) = (spent[*place], held(spent[*place]));
+                        quote.room(limits, it.tokens.saturating_add(tokens), it.cost + cost)
+                    });
+                    each.min_by_key(|(tokens, _)| *tokens)
+                };
+                let Some(((left, budget), (free, _))) =
+                    room(|_| (0, 0.0)).zip(room(|it| it.reserved))
+                else {
+                    return Ok(Reservation {
                         account: self,
                         tokens: 0,
+                        cost: 0.0,
                         cap: None,
                         is_share: false,
                     });
                 };
-                let whole =
-                    Some(left.min(prompt.saturating_add(reply))).filter(|it| *it >= minimum)?;
+                let whole = left.min(prompt.saturating_add(reply));
+                if whole < minimum {
+                    return Err(budget);
+                }
                 let share = Some(whole.min(free).min(left / agents));
                 let tokens = share.filter(|share| agents > 1 && *share >= minimum).unwrap_or(whole);
                 if tokens <= free {
-                    self.change(&mut spent, |spent| spent.reserved += tokens);
-                    let cap = Some(tokens - prompt).filter(|cap| *cap < reply);
-                    return Some(Reservation {
+                    let cost = Some(quote.cost(tokens)).filter(|it| it.is_finite()).unwrap_or(0.0);
+                    self.change(&mut spent, |it| {
+                        it.reserved = (it.reserved.0 + tokens, it.reserved.1 + cost)
+                    });
+                    let cap = Some((tokens - prompt, budget)).filter(|(cap, _)| *cap < reply);
+                    return Ok(Reservation {
                         account: self,
                         tokens,
+                        cost,
                         cap,
                         is_share: tokens < whole,
                     });
@@ -148,10 +167,13 @@ impl Account {
         }
     }
 
-    pub(crate) fn charge(&self, reported: Usage, tokens: u64) {
+    pub(crate) fn charge(&self, reported: Usage, charges: &[Charge]) {
         self.change(&mut self.tree.spent.lock(), |spent| {
             spent.reported += reported;
-            spent.tokens = spent.tokens.saturating_add(tokens);
+            for charge in charges {
+                spent.tokens = spent.tokens.saturating_add(charge.usage.total_tokens());
+                spent.cost += charge.cost.unwrap_or(f64::INFINITY);
+            }
         });
     }
 
@@ -178,7 +200,14 @@ impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         if self.tokens > 0 {
             let tree = &self.account.tree;
-            self.account.change(&mut tree.spent.lock(), |spent| spent.reserved -= self.tokens);
+            self.account.change(
+                &mut tree.spent.lock(),
+                |Spent { reserved: (tokens, cost), .. }| {
+                    *tokens -= self.tokens;
+                    // A rounding error must not stay set aside, as nothing would release it.
+                    *cost = if *tokens == 0 { 0.0 } else { *cost - self.cost };
+                },
+            );
             tree.released.notify_waiters();
         }
     }

@@ -5,6 +5,7 @@
 mod attempts;
 mod clearing;
 mod context;
+mod cost;
 mod ending;
 mod exclusion;
 mod governing;

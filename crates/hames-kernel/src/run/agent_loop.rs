@@ -89,7 +89,9 @@ async fn last_turn(run: &RunContext, turn: &mut Turn, stop: RunStop) -> RunStop 
         && matches!(
             stop,
             RunStop::MaxTurns
-                | RunStop::BudgetExceeded { budget: Budget::Tokens | Budget::ToolCalls }
+                | RunStop::BudgetExceeded {
+                    budget: Budget::Tokens | Budget::Cost | Budget::ToolCalls
+                }
         );
     if !turn.is_last {
         return stop;

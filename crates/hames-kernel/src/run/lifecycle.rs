@@ -205,6 +205,7 @@ async fn settle(run: &RunContext, mut stop: RunStop) -> RunResult {
     let mut result = writer.result().unwrap_or(RunResult::new(stop));
     let spent = run.0.account.spent();
     (result.usage, result.turns) = (spent.reported, spent.turns);
+    result.cost = Some(spent.cost).filter(|cost| cost.is_finite());
     if is_root {
         result.undelivered = if was_refused { writer.retract_from(0) } else { Vec::new() };
         save(run, &mut result).await;

@@ -3,7 +3,7 @@
 use hames_protocol::{
     Error, ErrorKind, Message, Part, Reply, Request, Role, Stop, StopReason,
     guard::guarded,
-    run::{Budget, CallId, RunEvent, RunStop, Source, ToolOutput},
+    run::{Budget, CallId, Quote, RunEvent, RunStop, Source, ToolOutput},
     telemetry::Operation,
 };
 use hames_session::{Entry, ModelUsage, View};
@@ -42,11 +42,11 @@ pub(crate) async fn ask(run: &RunContext, turn: &mut Turn) -> Result<(), RunStop
 
 async fn request(run: &RunContext, turn: &mut Turn) -> Result<(), RunStop> {
     let (size, model) = (run.0.writer.view(View::size), turn.info.clone());
-    let wanted = turn.settings.max_output_tokens.unwrap_or(model.capabilities.max_output_tokens);
+    let quote = Quote::new(&model, &turn.settings, size.tokens);
     let agents = if turn.outgrew_share { 1 } else { agents_at_work(run) };
-    let reserving = run.0.account.reserve((size.tokens, wanted), agents, turn.is_last);
-    let reservation = Box::pin(run.0.unless_aborted(reserving)).await?.ok_or(Budget::Tokens)?;
-    let metered = ModelCall { run, model: &model, prompt_tokens: size.tokens };
+    let reserving = run.0.account.reserve(quote, agents, turn.is_last);
+    let reservation = Box::pin(run.0.unless_aborted(reserving)).await??;
+    let metered = ModelCall { run, model: &model, prompt_tokens: size.tokens, cost: None };
     let meters: Vec<_> = run.chain().flat_map(|run| &run.0.config().meters).collect();
     for meter in &meters {
         let admission = run.0.consult(seam_failed("a meter"), meter.admit(metered)).await?;
@@ -55,32 +55,33 @@ async fn request(run: &RunContext, turn: &mut Turn) -> Result<(), RunStop> {
         }
     }
 
-    let request = turn.request(run, reservation.cap);
+    let request = turn.request(run, reservation.cap.as_ref().map(|(tokens, _)| *tokens));
     run.0.commit().await?;
     run.send(RunEvent::ContextAssembled { model: model.model.clone(), size }).await;
     let reply = stream(run, turn, request).await?;
 
     let charges = reply.stop.charges(&model, size.tokens);
-    run.0.account.charge(reply.stop.usage, charges.iter().map(|it| it.usage.total_tokens()).sum());
+    run.0.account.charge(reply.stop.usage, &charges);
     let fell_back = charges.iter().any(|charge| !charge.model.is(&model));
     let models = charges.iter().filter(|_| fell_back);
     let models = models.map(|it| ModelUsage { model: it.model.model.clone(), usage: it.usage });
-    let was_capped = reply.stop.reason == StopReason::MaxTokens && reservation.cap.is_some();
+    let reached = reservation.cap.clone().filter(|_| reply.stop.reason == StopReason::MaxTokens);
     let mut outcome = record(run, turn, reply, models.collect());
-    if was_capped && reservation.is_share {
+    if reached.is_some() && reservation.is_share {
         turn.outgrew_share = true;
         run.add_message(
             Source::Instruction,
             "Your reply was cut off. Give it again, whole.".into(),
         );
-    } else if was_capped {
-        outcome = Err(Budget::Tokens.into());
+    } else if let Some((_, budget)) = reached {
+        outcome = Err(budget.into());
     }
     drop(reservation);
     // The tokens are spent, so one meter's failure must not hide them from the others.
     let mut told = Ok(());
     for (meter, charge) in meters.iter().flat_map(|meter| std::iter::repeat(meter).zip(&charges)) {
-        let telling = meter.record(ModelCall { model: &charge.model, ..metered }, charge.usage);
+        let call = ModelCall { model: &charge.model, cost: charge.cost, ..metered };
+        let telling = meter.record(call, charge.usage);
         told = told.and(Box::pin(guarded(run.0.account.limits.hook_timeout, telling)).await);
     }
     told.map_err(seam_failed("a meter")).and(outcome)

@@ -1,18 +1,21 @@
 use std::time::Duration;
 
-/// What one run may spend. Tokens, tool calls and time include its children's. A resumed run starts afresh.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What one run may spend. Tokens, cost, tool calls and time include its children's. A resumed run starts afresh.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
     /// Model calls. Defaults to 50.
     pub max_turns: u32,
     /// Input and output tokens. A request that would not fit is not sent, and a reply is capped at what is
     /// left. Usage that goes unreported is charged by estimate.
     pub max_tokens: Option<u64>,
+    /// US dollars, enforced like `max_tokens`. Searches and a fallback's higher price are known only afterwards, so one
+    /// reply can pass it by that much. A model without a [`Price`](crate::Price) is not asked.
+    pub max_cost: Option<f64>,
     /// Tool calls started, nested ones included.
     pub max_tool_calls: Option<u64>,
     /// Wall time, after which the run is stopped wherever it is.
     pub max_time: Option<Duration>,
-    /// At the limit on turns, tokens or tool calls, take one more turn, without tools, so that the user still
+    /// At the limit on turns, tokens, cost or tool calls, take one more turn, without tools, so that the user still
     /// gets an answer. The stop still names the limit. Off by default.
     pub last_turn: bool,
     /// Safe calls that one reply, or one tool, runs at once. Defaults to 32; 0 counts as 1.
@@ -26,6 +29,7 @@ impl Default for Limits {
         Self {
             max_turns: 50,
             max_tokens: None,
+            max_cost: None,
             max_tool_calls: None,
             max_time: None,
             last_turn: false,

@@ -14,6 +14,9 @@ pub struct RunResult {
     pub reply: Option<Message>,
     /// All that was reported, failed attempts and children included.
     pub usage: Usage,
+    /// What it cost in US dollars, failed attempts and children included. `None` if any price in it is unknown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
     /// How many turns it took, not counting its children's.
     pub turns: u32,
     /// The calls that wait for an answer, children's included.
@@ -33,6 +36,7 @@ impl RunResult {
             stop,
             reply: None,
             usage: Usage::default(),
+            cost: None,
             turns: 0,
             pending: Vec::new(),
             unused_answers: Vec::new(),

@@ -106,6 +106,14 @@ pub enum Budget {
     /// `Limits::max_tokens`.
     #[error("the token budget is used up")]
     Tokens,
+    /// `Limits::max_cost`.
+    #[error("the cost limit was reached")]
+    Cost,
+    /// `Limits::max_cost` is set, but a price is unknown.
+    #[error(
+        "the cost is limited, but a price is unknown; set `price` in the model's `capabilities`"
+    )]
+    UnknownPrice,
     /// `Limits::max_tool_calls`.
     #[error("the budget of tool calls is used up")]
     ToolCalls,

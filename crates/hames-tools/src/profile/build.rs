@@ -198,6 +198,7 @@ impl From<LimitsSpec> for Limits {
         Self {
             max_turns: spec.max_turns.unwrap_or(default.max_turns),
             max_tokens: spec.max_tokens,
+            max_cost: spec.max_cost,
             max_tool_calls: spec.max_tool_calls,
             max_time: spec.max_seconds.map(time),
             last_turn: spec.last_turn,

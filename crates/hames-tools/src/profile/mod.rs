@@ -124,13 +124,15 @@ pub enum Runs {
 }
 
 /// [`Limits`](hames_kernel::Limits), as data. What is left out has its default.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LimitsSpec {
     /// Model calls.
     pub max_turns: Option<u32>,
     /// Input and output tokens, children's included.
     pub max_tokens: Option<u64>,
+    /// US dollars, children's included.
+    pub max_cost: Option<f64>,
     /// Tool calls, children's included.
     pub max_tool_calls: Option<u64>,
     /// Wall time.

@@ -42,6 +42,8 @@ pub struct ModelCall<'a> {
     pub model: &'a ModelInfo,
     /// The estimated size of the prompt.
     pub prompt_tokens: u64,
+    /// What it cost in US dollars. `None` before it is made, and if a price is unknown.
+    pub cost: Option<f64>,
 }
 
 /// A [`Meter`]'s answer.
