@@ -204,7 +204,10 @@ fn spans_have_the_conventional_attributes_and_no_content() {
         "gen_ai.usage.cache_creation.input_tokens": 20,
         "gen_ai.usage.reasoning.output_tokens": 4,
     });
-    assert_eq!(attributes(chat), expected);
+    let mut found = attributes(chat);
+    assert!(found["gen_ai.response.time_to_first_chunk"].is_number());
+    found.as_object_mut().unwrap().remove("gen_ai.response.time_to_first_chunk");
+    assert_eq!(found, expected);
     let expected = json!({
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.conversation.id": session,
@@ -282,4 +285,21 @@ fn after_a_fallback_the_span_names_the_model_that_answered() {
 
     assert_eq!(chat["gen_ai.request.model"], "backup");
     assert_eq!(chat["gen_ai.usage.input_tokens"], 20);
+}
+
+#[test]
+fn a_span_has_the_response_id_the_serving_model_and_the_time_to_the_first_chunk() {
+    let spans = trace(async {
+        let turn = Turn::new().delay(std::time::Duration::from_millis(50)).text("Hi");
+        let server = hames_eval::FauxServer::start([turn]).await.unwrap();
+        let model = server.model(hames::protocol::Dialect::Anthropic).unwrap();
+        Agent::builder(model).build().unwrap().run(&Session::new(), "Hi").await.answer().unwrap();
+    });
+
+    let chat = attributes(spans.iter().find(|span| span.name.starts_with("chat")).unwrap());
+    assert!(
+        chat["gen_ai.response.id"].is_string() && chat["gen_ai.response.model"].is_string(),
+        "{chat}"
+    );
+    assert!(chat["gen_ai.response.time_to_first_chunk"].as_f64().unwrap() >= 0.05);
 }

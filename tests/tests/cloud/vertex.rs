@@ -85,7 +85,12 @@ async fn both_makers_run_tools_with_reasoning_and_the_token_stays_private() {
         let script = Script::new()
             .then(Turn::new().thinking("Look.").call("clock", json!({})))
             .then("Noon.");
-        let server = FauxServer::builder(script).api_key(TOKEN).start().await.unwrap();
+        let server = FauxServer::builder(script)
+            .context_window(1_000_000)
+            .api_key(TOKEN)
+            .start()
+            .await
+            .unwrap();
         let (recorder, folder) = (Recorder::start().await.unwrap(), tempfile::tempdir().unwrap());
         let model = recorder.attach(with_env(name, &GIVEN).base_url(server.url())).build().unwrap();
         assert!(model.info().capabilities.context_window >= 200_000);

@@ -22,6 +22,7 @@ mod overflow;
 mod permissions;
 mod prefix;
 mod properties;
+mod providers;
 mod read_back;
 mod refusals;
 mod steering;

@@ -240,7 +240,10 @@ impl AgentBuilder {
             if config.modes.iter().take(index).any(|earlier| earlier.name == mode.name) {
                 return Err(BuildError::DuplicateMode(mode.name.clone()));
             }
-            mode.named_tools().try_for_each(|tool| check(format!("mode `{}`", mode.name), tool))?;
+            let provided = &config.settings.provider_tools;
+            let mut named =
+                mode.named_tools().filter(|name| provided.iter().all(|it| it.name() != *name));
+            named.try_for_each(|tool| check(format!("mode `{}`", mode.name), tool))?;
         }
         if let ToolChoice::Tool(tool) = &config.settings.tool_choice {
             check("the tool choice".into(), tool)?;

@@ -10,7 +10,7 @@ use hames_session::{Entry, Keep, View};
 
 use crate::{
     agent::{
-        context::RunContext,
+        context::{RunContext, rules::Rules},
         hook::{PreLlm, TurnPlan},
         seams::knowledge::Injection,
         tool::{AnyTool, Toolset},
@@ -71,6 +71,7 @@ impl Turn {
         };
         self.model = plan.model.unwrap_or_else(|| run.0.model().clone());
         self.settings = plan.settings.unwrap_or_else(|| own_settings(run));
+        run.0.unless_aborted(self.model.prepare()).await?;
         self.publish(run);
         // Before the providers, so that one that describes the tools describes this turn's.
         refresh_tools(run).await?;
@@ -134,6 +135,9 @@ impl Turn {
     pub(super) fn request(&self, run: &RunContext, cap: Option<u64>) -> Request {
         let (tools, mut settings) = (self.tools.1.clone(), self.settings.clone());
         settings.max_output_tokens = cap.or(settings.max_output_tokens);
+        // With no other tools, there is no tool choice to rule them out on the last turn.
+        let may_run = !(self.is_last && tools.is_empty());
+        settings.provider_tools.retain(|tool| may_run && Rules::of(run).allow_provider(*tool));
         settings.tool_choice = match settings.tool_choice {
             _ if tools.is_empty() => ToolChoice::Auto,
             _ if self.is_last => ToolChoice::None,
@@ -141,6 +145,8 @@ impl Turn {
             choice => choice,
         };
         let (messages, cache_key) = run.0.writer.start_request(self.info.model.clone());
+        let cache_key =
+            cache_key.or_else(|| settings.prompt_caching.then(|| run.session_id().into()));
         let (system, cancel) =
             (self.system.clone().unwrap_or_default(), run.0.cancel.child_token());
         Request { system, messages, tools, settings, cache_key, cancel }

@@ -99,7 +99,7 @@ fn agents_at_work(run: &RunContext) -> u64 {
 async fn stream(run: &RunContext, turn: &Turn, request: Request) -> Result<Reply, RunStop> {
     let chat = Operation::chat(&turn.info, &request, run.0.config().trace_content);
     let cancel = request.cancel.clone();
-    let stream = chat.span.in_scope(|| turn.model.stream(request)).abort_on(&cancel);
+    let stream = chat.span.in_scope(|| chat.time(turn.model.stream(request))).abort_on(&cancel);
     // In a task of its own, so that each delta wakes one small future and not the whole loop.
     let relaying = tokio::spawn(relay(run.clone(), stream).instrument(chat.span.clone()));
     let reply =

@@ -77,7 +77,8 @@ fn a_base_url_is_taken_as_its_vendor_documents_it() {
 
 #[test]
 fn every_vendor_builds_in_every_dialect_that_it_speaks() {
-    for vendor in Vendor::builtin() {
+    // At Vertex the model decides the dialect.
+    for vendor in Vendor::builtin().into_iter().filter(|it| it.name != "vertex") {
         for &dialect in &vendor.dialects {
             let base = vendor.base_url.clone().unwrap_or("https://h".to_owned());
             let vars = [

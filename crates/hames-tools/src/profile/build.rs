@@ -92,7 +92,10 @@ impl AgentProfile {
         };
         for mode in &self.modes {
             let in_mode = |fault| format!("mode `{}`: {fault}", mode.name);
-            mode.named_tools().try_for_each(check).map_err(in_mode)?;
+            let provided = &self.settings.provider_tools;
+            let mut named =
+                mode.named_tools().filter(|name| provided.iter().all(|it| it.name() != *name));
+            named.try_for_each(check).map_err(in_mode)?;
         }
         match &self.settings.tool_choice {
             ToolChoice::Tool(name) => check(name).map_err(|fault| format!("tool_choice: {fault}")),

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use hames_protocol::run::{ModeChange, RunEvent};
+use hames_protocol::{
+    ProviderTool,
+    run::{ModeChange, RunEvent},
+};
 use hames_session::{Entry, View};
 
 use super::RunContext;
@@ -12,7 +15,7 @@ use crate::{
         mode::{ModeError, ModeProfile},
         tool::{AnyTool, Toolset, read_back},
     },
-    permission::Verdict,
+    permission::{Permission, Verdict},
 };
 
 impl RunContext {
@@ -83,6 +86,7 @@ pub(crate) struct Rules<'a>(Vec<Layer<'a>>);
 
 struct Layer<'a> {
     tools: Arc<Toolset>,
+    provider_tools: &'a [ProviderTool],
     /// The mode in force and the ceilings.
     modes: [Option<&'a ModeProfile>; 3],
     terms: Option<&'a Child>,
@@ -92,6 +96,7 @@ impl<'a> Rules<'a> {
     pub(crate) fn of(run: &'a RunContext) -> Self {
         let layers = run.chain().map(|run| Layer {
             tools: run.0.tools(),
+            provider_tools: &run.0.config().settings.provider_tools,
             modes: run.modes_after(None),
             terms: run.0.parent.as_ref().map(|parent| &parent.terms),
         });
@@ -109,6 +114,20 @@ impl<'a> Rules<'a> {
                     !terms.narrowing.hidden.contains(name)
                         && (terms.allow_nested || attributes.children.is_empty())
                 })
+        })
+    }
+
+    /// Whether the provider may run `tool`. Nobody can be asked in the middle of a reply, so it needs `Allow`.
+    pub(crate) fn allow_provider(&self, tool: ProviderTool) -> bool {
+        let permits = |permission| tool.is_read_only() || permission == Permission::Allow;
+        self.0.iter().enumerate().all(|(depth, layer)| {
+            let exempt = depth > 0 && !layer.provider_tools.contains(&tool);
+            let (mut modes, narrowing) =
+                (layer.modes.iter().flatten(), layer.terms.map(|it| &it.narrowing));
+            modes
+                .all(|mode| (exempt || mode.shows(tool.name())) && permits(mode.permission_default))
+                && narrowing
+                    .is_none_or(|it| !it.hidden.contains(tool.name()) && permits(it.permission))
         })
     }
 
