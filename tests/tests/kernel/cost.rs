@@ -69,14 +69,16 @@ async fn a_reply_is_capped_at_what_the_money_left_pays_for() {
 #[tokio::test]
 async fn children_that_work_at_once_stay_within_the_cap_together() {
     for dollars in [1.0, 3.3, 10.0] {
-        let child = priced(Script::from_fn(|_| "word ".repeat(4000).into()));
-        let model = priced([delegations(7), "Done.".into()]);
+        let child = priced(Script::from_fn(|request| {
+            let usage = Usage::new(1, request.settings.max_output_tokens.unwrap());
+            Turn::new().text("And on").usage(usage).stop(StopReason::MaxTokens)
+        }));
+        let model = priced([delegations(7)]);
 
         let (_, result) = go(capped(&model, dollars).tool(worker(child))).await;
 
         assert_eq!(result.stop, Budget::Cost.into());
-        // A prompt's size is an estimate.
-        assert!((dollars / 2.0..dollars * 1.05).contains(&result.cost.unwrap()), "{result:?}");
+        assert!((dollars / 2.0..=dollars).contains(&result.cost.unwrap()), "{result:?}");
     }
 }
 

@@ -42,7 +42,7 @@ async fn modes_and_ceilings_govern_provider_tools() {
             assert_eq!(sent(&model), expected, "{mode:?}");
         }
     }
-    let unset = scripted(["Done."]).1.mode(mode().tools(["web_search"]));
+    let unset = scripted(Script::new()).1.mode(mode().tools(["web_search"]));
     assert!(unset.build().is_err());
 }
 
