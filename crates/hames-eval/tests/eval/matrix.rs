@@ -21,7 +21,7 @@ async fn every_dialect_passes_every_case() {
     });
     let unreported =
         Vec::from_iter(unreported.map(|cell| format!("{} {}", cell.case, cell.adapter)));
-    assert_eq!(unreported, ["generated_media anthropic", "generated_media bedrock"]);
+    assert_eq!(unreported, ["generated_media anthropic"]);
 }
 
 #[tokio::test]

@@ -307,6 +307,10 @@ async fn bedrock_refuses_each_history_fault_and_what_a_maker_lacks() {
         (answered(json!([result("error", &text)])), "status field"),
         (answered(json!([result("success", &image)])), "image field"),
         (body(json!([user(json!([text, point]))])), "prompt caching"),
+        (
+            json!({"messages": [hi], "toolConfig": {"tools": [{"systemTool": {"name": "nova_grounding"}}]}}),
+            "systemTool",
+        ),
     ];
     check("/model/us.meta.llama4/converse", others).await;
 }

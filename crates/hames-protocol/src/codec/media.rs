@@ -54,8 +54,8 @@ impl<'a> MediaCheck<'a> {
             }
         };
         let is_file = kind == PDF && target.quirks.pdf;
-        let carries_streams =
-            in_prompt && matches!(target.dialect, Dialect::Gemini | Dialect::OpenAiChat);
+        let carries_streams = in_prompt
+            && matches!(target.dialect, Dialect::Gemini | Dialect::OpenAiChat | Dialect::Bedrock);
         let families = [("audio/", capabilities.audio), ("video/", capabilities.video)];
         let families = families
             .into_iter()
@@ -106,10 +106,12 @@ impl<'a> MediaCheck<'a> {
 fn check_source(target: &Target, media: &Media) -> Result<(), Error> {
     let (kind, dialect) = (media.media_type(), target.dialect);
     let fault = match (media.url(), media.file_id()) {
-        (Some(_), _)
-            if dialect == Dialect::Bedrock
-                || dialect == Dialect::OpenAiChat && kind.starts_with("audio/") =>
-        {
+        (Some(url), _) if dialect == Dialect::Bedrock && !url.starts_with("s3://") => {
+            format!(
+                "{target} cannot fetch a `{kind}` from a URL that is not `s3://`; send its data"
+            )
+        }
+        (Some(_), _) if dialect == Dialect::OpenAiChat && kind.starts_with("audio/") => {
             format!("{target} cannot fetch a `{kind}` from a URL; send its data")
         }
         (_, Some((vendor, _))) if vendor != &*target.info.vendor => {

@@ -72,7 +72,7 @@ pub struct ModelBuilder {
     env: Lookup,
     pub(super) base_url: Option<String>,
     api_key: Option<String>,
-    pub(super) dialect: Option<Dialect>,
+    dialect: Option<Dialect>,
     headers: Vec<(String, String)>,
     capabilities: Vec<Adjust>,
     retry: RetryPolicy,
@@ -268,7 +268,7 @@ impl ModelBuilder {
     }
 
     /// `implied` is the dialect whose endpoint the base URL ended in.
-    fn choose_dialect(
+    pub(super) fn choose_dialect(
         &self,
         vendor: &Vendor,
         implied: Option<Dialect>,

@@ -298,3 +298,65 @@ fn the_model_is_one_escaped_segment_of_the_path() {
     let path = "/model/arn%3Aaws%3Abedrock%3Aeu-west-1%3A123456789012%3Aapplication-inference-profile%2Fa1/converse-stream";
     assert_eq!(model.encode(&hello()).unwrap().url.path(), path);
 }
+
+#[test]
+fn only_nova_is_sent_provider_tools() {
+    let mut request = hello();
+    request.settings.provider_tools = vec![ProviderTool::WebSearch, ProviderTool::CodeExecution];
+    let tools = ["nova_grounding", "nova_code_interpreter"]
+        .map(|name| json!({"systemTool": {"name": name}}));
+    assert_eq!(body(&converse(NOVA), &request)["toolConfig"], json!({"tools": tools}));
+    assert!(converse(CLAUDE).encode(&request).unwrap_err().message.contains("`web_search`"));
+
+    request.settings.web_access.max_uses = Some(1);
+    assert!(converse(NOVA).encode(&request).unwrap_err().message.contains("max_uses"));
+}
+
+#[test]
+fn audio_video_and_files_in_s3_have_their_own_blocks() {
+    let model = offline("compatible/m").dialect(Dialect::Bedrock).base_url("https://h");
+    let model = model.capabilities(|it| (it.audio, it.video) = (true, true)).build().unwrap();
+    let bytes = json!({"bytes": "eA=="});
+    for (media, block) in [
+        (Media::new("video/quicktime", "x"), json!({"video": {"format": "mov", "source": bytes}})),
+        (Media::new("audio/x-wav", "x"), json!({"audio": {"format": "wav", "source": bytes}})),
+        (
+            Media::from_url("image/png", "s3://pics/a.png"),
+            json!({"image": {"format": "png", "source": {"s3Location": {"uri": "s3://pics/a.png"}}}}),
+        ),
+    ] {
+        assert_eq!(body(&model, &Request::new([media]))["messages"][0]["content"][0], block);
+    }
+    let elsewhere = Request::new([Media::from_url("image/png", "https://pics.example/a.png")]);
+    assert!(model.encode(&elsewhere).unwrap_err().message.contains("`s3://`"));
+}
+
+#[test]
+fn a_generated_image_is_media_whether_it_comes_whole_or_in_pieces() {
+    let piece = |bytes| {
+        event(
+            "contentBlockDelta",
+            json!({"contentBlockIndex": 0, "delta": {"image": {"source": {"bytes": bytes}}}}),
+        )
+    };
+    let start = event(
+        "contentBlockStart",
+        json!({"contentBlockIndex": 0, "start": {"image": {"format": "png"}}}),
+    );
+    let streamed = [
+        start,
+        piece("YQ=="),
+        piece("Yg=="),
+        event("messageStop", json!({"stopReason": "end_turn"})),
+    ]
+    .concat();
+    let content = json!([{"image": {"format": "png", "source": {"bytes": "YWI="}}}]);
+    let whole = json!({"output": {"message": {"content": content}}, "stopReason": "end_turn"});
+
+    for saved in [streamed, whole.to_string().into()] {
+        assert_eq!(
+            reply(Dialect::Bedrock, saved).message.parts(),
+            [Part::Media(Media::new("image/png", "ab"))]
+        );
+    }
+}

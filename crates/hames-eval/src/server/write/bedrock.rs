@@ -39,8 +39,18 @@ pub(super) fn frames(draft: &Draft, step: Step<'_>) -> String {
                 (draft.blocks.len()..).zip(server_blocks(draft)).flat_map(|(index, block)| {
                     [of_block("contentBlockStart", index, "start", Some(block)), stop(index)]
                 });
+            let first_image = draft.blocks.len() + server_blocks(draft).count();
+            let images = (first_image..).zip(images(draft)).flat_map(|(index, image)| {
+                let only = |key: &str| json!({"image": {key: image["image"][key]}});
+                [
+                    of_block("contentBlockStart", index, "start", Some(only("format"))),
+                    delta(index, only("source")),
+                    stop(index),
+                ]
+            });
             open.into_iter()
                 .chain(hosted)
+                .chain(images)
                 .chain([
                     ("messageStop", json!({"stopReason": reason(draft)})),
                     ("metadata", metadata(draft)),
@@ -77,7 +87,7 @@ pub(super) fn whole(draft: &Draft) -> Value {
             json!({"toolUse": {"toolUseId": id, "name": name, "input": block.arguments().unwrap_or(json!({}))}})
         }
     });
-    let output = json!({"message": {"role": "assistant", "content": Vec::from_iter(blocks.chain(server_blocks(draft)))}});
+    let output = json!({"message": {"role": "assistant", "content": Vec::from_iter(blocks.chain(server_blocks(draft)).chain(images(draft)))}});
     with(with(metadata(draft), "output", Some(output)), "stopReason", Some(reason(draft)))
 }
 
@@ -93,6 +103,13 @@ fn server_blocks(draft: &Draft) -> impl Iterator<Item = Value> {
             json!({"toolUse": {"toolUseId": id, "name": "nova_grounding", "type": "server_tool_use", "input": {"query": query}}}),
             json!({"toolResult": {"toolUseId": id, "type": "nova_grounding_result", "status": "success", "content": [{"text": url}]}}),
         ]
+    })
+}
+
+fn images(draft: &Draft) -> impl Iterator<Item = Value> {
+    draft.images().map(|image| {
+        let format = image.media_type().trim_start_matches("image/");
+        json!({"image": {"format": format, "source": {"bytes": image.base64()}}})
     })
 }
 

@@ -12,16 +12,14 @@ use crate::{
     dialect::Dialect,
     error::Error,
     request::ToolSpec,
-    settings::{Effort, ToolChoice},
+    settings::{Effort, ProviderTool, ToolChoice},
 };
 
 pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), Error> {
     let Draft { target, settings, .. } = draft;
     let family = Family::of(&target.info.model);
     let max_tokens = draft.max_output_tokens;
-    if let Some(&tool) = draft.provider_tools.first() {
-        return Err(target.cannot_run(tool));
-    }
+    let system_tools = system_tools(draft, family)?;
     if let Some(tier) = openai::service_tier(settings) {
         json.key("serviceTier").object(|json| json.word("type", tier));
     }
@@ -44,7 +42,7 @@ pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), E
     }
     output_config(json, draft)?;
     if offers_tools(draft) {
-        json.key("toolConfig").object(|json| tools(json, draft, family));
+        json.key("toolConfig").object(|json| tools(json, draft, family, &system_tools));
     }
     if let Some(system) = draft.system {
         json.key("system").array(|json| {
@@ -59,7 +57,19 @@ pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), E
 /// Converse has no way to forbid calls. Claude has its own, and other models are sent no tools instead.
 pub(super) fn offers_tools(draft: &Draft<'_>) -> bool {
     let is_claude = Family::of(&draft.target.info.model) == Family::Claude;
-    !draft.tools.is_empty() && (is_claude || *draft.tool_choice() != ToolChoice::None)
+    let has_tools = !(draft.tools.is_empty() && draft.provider_tools.is_empty());
+    has_tools && (is_claude || *draft.tool_choice() != ToolChoice::None)
+}
+
+/// The names of the provider tools. Only Nova has any.
+fn system_tools(draft: &Draft<'_>, family: Family) -> Result<Vec<&'static str>, Error> {
+    let names = draft.provider_tools.iter().map(|&tool| match (family, tool) {
+        (Family::Nova, ProviderTool::WebSearch) => Ok("nova_grounding"),
+        (Family::Nova, ProviderTool::CodeExecution) => Ok("nova_code_interpreter"),
+        _ => Err(draft.target.cannot_run(tool)),
+    });
+    let names = names.collect::<Result<_, _>>()?;
+    draft.check_web_access(false, false).map(|()| names)
 }
 
 fn cache_point(json: &mut Json, marker: Option<&str>) {
@@ -118,7 +128,7 @@ fn output_config(json: &mut Json, draft: &Draft<'_>) -> Result<(), Error> {
     Ok(())
 }
 
-fn tools(json: &mut Json, draft: &Draft<'_>, family: Family) {
+fn tools(json: &mut Json, draft: &Draft<'_>, family: Family, system_tools: &[&'static str]) {
     fn tool(json: &mut Json, tool: &ToolSpec) {
         json.key("toolSpec").object(|json| {
             name_tool(json, tool);
@@ -135,6 +145,9 @@ fn tools(json: &mut Json, draft: &Draft<'_>, family: Family) {
     }
     json.key("tools").array(|json| {
         draft.encoded_tools(tool).for_each(|tool| json.raw(tool));
+        for name in system_tools {
+            json.object(|json| json.key("systemTool").object(|json| json.word("name", name)));
+        }
         cache_point(json, draft.marker().filter(|_| family == Family::Claude));
     });
 }

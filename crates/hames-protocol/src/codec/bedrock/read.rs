@@ -14,6 +14,7 @@ use crate::{
     },
     emitter::Emitter,
     error::{Error, ErrorKind},
+    media::Media,
     provider_parts::{Citation, ProviderCall, ProviderResult},
     sealed::{Origin, Sealed},
     stop::StopReason,
@@ -29,6 +30,10 @@ enum Block {
     /// A call that Bedrock runs itself.
     ServerCall(Box<ToolUse>),
     ServerResult(Box<ToolResult>),
+    Image {
+        format: String,
+        bytes: Vec<u8>,
+    },
 }
 
 struct Thinking {
@@ -68,7 +73,7 @@ impl Reader {
 
     fn start(&mut self, index: u64, start: &RawValue, out: &mut Emitter) -> Result<(), Fault> {
         self.stop(index, out);
-        let Start { text, reasoning_content, tool_use, tool_result, citations_content } =
+        let Start { text, reasoning_content, tool_use, tool_result, citations_content, image } =
             serde_json::from_str(start.get())?;
         let block = match (tool_use, tool_result) {
             (Some(call), _) if call.r#type.as_deref() == Some(SERVER_TOOL_USE) => {
@@ -81,6 +86,9 @@ impl Reader {
                 Block::Call(slot)
             }
             (None, Some(result)) => Block::ServerResult(Box::new(result)),
+            (None, None) if let Some(image) = image => {
+                Block::Image { bytes: binary(&image.source.bytes)?, format: image.format }
+            }
             (None, None) => {
                 if let Some(cited) = citations_content {
                     let start = out.text_len();
@@ -107,6 +115,12 @@ impl Reader {
             self.reasoning(index, *reasoning, out);
         }
         self.text(index, delta.text, out);
+        if let Some(more) = delta.image
+            && let Some(Block::Image { bytes, .. }) = self.blocks.get_mut(&index)
+        {
+            out.charge(more.source.bytes.len());
+            bytes.append(&mut binary(&more.source.bytes)?);
+        }
         delta.citation.inspect(|source| out.citation(citation(&loosely(Some(source)))));
         let input = some(delta.tool_use.and_then(|it| it.input));
         if input.is_none() && delta.tool_result.is_none() {
@@ -160,8 +174,7 @@ impl Reader {
             (more.signature.unwrap_or_default(), more.redacted_content.unwrap_or_default());
         out.charge(signature.as_bytes().len() + redacted.len());
         thinking.signature.append(&signature);
-        // Each piece is base64 of its own, so the pieces are joined as bytes.
-        thinking.redacted.extend(BASE64_STANDARD.decode(redacted).unwrap_or_default());
+        thinking.redacted.extend(binary(&redacted).unwrap_or_default());
         if let Some(text) = more.text {
             thinking.text.append(&text);
             thinking.slot.push(text, out);
@@ -184,6 +197,11 @@ impl Reader {
                 };
                 let block = content.map(|content| json!({"reasoningContent": content}).to_string());
                 slot.end(block.map(|block| Sealed::bound(&self.origin, block)), out);
+            }
+            // Bedrock may give an error in place of the data.
+            Some(Block::Image { bytes, .. }) if bytes.is_empty() => {}
+            Some(Block::Image { format, bytes }) => {
+                out.media(Media::new(format!("image/{format}"), bytes))
             }
             Some(Block::ServerCall(call)) => {
                 let input = some(call.input).unwrap_or("{}".into());
@@ -226,6 +244,13 @@ impl Reader {
             _ => StopReason::EndTurn,
         })
     }
+}
+
+/// Each piece of binary data is base64 of its own, so pieces are joined as bytes.
+fn binary(piece: &str) -> Result<Vec<u8>, Error> {
+    BASE64_STANDARD
+        .decode(piece)
+        .map_err(|_| Error::new(ErrorKind::Protocol, "a block's data is not base64"))
 }
 
 fn citation(source: &Value) -> Citation {

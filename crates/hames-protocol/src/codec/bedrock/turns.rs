@@ -164,15 +164,30 @@ impl Turns {
     }
 
     fn media(&mut self, json: &mut Json, media: &Media) {
-        let (_, format) = media.media_type().split_once('/').unwrap_or_default();
-        json.key(if media.is_image() { "image" } else { "document" }).object(|json| {
-            json.field("format", format);
-            if !media.is_image() {
+        let (kind, subtype) = media.media_type().split_once('/').unwrap_or_default();
+        let block = ["image", "video", "audio"].into_iter().find(|it| *it == kind);
+        json.key(block.unwrap_or("document")).object(|json| {
+            json.field("format", format(subtype));
+            if block.is_none() {
                 self.documents += 1;
                 json.field("name", document_name(media, self.documents));
             }
-            json.key("source").object(|json| json.key("bytes").plain([media.base64()]));
+            json.key("source").object(|json| match media.url() {
+                Some(uri) => json.key("s3Location").object(|json| json.field("uri", uri)),
+                None => json.key("bytes").plain([media.base64()]),
+            });
         });
+    }
+}
+
+/// Bedrock's name for a format, which as a rule is the MIME subtype.
+fn format(subtype: &str) -> &str {
+    match subtype.trim_start_matches("x-") {
+        "quicktime" => "mov",
+        "matroska" => "mkv",
+        "ms-wmv" => "wmv",
+        "3gpp" => "three_gp",
+        other => other,
     }
 }
 

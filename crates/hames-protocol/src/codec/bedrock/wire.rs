@@ -28,6 +28,7 @@ pub(super) struct Delta<'a> {
     #[serde(borrow)]
     pub(super) tool_result: Option<&'a RawValue>,
     pub(super) citation: Option<&'a RawValue>,
+    pub(super) image: Option<Box<Image>>,
 }
 
 #[derive(Deserialize)]
@@ -66,6 +67,22 @@ pub(super) struct Start {
     pub(super) tool_use: Option<ToolUse>,
     pub(super) tool_result: Option<ToolResult>,
     pub(super) citations_content: Option<Cited>,
+    pub(super) image: Option<Box<Image>>,
+}
+
+/// An image that the model made. A stream has the format in the start, and the data in deltas.
+#[derive(Deserialize)]
+pub(super) struct Image {
+    #[serde(default)]
+    pub(super) format: String,
+    #[serde(default)]
+    pub(super) source: ImageSource,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct ImageSource {
+    pub(super) bytes: String,
 }
 
 #[derive(Deserialize)]

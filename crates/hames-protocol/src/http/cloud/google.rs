@@ -38,14 +38,15 @@ impl ModelBuilder {
         vendor: &mut Vendor,
         model: &str,
     ) -> Result<Option<Arc<dyn Authorizer>>, ConfigError> {
-        let is_claude =
-            self.dialect.map_or(model.starts_with("claude"), |it| it == Dialect::Anthropic);
+        if model.starts_with("claude") {
+            vendor.dialects.sort_by_key(|dialect| *dialect != Dialect::Anthropic);
+        }
+        let dialect = self.choose_dialect(vendor, None)?;
         // The versions are those that each maker's SDK uses. Gemini's `v1` would refuse the ids of calls.
-        let (dialect, publisher, version) = match is_claude {
-            true => (Dialect::Anthropic, "anthropic", "v1"),
-            false => (Dialect::Gemini, "google", "v1beta1"),
+        let (publisher, version) = match dialect {
+            Dialect::Anthropic => ("anthropic", "v1"),
+            _ => ("google", "v1beta1"),
         };
-        vendor.dialects = vec![dialect];
         // Claude takes no API key, so one that was set for Gemini is not in its way.
         if self.cloud.google.is_some() || dialect == Dialect::Anthropic {
             vendor.key_vars.clear();

@@ -119,6 +119,12 @@ pub(super) fn read(route: Route<'_>, source: &Source<'_>) -> Result<Asked, Refus
         "Malformed input request: #/toolConfig/tools: extraneous key [cachePoint] is not permitted"
     );
 
+    let has_system_tool = tools.iter().any(|tool| matches!(tool, Tool::System { .. }));
+    ensure!(
+        !has_system_tool || family == Family::Nova,
+        "This model doesn't support the systemTool field."
+    );
+
     let mut system = String::new();
     for block in &body.system {
         if let SystemBlock::Text(text) = block {
