@@ -10,14 +10,16 @@ use super::{
     client::{Configure, LazyClient},
     cloud::{self, CloudSettings},
     endpoint,
-    model::{Hook, Http},
+    model::{Hook, Http, InProcess},
     silence::Timeouts,
 };
 use crate::{
     codec::Target,
     dialect::{Dialect, UnknownDialect},
     info::Capabilities,
+    request::Request,
     retry::{Retry, RetryPolicy},
+    stream::EventStream,
     vendor::Vendor,
 };
 
@@ -56,6 +58,8 @@ pub enum ConfigError {
     Place { setting: &'static str, value: String },
     #[error("{variable} does not name a service account's key file: {reason}")]
     KeyFile { variable: &'static str, reason: String },
+    #[error("cannot load `{name}`: {reason}")]
+    Load { name: String, reason: String },
 }
 
 /// The variable that sets the window of a model whose code does not.
@@ -79,6 +83,7 @@ pub struct ModelBuilder {
     idle_timeout: Duration,
     content_timeout: Option<Duration>,
     hook: Option<Hook>,
+    in_process: Option<InProcess>,
     http: Option<Configure>,
     pub(super) cloud: CloudSettings,
 }
@@ -98,6 +103,7 @@ impl ModelBuilder {
             idle_timeout: Duration::from_secs(300),
             content_timeout: None,
             hook: None,
+            in_process: None,
             http: None,
             cloud: CloudSettings::default(),
         }
@@ -198,6 +204,16 @@ impl ModelBuilder {
         self
     }
 
+    /// Gives each request, with its body in the model's dialect, to `answer` and sends nothing. A model that runs in
+    /// the process thus gets the same mended history and checked settings as one behind a server.
+    pub fn in_process(
+        mut self,
+        answer: impl Fn(Request, Vec<u8>) -> EventStream + Send + Sync + 'static,
+    ) -> Self {
+        self.in_process = Some(Box::new(answer));
+        self
+    }
+
     /// Checks the settings. Nothing is sent.
     pub fn build(mut self) -> Result<Model, ConfigError> {
         let (mut vendor, model) =
@@ -241,6 +257,7 @@ impl ModelBuilder {
             authorizer,
             local_server: vendor.local_server,
             asked: tokio::sync::OnceCell::new_with((!asks).then_some(())),
+            in_process: self.in_process,
         };
         Ok(Model(Retry::new(http.into(), self.retry)))
     }

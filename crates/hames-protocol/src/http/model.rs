@@ -113,6 +113,8 @@ pub type HookError = Box<dyn std::error::Error + Send + Sync>;
 pub(super) type Hook =
     Arc<dyn Fn(HttpRequest) -> BoxFuture<'static, Result<HttpRequest, HookError>> + Send + Sync>;
 
+pub(super) type InProcess = Box<dyn Fn(Request, Vec<u8>) -> EventStream + Send + Sync>;
+
 /// All that an attempt needs.
 pub(super) struct Http {
     /// Replaced when the server shows that it differs from what was assumed.
@@ -124,6 +126,7 @@ pub(super) struct Http {
     pub(super) public_names: String,
     pub(super) hook: Option<Hook>,
     pub(super) authorizer: Option<Arc<dyn Authorizer>>,
+    pub(super) in_process: Option<InProcess>,
     pub(super) client: LazyClient,
     pub(super) local_server: Option<LocalServer>,
     /// Set once a local server has been asked for its window, and from the start if it need not be.
@@ -186,7 +189,11 @@ impl From<Http> for Shared {
 
 impl Adapter for Shared {
     fn stream(&self, request: Request) -> EventStream {
-        resend::start(self.0.clone(), request)
+        let Some(answer) = &self.0.in_process else {
+            return resend::start(self.0.clone(), request);
+        };
+        let encoded = self.0.target().encode(&request);
+        encoded.map_or_else(EventStream::failed, |encoded| answer(request, encoded.body.into()))
     }
 
     fn info(&self) -> ModelInfo {

@@ -211,3 +211,20 @@ fn a_cloud_whose_feature_is_off_says_so() {
         assert!(error.contains(&format!("the Cargo feature `{name}`")), "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_model_in_the_process_is_given_the_body_that_a_server_would_get() {
+    let echo = |request: Request, body| {
+        EventStream::new(&request.cancel, futures_util::stream::iter([body]), |body, out| {
+            out.text(String::from_utf8(body).unwrap());
+            out.stop(StopReason::EndTurn);
+        })
+    };
+    let model = with_env("llamacpp/x", &[]).in_process(echo).build().unwrap();
+    let mut request = Request::new(["Hi"]);
+    let reply = model.stream(request.clone()).await;
+    assert_eq!(reply.message.text().as_bytes(), model.encode(&request).unwrap().body);
+
+    request.settings.tool_choice = ToolChoice::Required;
+    assert_eq!(model.stream(request).await.stop.error.unwrap().kind, ErrorKind::InvalidRequest);
+}
