@@ -16,6 +16,9 @@ pages! { mcp_and_cells: "docs/mcp-and-cells.md", }
 #[cfg(feature = "cloud")]
 pages! { clouds: "docs/clouds.md", }
 
+#[cfg(feature = "local")]
+pages! { local_model: "docs/local-model.md", }
+
 pages! {
     adapters: "docs/adapters.md",
     compaction: "docs/compaction.md",

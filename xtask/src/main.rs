@@ -8,6 +8,7 @@ mod models;
 mod replay;
 mod soak;
 mod sweep;
+mod weak_model;
 
 use std::process::ExitCode;
 
@@ -25,6 +26,7 @@ enum Task {
     Replay(replay::Args),
     Soak(soak::Args),
     Sweep(sweep::Args),
+    WeakModel(weak_model::Args),
 }
 
 #[tokio::main]
@@ -38,5 +40,6 @@ async fn main() -> anyhow::Result<ExitCode> {
         Task::Replay(args) => replay::run(args).await,
         Task::Soak(args) => soak::run(args).await,
         Task::Sweep(args) => sweep::run(args).await,
+        Task::WeakModel(args) => weak_model::run(&args),
     }
 }

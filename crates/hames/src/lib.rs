@@ -58,6 +58,10 @@
 //! | `toml` | on | profiles in TOML, besides JSON |
 //! | `mcp` | off | `hames::mcp`: the tools of MCP servers |
 //! | `cells` | off | `hames::cells`: scripts that call tools, on an embedded QuickJS |
+//! | `local` | off | `hames::local`, and `model("local/...")`: a small model that runs in the process |
+
+#[cfg(feature = "http")]
+mod model;
 
 #[cfg(feature = "cells")]
 pub use hames_cells as cells;
@@ -73,6 +77,8 @@ pub use hames_kernel::{
     StopPredicate, Stopped, Tagged, ToolContext, ToolOutput, ToolSelector, ToolSource, TurnPlan,
     TurnSummary, Verdict, journal, seams,
 };
+#[cfg(feature = "local")]
+pub use hames_local as local;
 /// Makes a function or a method a tool; see [`hames_tools::tool`] for the options.
 ///
 pub use hames_macros::facade_tool as tool;
@@ -80,8 +86,6 @@ pub use hames_macros::facade_tool as tool;
 pub use hames_mcp as mcp;
 pub use hames_protocol as protocol;
 pub use hames_protocol::{Adapter, Ask, Event, Media, Message, Settings, Usage};
-#[cfg(feature = "http")]
-pub use hames_protocol::{Model, model};
 #[doc(hidden)]
 pub use hames_tools::__support;
 pub use hames_tools::{
@@ -90,6 +94,8 @@ pub use hames_tools::{
     SubAgentSpec, SubAgentTool, Tool, ToolReturn, ToolShelf, Typed, TypedResult, TypedRun, schema,
     sub_agent_tool,
 };
+#[cfg(feature = "http")]
+pub use {hames_protocol::Model, model::model};
 
 /// What most programs need: `use hames::prelude::*;`.
 pub mod prelude {

@@ -30,7 +30,7 @@ pub(crate) fn run() -> Result<ExitCode> {
     };
     let program = |path| fs::read_to_string(root.join(path));
 
-    let quickstart = program("crates/hames/examples/quickstart.rs")?;
+    let quickstart = program("examples/quickstart.rs")?;
     for (name, from, patch) in [("a git URL", &*git, ""), ("the packages", r#""*""#, &patch)] {
         let ours = format!("hames = {from}\nhames-eval = {from}");
         project(
