@@ -22,11 +22,14 @@ pub(crate) struct Args {
     /// Also build and run rig and genai.
     #[arg(long)]
     peers: bool,
+    /// Also run this other build of `hames-driver`, such as the last release's.
+    #[arg(long)]
+    baseline: Option<PathBuf>,
     /// Run other sizes and content in place of the headline cases.
     #[arg(long)]
     wide: bool,
     /// Time each feature in process instead, at one size and at ten times that.
-    #[arg(long, conflicts_with_all = ["peers", "wide", "dialects", "runs"])]
+    #[arg(long, conflicts_with_all = ["peers", "baseline", "wide", "dialects", "runs"])]
     features: bool,
     /// The dialects to run. The floor and the peers speak only the default two.
     #[arg(long, value_delimiter = ',', default_value = "openai-chat,anthropic")]
@@ -50,6 +53,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let driver = |name, folder: &Path, program| Driver { name, program: folder.join(program) };
     let mut drivers =
         vec![driver("hames", &ours, "hames-driver"), driver("floor", &ours, "bench-floor")];
+    drivers.extend(args.baseline.clone().map(|program| Driver { name: "baseline", program }));
     if args.peers {
         for (name, package) in [("genai", "genai-driver"), ("rig", "rig-driver")] {
             let built = build(&root.join("xtask/peers"), &root.join("target/peers"), &[package])?;
