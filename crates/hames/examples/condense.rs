@@ -4,7 +4,11 @@
 
 use std::sync::Arc;
 
-use hames::{Adapter, BeforeCompact, PreCompact, prelude::*};
+use hames::{
+    Adapter,
+    hooks::{BeforeCompact, PreCompact},
+    prelude::*,
+};
 use hames_eval::{FauxAdapter, Script};
 
 struct Summarise(Arc<dyn Adapter>);

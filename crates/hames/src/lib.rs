@@ -40,11 +40,12 @@
 //! | To | See |
 //! |---|---|
 //! | reach a model, or write an adapter | [`protocol`], [`Adapter`] |
-//! | give it tools | [`macro@tool`], [`FnTool`], [`ToolSource`] |
-//! | govern a run | [`Hook`], [`ModeProfile`], [`Permission`], [`Limits`] |
-//! | get a typed answer | [`RunTyped`] |
-//! | delegate | [`sub_agent_tool`], [`BackgroundAgents`] |
-//! | declare an agent in a file | [`AgentProfile`] |
+//! | give it tools | [`macro@tool`], [`FnTool`], [`tools`] |
+//! | govern a run | [`hooks`], [`modes`], [`Limits`] |
+//! | hold a long conversation | [`session`], [`compaction`] |
+//! | get a typed answer | [`typed`] |
+//! | delegate | [`sub_agents`] |
+//! | declare an agent in a file | [`profile`] |
 //! | keep sessions, meter spending, supply context | [`seams`]; the `hames-store` crate has SQLite and PostgreSQL |
 //! | test an agent | the `hames-eval` crate |
 //!
@@ -66,16 +67,11 @@ mod model;
 #[cfg(feature = "cells")]
 pub use hames_cells as cells;
 pub use hames_kernel::{
-    AfterTool, Agent, AgentBuilder, AnyTool, Artifact, Attributes, Awaiting, BeforeCompact,
-    BeforeStop, BodyKind, BoxError, Budget, BuildError, Call, CallId, CallSeries, Candidate, Child,
-    ChildId, ChildRef, Clearing, CompactPolicy, ContextView, Dep, Extension, FinishedCall, Hook,
-    HookResult, Input, IntoTool, Keep, Ledger, Limits, MicroCompactPolicy, MissingDep, ModeChange,
-    ModeError, ModeProfile, Narrowing, Notes, Notice, Outcome, Paused, Pending, Permission,
-    PostCompact, PostTool, PreCompact, PreLlm, PreStop, PreTool, PreparedInput, READ_BACK, RawTool,
-    Remaining, RepairContext, Requirement, Run, RunContext, RunEvent, RunHandle, RunResult,
-    RunStop, Said, Session, SessionError, SessionIdentity, Size, SpawnError, Speaker, StateError,
-    StopPredicate, Stopped, Tagged, ToolContext, ToolOutput, ToolSelector, ToolSource, TurnPlan,
-    TurnSummary, Verdict, journal, seams,
+    AfterTool, Agent, AgentBuilder, AnyTool, Attributes, Awaiting, BoxError, Budget, BuildError,
+    Call, Child, Clearing, CompactPolicy, Dep, Hook, HookResult, Input, Keep, Limits,
+    MicroCompactPolicy, ModeProfile, Notice, Outcome, Pending, Permission, PostTool, PreLlm,
+    PreTool, Remaining, RepairContext, Run, RunContext, RunEvent, RunHandle, RunResult, RunStop,
+    Session, Speaker, ToolContext, ToolOutput, TurnPlan, Verdict, journal, seams,
 };
 #[cfg(feature = "local")]
 pub use hames_local as local;
@@ -89,13 +85,72 @@ pub use hames_protocol::{Adapter, Ask, Event, Media, Message, Settings, Usage};
 #[doc(hidden)]
 pub use hames_tools::__support;
 pub use hames_tools::{
-    AgentProfile, AnswerBy, BackgroundAgents, Catalog, DeferredTools, Extract, ExtractError,
-    FINAL_ANSWER, FnTool, LimitsSpec, ModeSpec, ProfileError, RunTyped, Runs, Skills, SkillsSpec,
-    SubAgentSpec, SubAgentTool, Tool, ToolReturn, ToolShelf, Typed, TypedResult, TypedRun, schema,
-    sub_agent_tool,
+    AgentProfile, BackgroundAgents, Catalog, DeferredTools, Extract, FnTool, RunTyped, Runs,
+    Skills, SubAgentTool, Tool, ToolShelf, Typed, schema, sub_agent_tool,
 };
 #[cfg(feature = "http")]
 pub use {hames_protocol::Model, model::model};
+
+/// What leaves the model's view, and the policy that chooses it.
+pub mod compaction {
+    pub use hames_kernel::{
+        BodyKind, CallSeries, Candidate, Clearing, CompactPolicy, ContextView, Keep, Ledger,
+        MicroCompactPolicy, READ_BACK, Size,
+    };
+}
+
+/// The [`Hook`] trait, what each hook is shown, and what it answers.
+pub mod hooks {
+    pub use hames_kernel::{
+        AfterTool, BeforeCompact, BeforeStop, Extension, Hook, HookResult, Paused, PostCompact,
+        PostTool, PreCompact, PreLlm, PreStop, PreTool, Stopped, TurnPlan, Verdict,
+    };
+}
+
+/// What an agent may see and do at one time.
+pub mod modes {
+    pub use hames_kernel::{
+        ModeChange, ModeError, ModeProfile, Permission, StopPredicate, TurnSummary,
+    };
+}
+
+/// Agents that are declared in files.
+pub mod profile {
+    pub use hames_tools::{
+        AgentProfile, Catalog, LimitsSpec, ModeSpec, ProfileError, SkillsSpec, SubAgentSpec,
+        ToolShelf,
+    };
+}
+
+/// What a [`Session`] holds, and why an operation on it fails.
+pub mod session {
+    pub use hames_kernel::{
+        Artifact, Notes, Said, Session, SessionError, SessionIdentity, Speaker, StateError, Tagged,
+    };
+}
+
+/// Agents that work for another.
+pub mod sub_agents {
+    pub use hames_kernel::{Child, ChildId, ChildRef, Narrowing, SpawnError};
+    pub use hames_tools::{BackgroundAgents, SubAgentTool, sub_agent_tool};
+}
+
+/// Defining tools, and their calls.
+pub mod tools {
+    pub use hames_kernel::{
+        AnyTool, Attributes, Call, CallId, FinishedCall, IntoTool, MissingDep, Outcome,
+        PreparedInput, RawTool, RepairContext, Requirement, ToolContext, ToolOutput, ToolSelector,
+        ToolSource,
+    };
+    pub use hames_tools::{FnTool, Runs, Tool, ToolReturn};
+}
+
+/// Answers of a Rust type.
+pub mod typed {
+    pub use hames_tools::{
+        AnswerBy, Extract, ExtractError, FINAL_ANSWER, RunTyped, Typed, TypedResult, TypedRun,
+    };
+}
 
 /// What most programs need: `use hames::prelude::*;`.
 pub mod prelude {

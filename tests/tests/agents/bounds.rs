@@ -3,9 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use hames::{
-    AfterTool, AgentBuilder, BackgroundAgents, Budget, Narrowing, PostTool, PreTool, Usage,
+    AfterTool, AgentBuilder, BackgroundAgents, Budget, PostTool, PreTool, Usage,
     prelude::*,
     seams::ops::{Admission, Meter, ModelCall},
+    sub_agents::Narrowing,
 };
 use hames_eval::{FauxAdapter, Turn};
 use serde_json::json;

@@ -1,7 +1,8 @@
 use hames::{
-    Child, Requirement, Usage,
+    Child, Usage,
     prelude::*,
     protocol::{ErrorKind, Retry},
+    tools::Requirement,
 };
 use hames_eval::{FauxAdapter, Turn};
 use tokio::time::Instant;

@@ -1,7 +1,8 @@
 //! Each test runs one script under a profile with and without one field.
 
 use hames::{
-    AgentProfile, AnyTool, Budget, Catalog, PreTool, RunContext, RunResult, ToolSource, prelude::*,
+    AgentProfile, AnyTool, Budget, Catalog, PreTool, RunContext, RunResult, prelude::*,
+    tools::ToolSource,
 };
 use hames_eval::{FauxAdapter, Turn};
 use serde_json::{Value, json};

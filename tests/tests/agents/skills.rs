@@ -1,4 +1,4 @@
-use hames::{Size, Skills, prelude::*};
+use hames::{Skills, compaction::Size, prelude::*};
 use hames_eval::{FauxAdapter, Script, Turn};
 use serde_json::json;
 

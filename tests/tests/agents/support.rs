@@ -74,7 +74,8 @@ impl Tool for Enter {
     }
 
     async fn call(&self, input: &Value, context: &ToolContext) -> Result<Outcome, BoxError> {
-        context.change_mode(hames::ModeChange::Set(input["what"].as_str().unwrap().into()))?;
+        context
+            .change_mode(hames::modes::ModeChange::Set(input["what"].as_str().unwrap().into()))?;
         Ok("entered".into())
     }
 }

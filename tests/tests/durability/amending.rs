@@ -1,7 +1,8 @@
 //! Importing, listing, rewinding and erasing.
 
 use hames::{
-    Child, READ_BACK, RunContext, SessionError, Speaker,
+    Child, RunContext, Speaker,
+    compaction::READ_BACK,
     prelude::*,
     protocol::{ErrorKind, Part, Role, ToolCall, ToolResult},
     seams::{
@@ -9,6 +10,7 @@ use hames::{
         ops::SessionStore,
         surface::{Approver, Decision},
     },
+    session::SessionError,
     sub_agent_tool,
 };
 use hames_eval::{FauxAdapter, FauxServer, Script, Turn, store::MemoryStore};
@@ -89,7 +91,7 @@ async fn the_conversation_is_what_a_person_saw_in_pages_of_any_size() {
 
     let all = session.conversation(None, 99).await.unwrap();
 
-    let call = hames::CallId { entry: all[1].id, index: 0 };
+    let call = hames::tools::CallId { entry: all[1].id, index: 0 };
     let speakers = [
         Speaker::User,
         Speaker::Model,
@@ -102,7 +104,7 @@ async fn the_conversation_is_what_a_person_saw_in_pages_of_any_size() {
     assert_eq!(texts(&session).await, ["Go", "", "nest done", "Done.", "Ding", "Done."]);
     assert!(all.iter().all(|it| it.at > before));
     for size in 1..4 {
-        let mut paged: Vec<hames::Said> = Vec::new();
+        let mut paged: Vec<hames::session::Said> = Vec::new();
         for _ in 0..all.len() {
             paged.extend(session.conversation(paged.last().map(|it| it.id), size).await.unwrap());
         }

@@ -9,7 +9,8 @@ use std::{
 };
 
 use hames::{
-    Media, READ_BACK,
+    Media,
+    compaction::READ_BACK,
     prelude::*,
     protocol::{Request, Role},
     seams::ops::{SessionRef, SessionStore, StoreError},

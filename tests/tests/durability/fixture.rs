@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use hames::{
-    AgentBuilder, Input, ModeProfile, RunStop, Session, Tagged,
+    AgentBuilder, Input, ModeProfile, RunStop, Session,
     journal::Entry,
     protocol::{Adapter, Dialect},
+    session::Tagged,
 };
 use hames_eval::{FauxAdapter, FauxServer, store::MemoryStore};
 use serde::{Deserialize, Serialize};

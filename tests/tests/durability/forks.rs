@@ -1,6 +1,6 @@
 //! Forking and moving sessions.
 
-use hames::{Input, RunStop, Session, SessionError, seams::ops::SessionStore};
+use hames::{Input, RunStop, Session, seams::ops::SessionStore, session::SessionError};
 use hames_eval::store::MemoryStore;
 
 use crate::shop::{Shop, calls, pending, results};

@@ -9,10 +9,11 @@ use std::{
 };
 
 use hames::{
-    SessionError, Stopped,
+    hooks::Stopped,
     journal::JournalError,
     prelude::*,
     seams::ops::{SessionRef, SessionStore, StoreError},
+    session::SessionError,
 };
 use hames_eval::{FauxAdapter, Turn, store::MemoryStore};
 use hames_store::SqlStore;

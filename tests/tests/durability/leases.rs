@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hames::{Agent, Input, RunResult, RunStop, Session, SessionError};
+use hames::{Agent, Input, RunResult, RunStop, Session, session::SessionError};
 use hames_eval::store::MemoryStore;
 use tokio::task::JoinHandle;
 

@@ -1,6 +1,6 @@
 //! A pause is an ordinary end of a run, and answers may come in any order, twice or never.
 
-use hames::{CallId, Input, RunStop, Session};
+use hames::{Input, RunStop, Session, tools::CallId};
 use hames_eval::Turn;
 use serde_json::json;
 

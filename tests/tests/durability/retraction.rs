@@ -1,6 +1,8 @@
 //! A prompt that the store did not take, and that was handed back, leaves no mark on what follows.
 
-use hames::{AfterTool, AgentBuilder, PostTool, READ_BACK, prelude::*, protocol::StopReason};
+use hames::{
+    AfterTool, AgentBuilder, PostTool, compaction::READ_BACK, prelude::*, protocol::StopReason,
+};
 use hames_eval::{FauxAdapter, Script, Turn, store::MemoryStore};
 use serde_json::json;
 
@@ -73,7 +75,8 @@ async fn a_reply_that_the_provider_paused_is_still_taken_up() {
 
 #[tokio::test]
 async fn a_typed_answer_is_still_there() {
-    let model = FauxAdapter::new([Turn::new().call(hames::FINAL_ANSWER, json!({"value": 7}))]);
+    let model =
+        FauxAdapter::new([Turn::new().call(hames::typed::FINAL_ANSWER, json!({"value": 7}))]);
     let (agent, session) = (Agent::builder(model).build().unwrap(), Session::new());
     assert_eq!(agent.run_typed(&session, "Go").await.answer(), Ok(7));
 

@@ -8,8 +8,8 @@ use std::{
 };
 
 use hames::{
-    Adapter, Agent, AgentBuilder, Attributes, BoxError, CallId, Child, Outcome, Permission,
-    RepairContext, Session, Tool, ToolContext, protocol::ToolSpec,
+    Adapter, Agent, AgentBuilder, Attributes, BoxError, Child, Outcome, Permission, RepairContext,
+    Session, Tool, ToolContext, protocol::ToolSpec, tools::CallId,
 };
 use hames_eval::{FauxAdapter, Script, Turn};
 use serde::{Deserialize, Serialize};

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use hames::{Agent, CallId, Input, Model, RunEvent, RunResult, RunStop, Session};
+use hames::{Agent, Input, Model, RunEvent, RunResult, RunStop, Session, tools::CallId};
 use hames_store::SqlStore;
 use serde::{Deserialize, Serialize};
 

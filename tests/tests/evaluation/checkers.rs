@@ -1,7 +1,8 @@
 //! What the kernel guarantees cannot be broken by a run, so those checkers get a real run with one thing spoiled.
 
 use hames::{
-    BodyKind, Event, PreLlm, TurnPlan, Usage,
+    Event, PreLlm, TurnPlan, Usage,
+    compaction::BodyKind,
     journal::Entry,
     prelude::*,
     protocol::{Adapter, ErrorKind, EventStream, Request},

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use hames::{Child, ChildId, prelude::*, sub_agent_tool};
+use hames::{Child, prelude::*, sub_agent_tool, sub_agents::ChildId};
 use hames_eval::{FauxAdapter, RecordedRun, StepKind, Turn, prompt_tokens, timeline, transcript};
 use serde_json::json;
 

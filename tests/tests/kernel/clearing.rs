@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use hames::{Candidate, Keep, journal::Entry};
+use hames::{Keep, compaction::Candidate, journal::Entry};
 
 use crate::support::*;
 

@@ -1,6 +1,6 @@
 //! What goes into each turn's request.
 
-use hames::{ToolSource, seams::knowledge::ContextProvider};
+use hames::{seams::knowledge::ContextProvider, tools::ToolSource};
 
 use crate::support::*;
 

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use hames::{Extension, PostTool, PreLlm, Requirement, Tagged};
+use hames::{PostTool, PreLlm, hooks::Extension, session::Tagged, tools::Requirement};
 use serde::{Deserialize, Serialize};
 
 use crate::support::*;

@@ -194,7 +194,7 @@ async fn the_providers_surplus_shrinks_with_the_context() {
 fn a_policy_that_only_plans_cuts_results_like_the_default() {
     struct Idle;
     impl CompactPolicy for Idle {
-        fn plan(&self, _: &hames::ContextView<'_>) -> Vec<Clearing> {
+        fn plan(&self, _: &hames::compaction::ContextView<'_>) -> Vec<Clearing> {
             Vec::new()
         }
     }

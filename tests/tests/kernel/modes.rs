@@ -1,6 +1,6 @@
 //! Modes: their fields, their stack and the ceiling.
 
-use hames::{Keep, ModeError};
+use hames::{Keep, modes::ModeError};
 
 use crate::support::*;
 

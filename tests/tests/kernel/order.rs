@@ -1,6 +1,10 @@
 //! The order of events and hooks in a whole run.
 
-use hames::{Paused, PostCompact, PostTool, PreCompact, PreLlm, PreStop, PreTool, Stopped, Tagged};
+use hames::{
+    PostTool, PreLlm, PreTool,
+    hooks::{Paused, PostCompact, PreCompact, PreStop, Stopped},
+    session::Tagged,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::support::*;

@@ -305,7 +305,7 @@ async fn nothing_is_cleared_by_hand_while_a_call_is_open() {
 
     let refused = session.clear_where(|_| true).await;
 
-    assert!(matches!(refused, Err(hames::SessionError::OpenCalls)));
+    assert!(matches!(refused, Err(hames::session::SessionError::OpenCalls)));
     assert_eq!(said(&session.messages()), ["Go"]);
 }
 

@@ -3,7 +3,7 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use hames::{CallId, journal::Entry};
+use hames::{journal::Entry, tools::CallId};
 use proptest::{prelude::*, test_runner::RngSeed};
 use tokio::{runtime, time::sleep};
 

@@ -1,12 +1,13 @@
 //! What an agent makes of a provider's own tools, limits and media.
 
 use hames::{
-    Adapter, Child, Limits, Model, Narrowing,
+    Adapter, Child, Limits, Model,
     protocol::{
         Capabilities,
         ProviderTool::{self, CodeExecution, WebSearch},
     },
     sub_agent_tool,
+    sub_agents::Narrowing,
 };
 
 use crate::support::*;

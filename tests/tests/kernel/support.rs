@@ -2,16 +2,21 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
 pub(crate) use hames::{
-    AfterTool, AgentBuilder, AnyTool, BeforeCompact, BeforeStop, BodyKind, Budget, Clearing, Media,
-    MicroCompactPolicy, ModeChange, Outcome, READ_BACK, RunContext, RunResult, Settings, Size,
-    TurnPlan, Usage,
+    AfterTool, AgentBuilder, AnyTool, Budget, Clearing, Media, MicroCompactPolicy, Outcome,
+    RunContext, RunResult, Settings, TurnPlan, Usage,
+    compaction::{BodyKind, READ_BACK, Size},
+    hooks::{BeforeCompact, BeforeStop},
+    modes::ModeChange,
     prelude::*,
     protocol::{Dialect, ErrorKind, Part, Request, Role, StopReason, ToolChoice},
     seams::knowledge::Injection,
 };
 use hames::{
-    CompactPolicy, ContextView, Paused, PostCompact, PostTool, PreCompact, PreLlm, PreStop,
-    PreTool, Run, Stopped, Tool, journal::Entry, protocol::ToolSpec,
+    CompactPolicy, PostTool, PreLlm, PreTool, Run, Tool,
+    compaction::ContextView,
+    hooks::{Paused, PostCompact, PreCompact, PreStop, Stopped},
+    journal::Entry,
+    protocol::ToolSpec,
 };
 pub(crate) use hames_eval::{FauxAdapter, FauxServer, Gate, Script, Turn};
 pub(crate) use serde_json::{Value, json};

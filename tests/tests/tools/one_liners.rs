@@ -3,9 +3,9 @@
 use std::fs;
 
 use hames::{
-    ExtractError,
     prelude::*,
     protocol::{AskError, Dialect, Error, ErrorKind, Media, Part, StopReason},
+    typed::ExtractError,
 };
 use hames_eval::{FauxAdapter, FauxServer, Script, Turn};
 use serde_json::json;

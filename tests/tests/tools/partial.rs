@@ -1,6 +1,10 @@
 //! A typed answer while it is being written.
 
-use hames::{AnswerBy, FINAL_ANSWER, Typed, prelude::*};
+use hames::{
+    Typed,
+    prelude::*,
+    typed::{AnswerBy, FINAL_ANSWER},
+};
 use hames_eval::{FauxAdapter, Script, Turn};
 use proptest::{
     prelude::*,

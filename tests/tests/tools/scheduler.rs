@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use hames::{AgentBuilder, AnyTool, ModeChange, prelude::*};
+use hames::{AgentBuilder, AnyTool, modes::ModeChange, prelude::*};
 use hames_eval::Turn;
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};

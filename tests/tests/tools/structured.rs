@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use hames::{
-    AnswerBy, FINAL_ANSWER, Typed,
+    Typed,
     prelude::*,
     protocol::{Dialect, ErrorKind, Request},
+    typed::{AnswerBy, FINAL_ANSWER},
 };
 use hames_eval::{FauxAdapter, FauxServer, Turn};
 use serde_json::json;

@@ -1,6 +1,6 @@
 use std::sync::{Arc, Mutex};
 
-use hames::{AgentBuilder, IntoTool, Run, prelude::*};
+use hames::{AgentBuilder, Run, prelude::*, tools::IntoTool};
 use hames_eval::{FauxAdapter, Script, Turn};
 use serde_json::Value;
 

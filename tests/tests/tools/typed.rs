@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use hames::{
-    AgentBuilder, FINAL_ANSWER, PreTool, Typed,
+    AgentBuilder, PreTool, Typed,
     prelude::*,
     protocol::{Dialect, StopReason, ToolChoice},
+    typed::FINAL_ANSWER,
 };
 use hames_eval::{FauxAdapter, FauxServer, Script, Turn};
 use schemars::JsonSchema;
@@ -234,8 +235,11 @@ async fn an_accepted_answer_outlasts_a_crash() {
 async fn a_repeated_approval_gets_the_same_answer_and_a_new_prompt_does_not() {
     struct Enough;
     impl Hook for Enough {
-        async fn on_pre_stop(&self, _: hames::PreStop<'_>) -> HookResult<hames::BeforeStop> {
-            Ok(hames::BeforeStop::StopWith(RunStop::Completed))
+        async fn on_pre_stop(
+            &self,
+            _: hames::hooks::PreStop<'_>,
+        ) -> HookResult<hames::hooks::BeforeStop> {
+            Ok(hames::hooks::BeforeStop::StopWith(RunStop::Completed))
         }
     }
     let (agent, _) = scripted([Turn::new().call("buy", json!({})), cold(), "No.".into()]);

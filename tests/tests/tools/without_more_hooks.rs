@@ -1,9 +1,10 @@
 //! Five needs that seem to call for a tenth hook.
 
 use hames::{
-    AfterTool, Event, PostTool, PreTool, Tagged,
+    AfterTool, Event, PostTool, PreTool,
     prelude::*,
     protocol::{ErrorKind, Retry, RetryPolicy},
+    session::Tagged,
 };
 use hames_eval::{FauxAdapter, Script, Turn};
 use serde::{Deserialize, Serialize};
@@ -49,7 +50,7 @@ async fn a_call_reads_its_siblings_results() {
 #[tokio::test]
 async fn a_hook_or_a_tool_emits_events_that_the_model_never_sees() {
     #[tool]
-    async fn speak(context: &ToolContext) -> Result<(), hames::StateError> {
+    async fn speak(context: &ToolContext) -> Result<(), hames::session::StateError> {
         context.emit(Note("from the tool".into())).await
     }
     struct Speaks;
@@ -70,7 +71,7 @@ async fn a_hook_or_a_tool_emits_events_that_the_model_never_sees() {
 #[tokio::test]
 async fn one_tool_runs_before_another() {
     #[tool(priority = -1)]
-    async fn publish(context: &ToolContext) -> Result<String, hames::StateError> {
+    async fn publish(context: &ToolContext) -> Result<String, hames::session::StateError> {
         Ok(format!("published {}", context.state::<Note>()?.0))
     }
     let (agent, model) = agent_after(calls([("publish", json!({})), ("create", json!({}))]));

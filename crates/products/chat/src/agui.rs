@@ -1,8 +1,9 @@
 //! The part of AG-UI 1.0 that the chat speaks. Events are stored as they are sent.
 
 use hames::{
-    CallId, Media, Message,
+    Media, Message,
     protocol::{Content, Part, Role},
+    tools::CallId,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

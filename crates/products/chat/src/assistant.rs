@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use hames::{
-    Adapter, BuildError, Pending, RunContext, Skills, Tagged,
+    Adapter, BuildError, Pending, RunContext, Skills,
     prelude::*,
     seams::surface::{Approver, Decision},
+    session::Tagged,
 };
 use hames_skills::SkillFolder;
 use serde::{Deserialize, Serialize};

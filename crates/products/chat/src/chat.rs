@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use axum::http::StatusCode;
 use futures_util::StreamExt;
-use hames::{Adapter, ModeChange, Run, prelude::*};
+use hames::{Adapter, Run, modes::ModeChange, prelude::*};
 use hames_skills::SkillFolder;
 use hames_store::SqlStore;
 use parking_lot::Mutex;

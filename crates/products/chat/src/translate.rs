@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hames::{Call, CallId, Event as Model, Pending, RunEvent, RunResult, RunStop, journal::Source};
+use hames::{
+    Call, Event as Model, Pending, RunEvent, RunResult, RunStop, journal::Source, tools::CallId,
+};
 use serde_json::json;
 
 use crate::agui::{Custom, Event, Interrupt, Outcome, Speaker, State, Verdict};

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use hames::{
-    BoxError, Tagged, Usage,
+    BoxError, Usage,
     seams::ops::{Meter, ModelCall},
+    session::Tagged,
 };
 use serde::{Deserialize, Serialize};
 

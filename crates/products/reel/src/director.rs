@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use hames::{Adapter, AgentProfile, BeforeStop, Catalog, PreStop, prelude::*};
+use hames::{
+    Adapter, AgentProfile, Catalog,
+    hooks::{BeforeStop, PreStop},
+    prelude::*,
+};
 
 use crate::{costs::Accountant, film};
 

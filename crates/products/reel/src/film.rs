@@ -1,7 +1,7 @@
 //! The film, which is session state, and the tools that take it from script to render.
 
 use anyhow::{Context, Result, ensure};
-use hames::{ModeChange, Outcome, Tagged, prelude::*};
+use hames::{Outcome, modes::ModeChange, prelude::*, session::Tagged};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

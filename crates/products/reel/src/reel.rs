@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use hames::{Awaiting, CallId, prelude::*};
+use hames::{Awaiting, prelude::*, tools::CallId};
 use hames_store::SqlStore;
 use serde::{Deserialize, Serialize};
 

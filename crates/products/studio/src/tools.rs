@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hames::{Media, RepairContext, Tagged, prelude::*, tool};
+use hames::{Media, RepairContext, prelude::*, session::Tagged, tool};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

@@ -1,7 +1,8 @@
 //! Reserve, then settle or reverse. Each step is one transaction, and repeating one changes nothing.
 
 use hames::{
-    PreLlm, Stopped, TurnPlan, Usage,
+    PreLlm, TurnPlan, Usage,
+    hooks::Stopped,
     prelude::*,
     seams::ops::{Admission, Meter, ModelCall},
 };
