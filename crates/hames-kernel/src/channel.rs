@@ -3,6 +3,8 @@
 //! A sender adds first and waits for room afterwards, so a run that is being aborted can end without a consumer.
 
 use std::{
+    fmt,
+    pin::Pin,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::SeqCst},
@@ -11,16 +13,32 @@ use std::{
 };
 
 use hames_protocol::run::RunEvent;
-use tokio::sync::{Notify, mpsc};
+use tokio::{
+    sync::{Notify, mpsc},
+    task::yield_now,
+};
 
 /// With the event that the consumer is handling, a run is at most 128 ahead.
 const CAPACITY: usize = 127;
+/// After how many waits the receiver looks for a burst again.
+const BURST_CHECK: u8 = 64;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Sender(mpsc::UnboundedSender<RunEvent>, Arc<Backlog>);
 
-#[derive(Debug)]
-pub(crate) struct Receiver(mpsc::UnboundedReceiver<RunEvent>, Arc<Backlog>);
+pub(crate) struct Receiver {
+    events: mpsc::UnboundedReceiver<RunEvent>,
+    backlog: Arc<Backlog>,
+    /// How often it has waited since events last came in a burst.
+    waits: u8,
+    yielding: Option<Pin<Box<dyn Future<Output = ()> + Send + Sync>>>,
+}
+
+impl fmt::Debug for Receiver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.backlog.fmt(f)
+    }
+}
 
 #[derive(Debug, Default)]
 struct Backlog {
@@ -29,8 +47,8 @@ struct Backlog {
 }
 
 pub(crate) fn channel() -> (Sender, Receiver) {
-    let ((sender, receiver), backlog) = (mpsc::unbounded_channel(), Arc::<Backlog>::default());
-    (Sender(sender, backlog.clone()), Receiver(receiver, backlog))
+    let ((sender, events), backlog) = (mpsc::unbounded_channel(), Arc::<Backlog>::default());
+    (Sender(sender, backlog.clone()), Receiver { events, backlog, waits: 1, yielding: None })
 }
 
 impl Sender {
@@ -56,10 +74,19 @@ impl Sender {
 }
 
 impl Receiver {
+    /// In a burst it yields to the runtime, which costs less than a wake-up for each event and waits for no timer.
     pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<RunEvent>> {
-        let event = ready!(self.0.poll_recv(cx));
-        if self.1.len.fetch_sub(1, SeqCst) == CAPACITY {
-            self.1.drained.notify_waiters();
+        if self.backlog.len.load(SeqCst) == 0 && self.waits.is_multiple_of(BURST_CHECK) {
+            let yielding = self.yielding.get_or_insert_with(|| Box::pin(yield_now()));
+            ready!(yielding.as_mut().poll(cx));
+        }
+        let (yielded, queued) = (self.yielding.take().is_some(), self.backlog.len.load(SeqCst));
+        if yielded || queued == 0 {
+            self.waits = if queued > 1 { 0 } else { self.waits.wrapping_add(1) };
+        }
+        let event = ready!(self.events.poll_recv(cx));
+        if self.backlog.len.fetch_sub(1, SeqCst) == CAPACITY {
+            self.backlog.drained.notify_waiters();
         }
         if matches!(event, Some(RunEvent::RunEnd { .. })) {
             self.close();
@@ -69,8 +96,8 @@ impl Receiver {
 
     /// Discards what is queued and all that is sent later.
     pub(crate) fn close(&mut self) {
-        self.0.close();
-        while self.0.try_recv().is_ok() {}
-        self.1.drained.notify_waiters();
+        self.events.close();
+        while self.events.try_recv().is_ok() {}
+        self.backlog.drained.notify_waiters();
     }
 }

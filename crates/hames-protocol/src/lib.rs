@@ -47,6 +47,7 @@ mod media;
 mod memo;
 mod message;
 mod messages;
+mod on_wake;
 mod price;
 mod provider_parts;
 mod reply;

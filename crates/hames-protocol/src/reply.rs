@@ -83,6 +83,18 @@ impl ReplyBuilder {
         }
     }
 
+    /// The text so far, from byte `start` on.
+    pub fn text_from(&self, mut start: usize) -> String {
+        let mut rest = String::new();
+        for part in self.parts.values() {
+            if let Part::Text { text, .. } = part {
+                rest += text.get(start..).unwrap_or_default();
+                start = start.saturating_sub(text.len());
+            }
+        }
+        rest
+    }
+
     /// The reply so far. Without a `Stop` it counts as aborted.
     pub fn finish(self) -> Reply {
         Reply {

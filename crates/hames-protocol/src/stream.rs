@@ -12,6 +12,7 @@ use crate::{
     error::Error,
     event::Event,
     info::ModelInfo,
+    on_wake::OnWake,
     reply::{Reply, ReplyBuilder},
     stop::StopReason,
 };
@@ -80,9 +81,9 @@ impl EventStream {
         cancel: &CancellationToken,
         mut pull: impl FnMut(&mut Context<'_>, &mut Emitter) -> Poll<()> + Send + 'static,
     ) -> Self {
-        let mut cancelled = Box::pin(cancel.clone().cancelled_owned());
+        let mut cancelled = OnWake::new(cancel.clone().cancelled_owned());
         let pull = move |cx: &mut Context<'_>, out: &mut Emitter| {
-            if cancelled.as_mut().poll(cx).is_ready() {
+            if cancelled.poll(cx).is_ready() {
                 out.stop(StopReason::Aborted);
                 return Poll::Ready(());
             }

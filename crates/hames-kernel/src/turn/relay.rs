@@ -1,9 +1,16 @@
 //! Passing the model's events on as they come.
 
-use std::time::Duration;
+use std::{
+    future::poll_fn,
+    pin::{Pin, pin},
+    task::Poll,
+    time::Duration,
+};
 
+use futures_util::future::poll_immediate;
 use hames_protocol::{Event, EventStream, Reply, ReplyBuilder, run::RunEvent};
 use hames_session::Entry;
+use tokio::{task::unconstrained, time::sleep};
 
 use crate::agent::context::RunContext;
 
@@ -12,32 +19,47 @@ const SAVE_EVERY: Duration = Duration::from_secs(1);
 
 /// Hands each event on at once, and returns the reply. The text of a slow reply is journalled as it grows.
 pub(super) async fn relay(run: RunContext, mut stream: EventStream) -> Reply {
-    let (mut reply, mut saved, mut unsaved) = (ReplyBuilder::default(), 0, String::new());
+    let (mut reply, mut saved) = (ReplyBuilder::default(), 0);
+    // With no hook to show them to, events skip the run's state, which is seldom in the CPU's cache.
+    let (events, is_observed) =
+        (run.0.events.clone(), run.0.parent.is_some() || run.0.hooks().next().is_some());
     loop {
         let pump = async {
             while let Some(event) = stream.next().await {
-                match &event {
-                    Event::TextDelta { text, .. } if run.0.parent.is_none() => {
-                        unsaved.push_str(text)
-                    }
-                    Event::Restart { .. } => (saved, unsaved) = (0, String::new()),
-                    _ => {}
+                if matches!(event, Event::Restart { .. }) {
+                    saved = 0;
                 }
                 reply.push(&event);
-                run.post(RunEvent::Model { event });
-                run.wait_for_consumer().await;
+                match is_observed {
+                    true => run.post(RunEvent::Model { event }),
+                    false => events.push(RunEvent::Model { event }),
+                }
+                if events.is_full() {
+                    run.wait_for_consumer().await;
+                }
             }
         };
-        if tokio::time::timeout(SAVE_EVERY, pump).await.is_ok() {
+        if ends_within(SAVE_EVERY, pin!(pump)).await {
             return reply.finish();
         }
-        if !unsaved.is_empty() {
-            let (start, text) = (saved, std::mem::take(&mut unsaved));
-            saved += text.len();
+        let (start, text) = (saved, reply.text_from(saved));
+        saved += text.len();
+        if !text.is_empty() && run.0.parent.is_none() {
             run.0.writer.append(Entry::Streamed { start, text });
             // A failure halts the run once the reply has ended.
             _ = Box::pin(run.0.commit()).await;
         }
         run.wait_for_consumer().await;
     }
+}
+
+/// A timeout that registers its timer once, and not for every delta: a spawned task keeps its waker.
+async fn ends_within(time: Duration, mut work: Pin<&mut impl Future>) -> bool {
+    let mut timer = pin!(sleep(time));
+    _ = poll_immediate(unconstrained(timer.as_mut())).await;
+    poll_fn(|cx| match work.as_mut().poll(cx) {
+        Poll::Pending if timer.is_elapsed() => Poll::Ready(false),
+        polled => polled.map(|_| true),
+    })
+    .await
 }

@@ -6,7 +6,10 @@ use std::{
 
 use tokio::time::{Sleep, sleep};
 
-use crate::error::{Error, ErrorKind};
+use crate::{
+    error::{Error, ErrorKind},
+    on_wake::OnWake,
+};
 
 const TICKS: u32 = 8;
 
@@ -27,7 +30,7 @@ pub(super) struct Silence {
     /// The size of the reply at the last tick.
     reply_bytes: usize,
     waited: Timeouts,
-    tick: Option<Pin<Box<Sleep>>>,
+    tick: Option<OnWake<Sleep>>,
 }
 
 impl Silence {
@@ -48,12 +51,12 @@ impl Silence {
             return Poll::Ready(Ok(output));
         }
         let Timeouts { idle, content } = self.limits;
-        let step = idle.min(content) / TICKS + Duration::from_nanos(1);
+        let step = || idle.min(content) / TICKS + Duration::from_nanos(1);
         while self.waited.idle < idle && self.waited.content < content {
-            ready!(self.tick.get_or_insert_with(|| Box::pin(sleep(step))).as_mut().poll(cx));
+            ready!(self.tick.get_or_insert_with(|| OnWake::new(sleep(step()))).poll(cx));
             self.tick = None;
             let since = |reset, waited: Duration| {
-                if reset { Duration::ZERO } else { waited.saturating_add(step) }
+                if reset { Duration::ZERO } else { waited.saturating_add(step()) }
             };
             let grew = std::mem::replace(&mut self.reply_bytes, reply_bytes) != reply_bytes;
             self.waited.idle = since(std::mem::take(&mut self.heard), self.waited.idle);

@@ -47,11 +47,10 @@ pub fn repair(schema: &Value, text: &str) -> Result<(Value, Vec<Repair>), Invali
         None if text.is_empty() => "{}",
         None => text,
     };
-    let escaped = escape_controls(json);
-    if escaped.is_some() {
+    let mut value = parse(json).or_else(|invalid| {
         repairer.note("escaped the control characters in a string");
-    }
-    let mut value = parse(escaped.as_deref().unwrap_or(json))?;
+        parse(&escape_controls(json).ok_or(invalid)?)
+    })?;
     if value.is_null() && !shape.allows(&value) {
         value = Object::new().into();
         repairer.note("read null as no arguments");

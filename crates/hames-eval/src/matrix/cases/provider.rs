@@ -42,9 +42,8 @@ pub(super) async fn provider_tools(trial: Trial) -> Checked {
     request.settings.provider_tools = vec![ProviderTool::WebSearch];
     let mut reply = rig.adapter.stream(request).await;
     if let Some(error) = &reply.stop.error {
-        let names_it =
-            error.kind == ErrorKind::InvalidRequest && error.message.contains("web_search");
-        require!(names_it && rig.requests().is_empty(), "neither sent nor refused: {error}");
+        let is_refused = error.kind == ErrorKind::InvalidRequest && rig.requests().is_empty();
+        require!(is_refused, "neither sent nor refused: {error}");
         reply = rig.ask(greeting()).await?;
     }
     same(

@@ -107,8 +107,9 @@ impl<'a> Rules<'a> {
         let (name, attributes) = (tool.name(), tool.attributes());
         self.0.iter().all(|layer| {
             // An ancestor's mode speaks only of the ancestor's own tools.
-            let exempt = attributes.always_visible || layer.tools.get(name).is_none();
-            let by_mode = exempt || layer.modes.iter().flatten().all(|mode| mode.shows(name));
+            let by_mode = attributes.always_visible
+                || layer.modes.iter().flatten().all(|mode| mode.shows(name))
+                || layer.tools.get(name).is_none();
             by_mode
                 && layer.terms.is_none_or(|terms| {
                     !terms.narrowing.hidden.contains(name)

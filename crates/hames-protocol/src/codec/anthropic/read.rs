@@ -218,8 +218,9 @@ impl Block {
         };
         match self {
             Self::Text { slot, citations, .. } => {
-                if let Some(cited) = delta.citation.filter(|cited| out.charge(cited.get().len())) {
-                    citations.push(loosely(Some(&cited)));
+                if let Some(cited) = delta.citation.filter(|cited| out.charge(cited.0.get().len()))
+                {
+                    citations.push(loosely(Some(&cited.0)));
                 }
                 slot.push(delta.text.unwrap_or_default(), out);
             }
@@ -237,9 +238,9 @@ impl Block {
                 }
             }
             Self::Other { input, content, encrypted, .. } => {
-                *encrypted = delta.encrypted_content.or(encrypted.take());
+                *encrypted = delta.encrypted_content.map(|it| it.0).or(encrypted.take());
                 keep(input, delta.partial_json.as_ref());
-                let more = delta.content.and_then(|more| serde_json::from_str(more.get()).ok());
+                let more = delta.content.and_then(|more| serde_json::from_str(more.0.get()).ok());
                 keep(content, more.as_ref());
             }
         }
@@ -277,7 +278,7 @@ impl Decoder for Reader {
             "message_delta" => {
                 let Delta { stop_reason: reason, stop_details, .. } =
                     frame.delta.unwrap_or_default();
-                explain(stop_details.as_deref(), out);
+                explain(stop_details.as_ref().map(|it| &*it.0), out);
                 self.stop_reason = reason.or(self.stop_reason.take());
                 self.counted |= frame.usage.is_some();
                 self.tally.count(frame.usage.map(|counts| *counts), out);

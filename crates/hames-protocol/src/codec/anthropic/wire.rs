@@ -28,12 +28,16 @@ pub(super) struct Delta {
     pub(super) signature: Option<Box<Text>>,
     pub(super) partial_json: Option<Text>,
     /// A compaction's summary. Deltas that are not known yet may hold anything here.
-    pub(super) content: Option<Box<RawValue>>,
-    pub(super) encrypted_content: Option<Box<RawValue>>,
-    pub(super) citation: Option<Box<RawValue>>,
-    pub(super) stop_details: Option<Box<RawValue>>,
+    pub(super) content: Option<Box<Raw>>,
+    pub(super) encrypted_content: Option<Box<Raw>>,
+    pub(super) citation: Option<Box<Raw>>,
+    pub(super) stop_details: Option<Box<Raw>>,
     pub(super) stop_reason: Option<Box<str>>,
 }
+
+/// Any JSON. A box of it is one word, where a box of `RawValue` is two.
+#[derive(Deserialize)]
+pub(super) struct Raw(pub(super) Box<RawValue>);
 
 #[derive(Deserialize)]
 pub(super) struct Message<'a> {

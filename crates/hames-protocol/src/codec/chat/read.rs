@@ -6,7 +6,7 @@ use super::{
     details::Details,
     extras::Extras,
     think::ThinkTags,
-    wire::{CallDelta, Chunk, Content, Delta, Function},
+    wire::{CallDelta, Chunk, Content, Delta, Function, Identity},
 };
 use crate::{
     codec::{
@@ -220,7 +220,13 @@ impl Decoder for Reader {
         let mut choice = chunk.choices.and_then(|choices| choices.0);
         let counts = chunk.usage.or(chunk.x_groq.and_then(|groq| groq.usage));
         let counts = counts.or_else(|| choice.as_mut()?.usage.take());
-        identify(chunk.id, chunk.model, out);
+        // Reading these from every chunk would cost a twentieth of a delta.
+        if (!self.streamed || counts.is_some())
+            && out.details().response_id.is_none()
+            && let Ok(Identity { id, model }) = serde_json::from_str(data)
+        {
+            identify(id, model, out);
+        }
         chunk.citations.inspect(|urls| self.extras.list_sources(urls));
         if let Some(counts) = counts.as_ref().filter(|counts| counts.is_byok != Some(true)) {
             out.details().stated_cost = counts.cost;
@@ -247,7 +253,7 @@ impl Decoder for Reader {
                 )?;
             } else if let Some(delta) = choice.delta {
                 self.streamed = true;
-                self.delta(delta, false, out)?;
+                self.delta(*delta, false, out)?;
             }
             if let Some(reason) = reason {
                 // A router can report a plain stop where its upstream was cut off or failed.

@@ -27,6 +27,10 @@ enum State {
 impl ThinkTags {
     /// Takes the next piece of the content, and gives `say` what is now known to be reasoning or text.
     pub(super) fn push(&mut self, piece: Text, mut say: impl FnMut(Voice, Text)) {
+        let may_be_tag = || matches!(piece.as_bytes().trim_ascii_start(), [] | [b'<', ..]);
+        if self.state == State::Start && self.held.is_empty() && !may_be_tag() {
+            self.state = State::Text;
+        }
         if self.state == State::Text {
             return say(Voice::Text, piece);
         }

@@ -24,10 +24,16 @@ pub(super) struct Chunk<'a> {
     pub(super) choices: Option<First<Choice<'a>>>,
     pub(super) usage: Option<Box<Counts>>,
     pub(super) x_groq: Option<Groq>,
-    pub(super) id: Option<&'a RawValue>,
-    pub(super) model: Option<&'a RawValue>,
     pub(super) citations: Option<&'a RawValue>,
     pub(super) error: Option<&'a RawValue>,
+}
+
+/// What every chunk repeats.
+#[derive(Deserialize)]
+pub(super) struct Identity<'a> {
+    #[serde(borrow)]
+    pub(super) id: Option<&'a RawValue>,
+    pub(super) model: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -40,7 +46,7 @@ pub(super) struct Choice<'a> {
     #[serde(default, deserialize_with = "tolerant::number")]
     index: Option<u64>,
     #[serde(borrow)]
-    pub(super) delta: Option<Delta<'a>>,
+    pub(super) delta: Option<Box<Delta<'a>>>,
     pub(super) message: Option<&'a RawValue>,
     pub(super) finish_reason: Option<Box<str>>,
     pub(super) native_finish_reason: Option<Box<str>>,
