@@ -34,6 +34,6 @@ async fn it_answers_from_a_tools_result_and_reads_only_that_anew() {
     request.messages.extend([call.message, Message::from(result)]);
     let answer = ask(&model, request).await;
     assert!(answer.message.text().contains("5555"), "{answer:?}");
-    // All but the token that ended the reply, which the network never had to read.
-    assert_eq!(answer.stop.usage.cache_read_tokens, call.stop.usage.total_tokens() - 1);
+    // All but the line break, the closing tag and the end: the grammar forced them, so the network never read them.
+    assert_eq!(answer.stop.usage.cache_read_tokens, call.stop.usage.total_tokens() - 3);
 }
