@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use hames_protocol::{
     Charge, Usage,
-    run::{Budget, Limits, Quote},
+    run::{Budget, Limits, Quote, Spend},
 };
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
@@ -51,6 +51,8 @@ pub(crate) struct Spent {
     /// The tokens and dollars set aside for the model calls in flight.
     reserved: (u64, f64),
     tool_calls: u64,
+    /// The turns, dollars and time of the runs that this one resumes. Their tokens and calls are counted above.
+    earlier: (u32, f64, Duration),
 }
 
 /// Tokens set aside for one model call, until it is dropped.
@@ -74,23 +76,45 @@ impl Account {
         Self { limits, started: Instant::now(), chain, tree: tree.clone() }
     }
 
+    /// Takes over what the earlier runs of the same prompt spent. The ancestors' own records include it.
+    pub(crate) fn resume(&self, turns: u32, spent: Option<Spend>) {
+        let own = &mut self.tree.spent.lock()[self.chain[0].0];
+        own.earlier.0 = turns;
+        if let Some(Spend { tokens, cost, tool_calls, time_ms }) = spent {
+            (own.tokens, own.tool_calls) = (tokens, tool_calls);
+            own.earlier = (turns, cost.unwrap_or(f64::INFINITY), Duration::from_millis(time_ms));
+        }
+    }
+
+    /// What this run and those that it resumes have spent.
+    pub(crate) fn total(&self) -> Spend {
+        let Spent { tokens, cost, tool_calls, earlier: (_, earlier_cost, time), .. } = self.spent();
+        let cost = Some(cost + earlier_cost).filter(|cost| cost.is_finite());
+        Spend {
+            tokens,
+            cost,
+            tool_calls,
+            time_ms: (time + self.started.elapsed()).as_millis() as u64,
+        }
+    }
+
     pub(crate) fn spent(&self) -> Spent {
         self.tree.spent.lock()[self.chain[0].0]
     }
 
     /// What is left, but for the ancestors' time.
     pub(crate) fn remaining(&self) -> Remaining {
-        let spent = self.tree.spent.lock();
+        let (time, own, spent) = (self.time_left(), self.spent(), self.tree.spent.lock());
         Remaining {
-            turns: self.limits.max_turns.saturating_sub(spent[self.chain[0].0].turns),
+            turns: self.limits.max_turns.saturating_sub(own.turns).saturating_sub(own.earlier.0),
             tokens: least(&self.chain, &spent, |max, spent| Some((max.max_tokens?, spent.tokens))),
             tool_calls: self.calls_left(&spent),
-            time: self.time_left(),
+            time,
         }
     }
 
     pub(crate) fn time_left(&self) -> Option<Duration> {
-        Some(self.limits.max_time?.saturating_sub(self.started.elapsed()))
+        Some(self.limits.max_time?.saturating_sub(self.spent().earlier.2 + self.started.elapsed()))
     }
 
     /// Counts a turn and returns its number.
@@ -127,7 +151,8 @@ impl Account {
                 let room = |held: fn(Spent) -> (u64, f64)| {
                     let each = chain.iter().filter_map(|(place, limits)| {
                         let (it, (tokens, cost)) = (spent[*place], held(spent[*place]));
-                        quote.room(limits, it.tokens.saturating_add(tokens), it.cost + cost)
+                        let cost = it.earlier.1 + it.cost + cost;
+                        quote.room(limits, it.tokens.saturating_add(tokens), cost)
                     });
                     each.min_by_key(|(tokens, _)| *tokens)
                 };

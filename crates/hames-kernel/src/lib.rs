@@ -39,7 +39,6 @@ mod channel;
 mod compact;
 mod deps;
 mod failure;
-mod permission;
 mod run;
 mod scheduler;
 mod sub_agent;
@@ -71,18 +70,18 @@ pub use hames_protocol::{
     run::{
         Awaiting, BodyKind, Budget, Call, CallId, CallSeries, ChildId, ChildRef, Clearing,
         FinishedCall, Ledger, Limits, MAX_RESULT_BYTES, ModeChange, Notice, Outcome, Pending,
-        Repair, RunEvent, RunResult, RunStop, Said, Speaker, StateError, Tagged, ToolOutput,
+        Permission, Repair, RunEvent, RunResult, RunStop, Said, SessionStatus, Speaker, Standing,
+        StateError, Tagged, ToolOutput, Verdict,
     },
 };
 pub use hames_session::{
     Artifact, Candidate, Keep, Notes, READ_BACK, Session, SessionError, SessionIdentity,
 };
-pub use permission::{Permission, Verdict};
 pub use run::Run;
 
 /// A session's journal: typed, versioned records that are only ever appended. It holds a session and all its children.
 pub mod journal {
-    pub use hames_protocol::run::Source;
+    pub use hames_protocol::run::{Source, Spend};
     pub use hames_session::{
         Answer, Entry, FORMAT, JournalError, ModelUsage, Prepared, Record, Spawn,
     };

@@ -2,7 +2,10 @@ use std::sync::Arc;
 
 use hames_protocol::{
     Content, Error, Message, Part, RefusedSeals, StopReason, ToolSpec, Usage,
-    run::{CallId, ChildId, ChildRef, Clearing, ModeChange, RunStop, Source, ToolOutput},
+    run::{
+        Answer, CallId, ChildId, ChildRef, Clearing, ModeChange, ModelUsage, Prepared, RunStop,
+        Source, Spend, ToolOutput,
+    },
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -21,6 +24,8 @@ pub enum Entry {
     CeilingSet { mode: Option<String> },
     /// A message for the model. It waits for any open model call or batch to end.
     Added { source: Source, message: Message },
+    /// The input with this id was taken. If it had a message, that is the record before this one.
+    Taken { id: String },
     /// The user's message in record `added` was handed back unanswered: the store or the provider refused it.
     Retracted { added: u64 },
     /// The context under `key` is no longer provided, and leaves the view: an edit.
@@ -64,6 +69,8 @@ pub enum Entry {
     Nested { parent: CallId, tool: String, arguments: Arc<str> },
     /// A call needs approval of exactly this input.
     Asked { call: CallId, prepared: Prepared, reason: String },
+    /// A call waits for its answer only until this time, in milliseconds since 1970.
+    DeadlineSet { call: CallId, at_ms: u64 },
     /// A pending call was answered, `by` this person or program.
     Answered {
         call: CallId,
@@ -103,6 +110,8 @@ pub enum Entry {
     StateSet { tag: String, value: Arc<Value> },
     /// A child began. This record's number is its id.
     Spawned(Spawn),
+    /// What the prompt has taken of its budgets so far. It is written only under a budget.
+    Spent(Spend),
     /// `on_post_tool` ended the run. If that end is never saved, the run that resumes it ends the same way.
     Halted { stop: RunStop },
     /// A run ended.
@@ -150,62 +159,6 @@ impl Entry {
             _ => None,
         });
         Some(pieces.collect())
-    }
-}
-
-/// What one model used for a reply. They are listed only if a model other than the requested one took part.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ModelUsage {
-    /// The model's id.
-    pub model: Arc<str>,
-    /// Its tokens.
-    pub usage: Usage,
-}
-
-/// A call as it was finally resolved and repaired.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Prepared {
-    /// The tool.
-    pub tool: String,
-    /// The input.
-    pub input: Arc<Value>,
-    /// Whether it may not overlap its neighbours.
-    pub alone: bool,
-    /// Whether it changes nothing. If this is absent, its tool's attributes say.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub read_only: Option<bool>,
-}
-
-/// An answer to a pending call.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[allow(missing_docs, reason = "the fields are described with their variants")]
-#[non_exhaustive]
-pub enum Answer {
-    /// It may run.
-    Allow,
-    /// It may run with this input, which is repaired and validated like the model's.
-    Amend { input: Arc<Value> },
-    /// It may not, for this reason.
-    Deny { reason: String },
-    /// Its late result, before `on_post_tool`. It is read from stored journals, and never written.
-    Result { output: Arc<ToolOutput> },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum AnswerKind {
-    Allow,
-    Deny,
-    Result,
-}
-
-impl Answer {
-    pub(crate) fn kind(&self) -> AnswerKind {
-        match self {
-            Self::Allow | Self::Amend { .. } => AnswerKind::Allow,
-            Self::Deny { .. } => AnswerKind::Deny,
-            Self::Result { .. } => AnswerKind::Result,
-        }
     }
 }
 

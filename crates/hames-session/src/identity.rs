@@ -1,9 +1,6 @@
-use hames_protocol::run::Ledger;
+use hames_protocol::run::{Artifact, Ledger};
 
-use crate::{
-    replay::{Artifact, Conversation},
-    view::Item,
-};
+use crate::{replay::Conversation, view::Item};
 
 /// What makes a session itself. Compaction never clears or rewrites any of it.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -24,13 +24,14 @@ mod store;
 mod view;
 mod writer;
 
-pub use entry::{Answer, Entry, ModelUsage, Prepared, Spawn};
+pub use entry::{Entry, Spawn};
+pub use hames_protocol::run::{Answer, Artifact, ModelUsage, Prepared};
 pub use identity::SessionIdentity;
 pub use journal::{Claim, SessionError};
 pub use notes::Notes;
 pub use record::{FORMAT, JournalError, Record};
-pub use replay::{Artifact, CallState, OpenCall, Status};
+pub use replay::{CallState, OpenCall, Status};
 pub use session::Session;
-pub use store::{SessionRef, SessionStore, StoreError};
+pub use store::{SessionRef, SessionStore, StoreError, Write};
 pub use view::{Candidate, Keep, READ_BACK, View};
 pub use writer::{Excerpt, Writer};

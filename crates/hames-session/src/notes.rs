@@ -1,8 +1,8 @@
-use std::{ops::RangeBounds, sync::Arc};
+use std::{ops::RangeBounds, sync::Arc, time::SystemTime};
 
 use hames_protocol::{
     MAX_DEPTH, Message, is_too_deep,
-    run::{BodyKind, ChildId, Source, StateError, Tagged},
+    run::{BodyKind, CallId, ChildId, Source, StateError, Tagged, to_unix_ms},
 };
 
 use crate::{
@@ -101,6 +101,17 @@ impl Notes {
     /// and so does any later run by another agent.
     pub fn hand_off(&self, agent: impl Into<String>) {
         self.journal.write(|log| log.append(None, Entry::HandedOff { agent: agent.into() }));
+    }
+
+    /// Lets an open call wait for approval, or for its late result, only until `at`. An earlier deadline stands.
+    pub fn set_deadline(&self, call: CallId, at: SystemTime) {
+        let entry = Entry::DeadlineSet { call, at_ms: to_unix_ms(at) };
+        self.journal.write(|log| log.append(log.state.owner(call), entry));
+    }
+
+    /// Whether the session has taken the input with this id, among its last 1,024 that had one.
+    pub fn has_taken(&self, id: &str) -> bool {
+        self.journal.read(|log| log.state.inputs.iter().any(|(_, taken)| taken == id))
     }
 
     /// What compaction never takes from this agent.

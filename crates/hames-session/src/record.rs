@@ -1,6 +1,6 @@
 use std::time::SystemTime;
 
-use hames_protocol::run::ChildId;
+use hames_protocol::run::{ChildId, to_unix_ms};
 use serde::{Deserialize, Serialize};
 
 use crate::entry::Entry;
@@ -27,8 +27,7 @@ pub struct Record {
 
 impl Record {
     pub(crate) fn new(seq: u64, child: Option<ChildId>, entry: Entry) -> Self {
-        let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        Self { v: FORMAT, seq, at_ms: since_1970.as_millis() as u64, child, entry }
+        Self { v: FORMAT, seq, at_ms: to_unix_ms(SystemTime::now()), child, entry }
     }
 
     pub(crate) fn encode(&self) -> Result<String, JournalError> {

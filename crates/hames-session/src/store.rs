@@ -1,37 +1,9 @@
 //! The store seam: where journals are kept.
 
-use std::{future::ready, sync::Arc, time::Duration};
+use std::{future::ready, time::Duration};
 
-use hames_protocol::{erase, guard::BoxError};
-
-/// Where a session is kept.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct SessionRef {
-    /// Names the session in its store.
-    pub key: String,
-    /// Sessions with the same affinity belong on one node or cache. It is sent to the provider as the cache key.
-    pub affinity: Option<Arc<str>>,
-}
-
-impl SessionRef {
-    /// A reference with no affinity.
-    pub fn new(key: impl Into<String>) -> Self {
-        Self { key: key.into(), affinity: None }
-    }
-
-    /// Sets the affinity.
-    #[must_use]
-    pub fn with_affinity(mut self, affinity: impl Into<Arc<str>>) -> Self {
-        self.affinity = Some(affinity.into());
-        self
-    }
-}
-
-impl<T: Into<String>> From<T> for SessionRef {
-    fn from(key: T) -> Self {
-        Self::new(key)
-    }
-}
+use hames_protocol::erase;
+pub use hames_protocol::run::{SessionRef, StoreError, Write};
 
 /// Keeps journals. A record is one line of JSON, numbered from 0, which the store need not understand.
 ///
@@ -89,6 +61,22 @@ pub trait SessionStore: Send + Sync + 'static {
         ready(Err(StoreError::Failed("it cannot erase: implement `SessionStore::rewrite`".into())))
     }
 
+    /// Every write of a session comes through here, to [`append`](Self::append) or [`rewrite`](Self::rewrite).
+    /// Override it to keep [`Write::standing`] with the records.
+    fn write(
+        &self,
+        session: &SessionRef,
+        holder: &str,
+        write: Write<'_>,
+    ) -> impl Future<Output = Result<(), StoreError>> + Send {
+        async move {
+            match write.replaced {
+                [] => self.append(session, holder, write.at, write.records).await,
+                replaced => self.rewrite(session, holder, write.at, write.records, replaced).await,
+            }
+        }
+    }
+
     /// Keeps `checkpoint` in place of the session's last, if `holder` may append. It goes when the session does. By
     /// default none is kept, and opening a session reads all its records.
     fn save_checkpoint(
@@ -111,25 +99,9 @@ pub trait SessionStore: Send + Sync + 'static {
 
 erase!(DynStore for SessionStore {
     async fn load(session: &'a SessionRef, from: u64, limit: usize) -> Result<Vec<String>, StoreError>;
-    async fn append(session: &'a SessionRef, holder: &'a str, at: u64, records: &'a [String]) -> Result<(), StoreError>;
+    async fn write(session: &'a SessionRef, holder: &'a str, write: Write<'a>) -> Result<(), StoreError>;
     async fn lease(session: &'a SessionRef, holder: &'a str) -> Result<Duration, StoreError>;
     async fn release(session: &'a SessionRef, holder: &'a str) -> Result<(), StoreError>;
-    async fn rewrite(session: &'a SessionRef, holder: &'a str, at: u64, records: &'a [String], replaced: &'a [(u64, String)]) -> Result<(), StoreError>;
     async fn save_checkpoint(session: &'a SessionRef, holder: &'a str, checkpoint: &'a str) -> Result<(), StoreError>;
     async fn load_checkpoint(session: &'a SessionRef) -> Result<Option<String>, StoreError>;
 });
-
-/// Why a [`SessionStore`] did not do as asked.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum StoreError {
-    /// Another worker has the lease.
-    #[error("another worker holds the session's lease")]
-    Leased,
-    /// Another worker wrote first.
-    #[error("another worker has written to the session")]
-    Conflict,
-    /// The store itself failed.
-    #[error("the session store failed: {0}")]
-    Failed(#[source] BoxError),
-}

@@ -125,7 +125,8 @@ pub mod profile {
 /// What a [`Session`] holds, and why an operation on it fails.
 pub mod session {
     pub use hames_kernel::{
-        Artifact, Notes, Said, Session, SessionError, SessionIdentity, Speaker, StateError, Tagged,
+        Artifact, Notes, Said, Session, SessionError, SessionIdentity, SessionStatus, Speaker,
+        Standing, StateError, Tagged,
     };
 }
 

@@ -25,6 +25,7 @@ mod properties;
 mod providers;
 mod read_back;
 mod refusals;
+mod resuming;
 mod steering;
 mod streaming;
 mod support;

@@ -1,7 +1,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
+use hames_protocol::run::Permission;
+
 use super::builder::Agent;
-use crate::permission::Permission;
 
 /// An agent to delegate to, and on what terms.
 ///

@@ -24,10 +24,15 @@ pub(crate) struct Control {
     pub(crate) agent: Agent,
     /// Fires when the run is aborted.
     pub(crate) aborted: CancellationToken,
+    /// Fires when the run is to stop at its next safe point. The children that can pause share it.
+    pub(crate) suspended: CancellationToken,
     /// Wakes a run that is waiting for its children.
     pub(crate) wake: Notify,
     pub(crate) state: Mutex<RunState>,
 }
+
+/// A message for the model, and the id of its input.
+pub(crate) type Arrival = (Source, Message, Option<String>);
 
 #[derive(Debug, Default)]
 pub(crate) struct RunState {
@@ -35,7 +40,7 @@ pub(crate) struct RunState {
     pub(crate) stop: Option<RunStop>,
     /// Set once the run has ended, and takes no more messages.
     pub(crate) closed: bool,
-    pub(crate) next_turn: Vec<(Source, Message)>,
+    pub(crate) next_turn: Vec<Arrival>,
     /// The messages that `on_pre_llm` is being asked about.
     pub(crate) screening: Vec<Message>,
     pub(crate) follow_ups: VecDeque<Message>,
@@ -50,14 +55,25 @@ pub(crate) struct RunState {
 }
 
 impl RunHandle {
-    pub(crate) fn new(agent: &Agent, aborted: CancellationToken) -> Self {
+    pub(crate) fn new(
+        agent: &Agent,
+        aborted: CancellationToken,
+        suspended: CancellationToken,
+    ) -> Self {
         let state = Mutex::new(RunState { tools: agent.0.tools.clone(), ..RunState::default() });
-        Self(Arc::new(Control { agent: agent.clone(), aborted, wake: Notify::new(), state }))
+        let (agent, wake) = (agent.clone(), Notify::new());
+        Self(Arc::new(Control { agent, aborted, suspended, wake, state }))
     }
 
     /// Stops the request, the tools and the children, then settles the session.
     pub fn abort(&self) {
         self.0.aborted.cancel();
+    }
+
+    /// Lets the request and the calls that are under way finish, and then ends the run with [`RunStop::Suspended`].
+    /// Calls that have not started, and children, stay open for a resume.
+    pub fn suspend(&self) {
+        self.0.suspended.cancel();
     }
 
     /// Adds a message of the user's for the next turn, taking one more if the run would have stopped.
@@ -66,7 +82,16 @@ impl RunHandle {
     /// [`RunResult::undelivered`](crate::RunResult::undelivered).
     pub fn steer(&self, message: impl Into<Message>) -> Result<(), Message> {
         self.post(from_user(message.into())?, |state, message| {
-            state.next_turn.push((Source::Steering, message))
+            state.next_turn.push((Source::Steering, message, None))
+        })
+    }
+
+    /// Steers, unless the session has taken an input with this [id](crate::Input::id).
+    pub fn steer_once(&self, id: &str, message: impl Into<Message>) -> Result<(), Message> {
+        self.post(from_user(message.into())?, |state, message| {
+            if state.next_turn.iter().all(|(.., queued)| queued.as_deref() != Some(id)) {
+                state.next_turn.push((Source::Steering, message, Some(id.into())));
+            }
         })
     }
 
@@ -95,7 +120,7 @@ impl RunHandle {
     pub(crate) fn close(&self) -> Vec<Message> {
         let state = &mut *self.0.state.lock();
         state.closed = true;
-        let steering = state.next_turn.drain(..).map(|(_, message)| message);
+        let steering = state.next_turn.drain(..).map(|(_, message, _)| message);
         steering.chain(state.follow_ups.drain(..)).collect()
     }
 }

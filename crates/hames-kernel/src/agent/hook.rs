@@ -5,11 +5,12 @@ use hames_protocol::{
     guard::BoxError,
     run::{
         Call, ChildRef, Clearing, FinishedCall, Pending, RunEvent, RunResult, RunStop, ToolOutput,
+        Verdict,
     },
 };
 
 use super::{context::RunContext, seams::knowledge::Injection, tool::Attributes};
-use crate::{budget::Remaining, permission::Verdict};
+use crate::budget::Remaining;
 
 /// What a hook returns.
 pub type HookResult<T> = Result<T, BoxError>;

@@ -1,8 +1,8 @@
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use hames_protocol::{
     Adapter, Message, Role, is_too_deep,
-    run::{CallId, Limits, ToolOutput},
+    run::{CallId, Limits, Source, ToolOutput},
 };
 use hames_session::Answer;
 use serde_json::Value;
@@ -20,8 +20,10 @@ use crate::deps::TypeMap;
 #[derive(Debug, Default)]
 #[must_use]
 pub struct Input {
-    pub(crate) prompt: Option<Message>,
-    pub(crate) signal: Option<(String, Message)>,
+    pub(crate) id: Option<String>,
+    pub(crate) sent_at: Option<SystemTime>,
+    /// A prompt or a signal.
+    pub(crate) said: Option<(Source, Message)>,
     pub(crate) keeps_approvals: bool,
     pub(crate) by: Option<String>,
     pub(crate) instructions: Option<String>,
@@ -40,7 +42,7 @@ impl Input {
     /// A new prompt. A call that waits for a job goes on waiting, and its result comes later as a signal. Other calls
     /// that are still open, and are not answered here, are closed without running.
     pub fn new(prompt: impl Into<Message>) -> Self {
-        Self { prompt: Some(prompt.into()), ..Self::default() }
+        Self { said: Some((Source::Prompt, prompt.into())), ..Self::default() }
     }
 
     /// No prompt: go on from wherever the session paused, crashed or was stopped.
@@ -53,11 +55,21 @@ impl Input {
     /// Wakes the session with news that is not the user's words, under a `name` such as `timer`. Calls that wait for a
     /// job or for approval go on waiting.
     pub fn signal(name: impl Into<String>, content: impl Into<Message>) -> Self {
-        Self {
-            signal: Some((name.into(), content.into())),
-            keeps_approvals: true,
-            ..Self::default()
-        }
+        let said = Some((Source::Event { name: name.into() }, content.into()));
+        Self { said, keeps_approvals: true, ..Self::default() }
+    }
+
+    /// Names the input, so that it is taken once. A repeat adds no message and sets no mode: it goes on if the last
+    /// run was cut short or failed, and otherwise reports that run's end again.
+    pub fn id(mut self, id: impl Into<String>) -> Self {
+        self.id = Some(id.into());
+        self
+    }
+
+    /// Says when an input that waited in a queue was sent. Deadlines are judged by that time, and by default by now.
+    pub fn sent_at(mut self, time: SystemTime) -> Self {
+        self.sent_at = Some(time);
+        self
     }
 
     /// Lets the calls that wait for approval outlast this prompt, as jobs do.

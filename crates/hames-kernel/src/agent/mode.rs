@@ -1,10 +1,13 @@
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
-use hames_protocol::{Message, run::FinishedCall};
+use hames_protocol::{
+    Message,
+    run::{FinishedCall, Permission},
+};
 use hames_session::Keep;
 
 use super::context::RunContext;
-use crate::{failure::listed, permission::Permission};
+use crate::failure::listed;
 
 /// A named set of rules. A session has a stack of them, and the top one is in force.
 #[derive(Clone, Debug, Default)]

@@ -162,10 +162,12 @@ async fn defer(context: &ToolContext, ticket: Value) -> Result<(), ToolOutput> {
         return Err(fail(&format!("its ticket nests deeper than {MAX_DEPTH} levels")));
     }
     let (child_waits, ticket) = (activity.child_paused.load(Relaxed), Arc::new(ticket));
-    run.0.writer.append(match child_waits {
-        true => Entry::Suspended { call: call.id },
-        false => Entry::Deferred { call: call.id, ticket: ticket.clone() },
-    });
+    match child_waits {
+        true => _ = run.0.writer.append(Entry::Suspended { call: call.id }),
+        false => {
+            run.0.begin_wait(call.id, Entry::Deferred { call: call.id, ticket: ticket.clone() })
+        }
+    }
     _ = run.0.commit().await;
     if !child_waits {
         run.send(RunEvent::ToolDeferred { call: call.clone(), ticket }).await;

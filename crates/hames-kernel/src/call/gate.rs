@@ -1,13 +1,13 @@
 //! Whether a call may run: the hooks, the standing rules, approval and the budget. A gate that fails denies.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use hames_protocol::{
     guard::{attempt, caught_now, guarded},
-    run::{Awaiting, Budget, Pending, RunEvent},
+    run::{Budget, RunEvent, RunStop, Verdict},
 };
 use hames_session::{Answer, CallState, Entry};
-use tokio::sync::SemaphorePermit;
+use tokio::{sync::SemaphorePermit, time::sleep};
 
 use super::{prepare::Ready, tool_hooks};
 use crate::{
@@ -17,7 +17,6 @@ use crate::{
         seams::surface::{Decision, DynApprover},
         tool::Caller,
     },
-    permission::Verdict,
     scheduler::Permit,
 };
 
@@ -40,7 +39,11 @@ pub(super) async fn admit<'a>(
     let is_resumed = matches!(ready.state, CallState::Started | CallState::Suspended);
     let mut approved =
         is_resumed || matches!(ready.state, CallState::Approved | CallState::Amended);
-    let unless_stopping = || run.0.stop().map_or(Ok(()), |_| Err(NotAdmitted::StaysOpen));
+    let unless_stopping = || match run.0.stop() {
+        // A call that is under way needs its nested calls to finish.
+        Some(RunStop::Suspended) if ready.call.parent.is_some() => Ok(()),
+        stop => stop.map_or(Ok(()), |_| Err(NotAdmitted::StaysOpen)),
+    };
     loop {
         let permits = wait_for_permits(run, ready, caller).await?;
         unless_stopping()?;
@@ -158,7 +161,7 @@ async fn request_approval(
 ) -> Result<(), NotAdmitted> {
     if !matches!(ready.state, CallState::Asked(_)) {
         let (call, prepared) = (ready.call.id, ready.prepared());
-        run.0.writer.append(Entry::Asked { call, prepared, reason: reason.clone() });
+        run.0.begin_wait(call, Entry::Asked { call, prepared, reason: reason.clone() });
         run.0.commit().await.map_err(|_| NotAdmitted::StaysOpen)?;
         run.send(RunEvent::ApprovalRequested { call: ready.call.clone(), reason }).await;
     }
@@ -168,23 +171,30 @@ async fn request_approval(
 async fn seek_approval(run: &RunContext, ready: &Ready, reason: String) -> Result<(), NotAdmitted> {
     let approver =
         approver(run, ready).map_err(|why| NotAdmitted::Denied(format!("{why} ({reason})")))?;
-    request_approval(run, ready, reason.clone()).await?;
-    let pending = Pending::new(ready.call.clone(), run.path(), Awaiting::Approval { reason });
-    let approver = approver.ok_or(NotAdmitted::StaysOpen)?;
-    let decision = attempt(approver.approve(&pending, run)).await;
+    request_approval(run, ready, reason).await?;
+    let pending = run.0.writer.call(ready.call.id).and_then(|call| call.pending(&run.path()));
+    let (approver, pending) = approver.zip(pending).ok_or(NotAdmitted::StaysOpen)?;
+    let (can_pause, now) = (run.0.can_pause(&ready.call), SystemTime::now());
+    let time_left = pending.deadline.map(|at| at.duration_since(now).unwrap_or_default());
+    let mut by = None;
+    let decision = tokio::select! {
+        decision = attempt(approver.approve(&pending, run)) => decision,
+        () = run.0.handle.0.suspended.cancelled(), if can_pause => Ok(Decision::Later),
+        () = async { sleep(time_left.unwrap_or_default()).await }, if time_left.is_some() => {
+            by = Some("deadline".into());
+            Ok(Decision::Deny(Answer::OVERDUE.into()))
+        }
+    };
     let failed = |fault| Decision::Deny(format!("the approver failed: {fault}"));
     let (answer, passed) = match decision.unwrap_or_else(failed) {
-        Decision::Later if run.0.can_pause(&ready.call) => return Err(NotAdmitted::StaysOpen),
+        Decision::Later if can_pause => return Err(NotAdmitted::StaysOpen),
         Decision::Later => return Err(NotAdmitted::Denied("approval is not available now".into())),
         Decision::Allow => (Answer::Allow, Ok(())),
         Decision::Deny(reason) => {
             (Answer::Deny { reason: reason.clone() }, Err(NotAdmitted::Denied(reason)))
         }
     };
-    run.0.writer.answer(
-        ready.call.id,
-        answer,
-        &caught_now(|| approver.decided_by(&pending)).unwrap_or_default(),
-    );
+    let by = by.or_else(|| caught_now(|| approver.decided_by(&pending)).ok());
+    run.0.writer.answer(ready.call.id, answer, &by.unwrap_or_default());
     passed
 }

@@ -1,12 +1,15 @@
 //! The loop: ask the model, run its calls, and go on until there is a reason to stop.
 
 use hames_protocol::{
-    Message,
     guard::caught,
     run::{Budget, RunEvent, RunStop, Source},
 };
+use hames_session::Entry;
 
-use super::decide::{self, Next};
+use super::{
+    decide::{self, Next},
+    opening::Said,
+};
 use crate::{
     agent::context::RunContext,
     call::batch,
@@ -19,9 +22,9 @@ use crate::{
 };
 
 /// Takes the session forward, and returns why it stopped.
-pub(super) async fn drive(run: &RunContext, prompt: Option<Message>) -> RunStop {
+pub(super) async fn drive(run: &RunContext, said: Said, id: Option<String>) -> RunStop {
     let mut turn = Turn::new(run);
-    let mut next = Box::pin(open(run, &mut turn, prompt)).await.unwrap_or_else(Next::Stop);
+    let mut next = Box::pin(open(run, &mut turn, said, id)).await.unwrap_or_else(Next::Stop);
     loop {
         next = match next {
             Next::Decide => Box::pin(decide::between_turns(run)).await,
@@ -32,26 +35,26 @@ pub(super) async fn drive(run: &RunContext, prompt: Option<Message>) -> RunStop 
 }
 
 /// Takes in what the caller says, and then goes on with the children and calls that an earlier run left.
-async fn open(run: &RunContext, turn: &mut Turn, prompt: Option<Message>) -> Result<Next, RunStop> {
-    let (writer, input) = (&run.0.writer, &run.0.input);
-    let signals = input.signal.iter().cloned();
-    let mut said: Vec<_> =
-        signals.map(|(name, message)| (Source::Event { name }, message)).collect();
-    if let Some(prompt) = prompt {
-        let (plan, accepted) = assemble::screen(run, 1, vec![(Source::Prompt, prompt)]).await?;
-        turn.plan = Some(plan);
-        said.extend(accepted);
-    }
-    if let Some((source, _)) = said.last() {
-        let cause = if source.is_users() {
-            "the user sent a new message instead"
-        } else {
-            "a signal came first"
-        };
+async fn open(
+    run: &RunContext,
+    turn: &mut Turn,
+    said: Said,
+    id: Option<String>,
+) -> Result<Next, RunStop> {
+    let writer = &run.0.writer;
+    if let Some((source, message)) = said {
+        let (mut cause, mut said) = ("a signal came first", vec![(source, message, id)]);
+        if said[0].0.is_users() {
+            let (plan, accepted) = assemble::screen(run, 1, said).await?;
+            (turn.plan, said, cause) =
+                (Some(plan), accepted, "the user sent a new message instead");
+        }
         turn.inherited.clear();
-        run.post_results(writer.move_past_calls(cause, input.keeps_approvals));
+        run.post_results(writer.move_past_calls(cause, run.0.input.keeps_approvals));
+        said.into_iter().for_each(|arrival| run.add_arrival(arrival));
+    } else if let Some(id) = id {
+        writer.append(Entry::Taken { id });
     }
-    said.into_iter().for_each(|(source, message)| run.add_message(source, message));
     run.record_mode_changes(None);
     writer.status().halted.into_iter().for_each(|stop| _ = run.0.halt(stop));
     background::resume_all(run);

@@ -104,9 +104,9 @@ fn ancestor_pauses(run: &RunContext) -> bool {
 
 /// Whether steering waits for the next turn. If none does, the first follow-up becomes that turn's prompt.
 fn has_new_message(run: &RunContext) -> bool {
-    let state = &mut *run.0.state();
+    let state = &mut *run.0.without_repeats();
     if state.next_turn.is_empty() {
-        state.next_turn.extend(state.follow_ups.pop_front().map(|it| (Source::Prompt, it)));
+        state.next_turn.extend(state.follow_ups.pop_front().map(|it| (Source::Prompt, it, None)));
     }
     !state.next_turn.is_empty()
 }

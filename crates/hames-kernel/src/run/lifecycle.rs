@@ -2,16 +2,16 @@
 
 use futures_util::{FutureExt, future::BoxFuture};
 use hames_protocol::{
-    ErrorKind, Message,
+    ErrorKind,
     guard::{caught, guarded},
-    run::{Budget, CallId, ModeChange, RunEvent, RunResult, RunStop},
+    run::{Budget, ModeChange, RunEvent, RunResult, RunStop},
     telemetry::Operation,
 };
-use hames_session::{Answer, Entry, SessionError};
+use hames_session::{Entry, SessionError};
 use serde_json::json;
 use tracing::Instrument;
 
-use super::{agent_loop, decide};
+use super::{agent_loop, decide, opening::Opening};
 use crate::{
     agent::{
         context::RunContext,
@@ -23,29 +23,6 @@ use crate::{
     sub_agent::background,
     turn::assemble,
 };
-
-/// What the caller says to the session.
-#[derive(Default)]
-pub(super) struct Opening {
-    pub(super) prompt: Option<Message>,
-    pub(super) answers: Vec<(CallId, Answer)>,
-}
-
-impl Opening {
-    /// The result of a run that changed nothing.
-    fn refused(self, run: &RunContext, stop: RunStop) -> RunResult {
-        let mut result = RunResult::new(stop);
-        result.pending = run.0.writer.pending();
-        result.undelivered.extend(run.0.input.signal.iter().map(|(_, message)| message.clone()));
-        self.unused(result)
-    }
-
-    fn unused(self, mut result: RunResult) -> RunResult {
-        result.undelivered.extend(self.prompt);
-        result.unused_answers.extend(self.answers.into_iter().map(|(call, _)| call));
-        result
-    }
-}
 
 /// Claims the session, takes it forward and releases it.
 pub(super) fn root(run: RunContext, opening: Opening) -> impl Future<Output = RunResult> {
@@ -98,33 +75,21 @@ fn traced(
     })
 }
 
-async fn run_to_end(run: &RunContext, mut opening: Opening) -> RunResult {
-    let (writer, earlier_ceiling) = (&run.0.writer, run.0.writer.status().ceiling);
-    let kept_ceiling = earlier_ceiling.clone().filter(|_| opening.prompt.is_none());
+async fn run_to_end(run: &RunContext, opening: Opening) -> RunResult {
+    let mut opening = opening.unless_repeated(run);
+    let earlier_ceiling = run.0.writer.status().ceiling;
+    let kept_ceiling = earlier_ceiling.clone().filter(|_| opening.prompt().is_none());
     let ceiling = run.0.input.ceiling.clone().or(kept_ceiling);
     if let Err(stop) = Box::pin(check_setup(run, &opening, ceiling.as_ref())).await {
         return opening.refused(run, stop);
     }
-    let (given, by) = (opening.answers.len(), run.0.input.by.as_deref().unwrap_or("caller"));
-    opening.answers.retain(|(call, answer)| !writer.answer(*call, answer.clone(), by));
-    // Answers that no call was waiting for must not set an ended session going again.
-    if opening.prompt.is_none()
-        && run.0.input.signal.is_none()
-        && given > 0
-        && opening.answers.len() == given
-    {
-        let are_repeats = opening.answers.iter().all(|(call, it)| writer.is_repeat(*call, it));
-        match writer.result().filter(|it| !matches!(it.stop, RunStop::StoreFailed { .. })) {
-            Some(last) if are_repeats || last.stop == RunStop::Paused => {
-                return opening.unused(last);
-            }
-            Some(_) => return opening.refused(run, RunStop::NotPending),
-            None => {}
-        }
+    if let Some(result) = opening.answer(run) {
+        return result;
     }
-    let prompt = opening.prompt.take();
-    begin(run, ceiling);
-    let stop = caught(agent_loop::drive(run, prompt.clone())).await.unwrap_or_else(panicked);
+    let prompt = opening.prompt().cloned();
+    begin(run, &opening, ceiling);
+    let driven = caught(agent_loop::drive(run, opening.said, opening.id));
+    let stop = driven.await.unwrap_or_else(panicked);
     let mut result = Box::pin(settle(run, stop)).await;
     result.unused_answers.splice(..0, opening.answers.iter().map(|(call, _)| *call));
     // A prompt that was handed back has replaced no ceiling.
@@ -140,14 +105,14 @@ async fn check_setup(
     opening: &Opening,
     ceiling: Option<&String>,
 ) -> Result<(), RunStop> {
-    if opening.prompt.clone().is_some_and(|prompt| from_user(prompt).is_err()) {
+    if opening.prompt().cloned().is_some_and(|prompt| from_user(prompt).is_err()) {
         return Err(misconfigured(
             "a prompt must be a user's message; import a history with `Session::from_messages`",
         ));
     }
     decide::handed_off(run).map_or(Ok(()), Err)?;
     let mut modes = run.0.writer.status().modes;
-    run.0.input.mode.iter().for_each(|name| ModeChange::Set(name.clone()).apply(&mut modes));
+    opening.mode.iter().for_each(|name| ModeChange::Set(name.clone()).apply(&mut modes));
     for name in modes.iter().chain(ceiling) {
         run.0.config().mode(name).map_err(misconfigured)?;
     }
@@ -155,15 +120,18 @@ async fn check_setup(
     assemble::refresh_tools(run).await
 }
 
-fn begin(run: &RunContext, ceiling: Option<String>) {
-    let writer = &run.0.writer;
+fn begin(run: &RunContext, opening: &Opening, ceiling: Option<String>) {
+    let (writer, status) = (&run.0.writer, run.0.writer.status());
+    if opening.said.is_none() {
+        run.0.account.resume(status.turns, status.spent);
+    }
     writer.start_run();
     set_ceiling(run, ceiling);
-    let mode = run.0.input.mode.clone().filter(|name| writer.status().modes.last() != Some(name));
+    let mode = opening.mode.clone().filter(|name| status.modes.last() != Some(name));
     // Before the changes that the run's handles have queued. It is journalled after the prompt, to be rewound with it.
     run.0.state().mode_changes.splice(..0, mode.map(ModeChange::Set));
     run.post_results(writer.close_calls("its run was interrupted", |it| it.parent.is_some()));
-    if let Some(limit) = run.0.account.limits.max_time {
+    if let Some(limit) = run.0.account.time_left() {
         let timed = run.clone();
         run.spawn(|ended| async move {
             if ended.run_until_cancelled(tokio::time::sleep(limit)).await.is_some() {
@@ -184,9 +152,10 @@ fn set_ceiling(run: &RunContext, mode: Option<String>) {
 async fn settle(run: &RunContext, mut stop: RunStop) -> RunResult {
     let (writer, is_root) = (&run.0.writer, run.0.parent.is_none());
     if stop.suspends() {
-        run.0.halt(stop.clone());
+        let gives_way = matches!(stop, RunStop::Paused | RunStop::Suspended);
+        run.0.halt(if gives_way { RunStop::Paused } else { stop.clone() });
         background::wait_all(run).await;
-        stop = run.0.stop().filter(|_| stop == RunStop::Paused).unwrap_or(stop);
+        stop = run.0.stop().filter(|_| gives_way).unwrap_or(stop);
     }
     run.0.cancel.cancel();
     run.0.tasks.close();
@@ -201,6 +170,7 @@ async fn settle(run: &RunContext, mut stop: RunStop) -> RunResult {
     }
     let was_refused = matches!(&stop, RunStop::Overflow { .. })
         || matches!(&stop, RunStop::ModelError { error } if error.kind == ErrorKind::InvalidRequest);
+    run.0.record_spend();
     writer.end_run(stop.clone());
     let mut result = writer.result().unwrap_or(RunResult::new(stop));
     let spent = run.0.account.spent();

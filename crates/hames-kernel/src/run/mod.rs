@@ -3,6 +3,7 @@
 mod agent_loop;
 mod decide;
 mod lifecycle;
+mod opening;
 
 use std::{
     pin::Pin,
@@ -13,7 +14,7 @@ use std::{
 use futures_util::{Stream, StreamExt, future::BoxFuture};
 use hames_protocol::run::{RunEvent, RunResult, RunStop};
 use hames_session::{Session, Writer};
-use lifecycle::Opening;
+use opening::Opening;
 use tokio::task::JoinHandle;
 use tokio_util::task::TaskTracker;
 use tracing::Span;
@@ -34,7 +35,8 @@ impl Agent {
     pub fn run(&self, session: &Session, input: impl Into<Input>) -> Run {
         let (sender, events) = channel();
         let start = Some(Box::new((session.clone(), input.into(), sender, Span::current())));
-        Run { start, task: None, handle: RunHandle::new(self, Default::default()), events }
+        let handle = RunHandle::new(self, Default::default(), Default::default());
+        Run { start, task: None, handle, events }
     }
 }
 
@@ -82,8 +84,7 @@ impl Run {
     fn launch(&mut self) {
         let Some(start) = self.start.take() else { return };
         let (session, mut input, events, caller) = *start;
-        let opening =
-            Opening { prompt: input.prompt.take(), answers: std::mem::take(&mut input.answers) };
+        let opening = Opening::take(&mut input);
         let run = RunContext(Arc::new(Scope {
             writer: Writer::from(&session),
             handle: self.handle.clone(),

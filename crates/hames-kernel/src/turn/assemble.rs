@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hames_protocol::{
-    Adapter, Message, ModelInfo, Request, Settings, Size, ToolChoice, ToolSpec,
+    Adapter, ModelInfo, Request, Settings, Size, ToolChoice, ToolSpec,
     run::{RunStop, Source},
 };
 use hames_session::{Entry, Keep, View};
@@ -11,6 +11,7 @@ use hames_session::{Entry, Keep, View};
 use crate::{
     agent::{
         context::{RunContext, rules::Rules},
+        handle::Arrival,
         hook::{PreLlm, TurnPlan},
         seams::knowledge::Injection,
         tool::{AnyTool, Toolset},
@@ -62,10 +63,10 @@ impl Turn {
         let plan = match self.plan.take().filter(|_| run.0.state().next_turn.is_empty()) {
             Some(plan) => plan,
             None => {
-                let arrived = std::mem::take(&mut run.0.state().next_turn);
+                let arrived = std::mem::take(&mut run.0.without_repeats().next_turn);
                 let (plan, accepted) = screen(run, number, arrived).await?;
                 self.inherited.retain(|_| accepted.is_empty());
-                accepted.into_iter().for_each(|(source, message)| run.add_message(source, message));
+                accepted.into_iter().for_each(|arrival| run.add_arrival(arrival));
                 plan
             }
         };
@@ -158,8 +159,8 @@ impl Turn {
 pub(crate) async fn screen(
     run: &RunContext,
     turn: u32,
-    new: Vec<(Source, Message)>,
-) -> Result<(TurnPlan, Vec<(Source, Message)>), RunStop> {
+    new: Vec<Arrival>,
+) -> Result<(TurnPlan, Vec<Arrival>), RunStop> {
     let (mut all, mut messages) =
         (TurnPlan::default(), Vec::from_iter(new.iter().map(|it| it.1.clone())));
     for hook in run.0.hooks() {
@@ -181,7 +182,7 @@ pub(crate) async fn screen(
             .zip(plan.rewritten)
             .for_each(|(message, rewritten)| *message = rewritten);
     }
-    Ok((all, new.into_iter().map(|(source, _)| source).zip(messages).collect()))
+    Ok((all, new.into_iter().zip(messages).map(|((source, _, id), it)| (source, it, id)).collect()))
 }
 
 /// The agent's settings. A forced call is lifted once it is made, so that the model can answer.

@@ -1,4 +1,4 @@
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{fmt, str::FromStr, sync::Arc, time::SystemTime};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -78,6 +78,20 @@ impl Call {
     }
 }
 
+/// A call as it was finally resolved and repaired.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Prepared {
+    /// The tool.
+    pub tool: String,
+    /// The input.
+    pub input: Arc<Value>,
+    /// Whether it may not overlap its neighbours.
+    pub alone: bool,
+    /// Whether it changes nothing. If this is absent, its tool's attributes say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub read_only: Option<bool>,
+}
+
 /// A call and its one result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FinishedCall {
@@ -97,12 +111,15 @@ pub struct Pending {
     pub path: Vec<ChildRef>,
     /// What it waits for.
     pub awaiting: Awaiting,
+    /// When it stops waiting: an approval is then denied, and a job's call fails.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<SystemTime>,
 }
 
 impl Pending {
     /// A call of the agent at `path` that is `awaiting` an answer.
     pub fn new(call: Arc<Call>, path: Vec<ChildRef>, awaiting: Awaiting) -> Self {
-        Self { call, path, awaiting }
+        Self { call, path, awaiting, deadline: None }
     }
 }
 

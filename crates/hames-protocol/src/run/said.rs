@@ -1,5 +1,7 @@
 use std::time::SystemTime;
 
+use serde::{Deserialize, Serialize};
+
 use super::CallId;
 use crate::message::Message;
 
@@ -40,4 +42,13 @@ impl Said {
     pub fn new(id: u64, at: SystemTime, speaker: Speaker, message: Message) -> Self {
         Self { id, at, speaker, message }
     }
+}
+
+/// A piece of work that the product marked as accepted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Artifact {
+    /// What it is called.
+    pub name: String,
+    /// Its text and media.
+    pub content: Message,
 }

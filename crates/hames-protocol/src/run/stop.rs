@@ -14,6 +14,9 @@ pub enum RunStop {
     /// Calls wait for answers from outside: see [`RunResult::pending`](super::RunResult::pending).
     #[error("paused until its pending calls are answered")]
     Paused,
+    /// `RunHandle::suspend` stopped it at a safe point. Resuming the session goes on from there.
+    #[error("suspended until it is resumed")]
+    Suspended,
     /// It was aborted or dropped.
     #[error("aborted")]
     Aborted,
@@ -77,13 +80,17 @@ pub enum RunStop {
 }
 
 impl RunStop {
-    /// False for the ends that someone meant: an answer, a pause, an abort, a hand-off, or a stop by a mode or a hook.
+    /// False for the ends that someone meant: an answer, a pause or suspension, an abort, a hand-off, or a stop by a
+    /// mode or a hook.
     pub fn is_failure(&self) -> bool {
-        use RunStop::{Aborted, Completed, HandOff, HookStop, ModeStop, Paused, Rejected};
+        use RunStop::{
+            Aborted, Completed, HandOff, HookStop, ModeStop, Paused, Rejected, Suspended,
+        };
         !matches!(
             self,
             Completed
                 | Paused
+                | Suspended
                 | Aborted
                 | ModeStop { .. }
                 | HookStop { .. }
@@ -94,7 +101,10 @@ impl RunStop {
 
     /// Whether open calls and children stay as they are, for a later run to take up.
     pub fn suspends(&self) -> bool {
-        matches!(self, Self::Paused | Self::StoreFailed { .. } | Self::Rejected { .. })
+        matches!(
+            self,
+            Self::Paused | Self::Suspended | Self::StoreFailed { .. } | Self::Rejected { .. }
+        )
     }
 }
 

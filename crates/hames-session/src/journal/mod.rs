@@ -20,7 +20,7 @@ use parking_lot::ReentrantMutex;
 use crate::{
     entry::Entry,
     record::{JournalError, Record},
-    store::{DynStore, SessionRef, SessionStore, StoreError},
+    store::{DynStore, SessionRef, SessionStore, StoreError, Write},
 };
 
 /// How many records are loaded at a time.
@@ -94,7 +94,8 @@ impl Journal {
     pub(crate) async fn flush(&self) -> Result<(), SessionError> {
         let Some(Remote { store, at, holder, in_doubt }) = &self.remote else { return Ok(()) };
         let mut in_doubt = in_doubt.lock().await;
-        let (mut saved, mut lines, checkpoint) = self.read(Log::encode)?;
+        let (encoded, standing) = self.read(|log| (log.encode(), log.state.standing()));
+        let (mut saved, mut lines, checkpoint) = encoded?;
         if *in_doubt {
             let found = within_timeout(store.load(at, saved, lines.len())).await?;
             let landed = found.iter().zip(&lines).take_while(|(found, line)| found == line).count();
@@ -106,7 +107,8 @@ impl Journal {
         if lines.is_empty() {
             return Ok(());
         }
-        within_timeout(store.append(at, holder, saved, &lines)).await.inspect_err(|error| {
+        let write = Write { at: saved, records: &lines, replaced: &[], standing: &standing };
+        within_timeout(store.write(at, holder, write)).await.inspect_err(|error| {
             // A refusal leaves no doubt, and another worker's records could be the same as ours.
             *in_doubt = doubted_before || matches!(error, StoreError::Failed(_));
         })?;
@@ -150,13 +152,11 @@ impl Journal {
             let (saved, lines, checkpoint) = log.encode()?;
             let replaced = replaced.iter().map(|(seq, it)| it.encode().map(|line| (*seq, line)));
             let replaced = replaced.collect::<Result<Vec<_>, _>>()?;
+            let standing = &log.state.standing();
+            let write = Write { at: saved, records: &lines, replaced: &replaced, standing };
             let _no_other_write = in_doubt.lock().await;
             // If this lands unacknowledged, the next claim loads it like another worker's.
-            within_timeout(match replaced.is_empty() {
-                true => store.append(at, holder, saved, &lines),
-                false => store.rewrite(at, holder, saved, &lines, &replaced),
-            })
-            .await?;
+            within_timeout(store.write(at, holder, write)).await?;
             log.mark_saved(&lines);
             if let Some(checkpoint) = checkpoint {
                 _ = within_timeout(store.save_checkpoint(at, holder, &checkpoint)).await;

@@ -1,16 +1,19 @@
 //! The calls that are open, and how far each has come.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
 use hames_protocol::{
     Message, Part, Role, is_too_deep,
-    run::{Awaiting, Call, CallId, ChildId, FinishedCall, Source, ToolOutput},
+    run::{
+        Answer, Awaiting, Call, CallId, ChildId, ChildRef, FinishedCall, Pending, Prepared, Source,
+        ToolOutput,
+    },
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    entry::{Answer, Prepared, joined},
+    entry::joined,
     view::{Item, with_text},
 };
 
@@ -63,6 +66,8 @@ pub struct OpenCall {
     pub has_nested_effects: bool,
     /// Whether the conversation has gone on without its result.
     pub is_detached: bool,
+    /// When its present or next wait for an answer ends.
+    pub deadline: Option<SystemTime>,
     /// The pages of its result's text that come before the result.
     pub(crate) continued: String,
     /// The children that it has started, by ordinal, so that running it again starts none twice.
@@ -83,6 +88,7 @@ impl OpenCall {
             state: CallState::New,
             has_nested_effects: false,
             is_detached: false,
+            deadline: None,
             continued: String::new(),
             children: BTreeMap::new(),
             before_start: CallState::New,
@@ -141,12 +147,16 @@ impl OpenCall {
         }
     }
 
-    pub(crate) fn awaiting(&self) -> Option<Awaiting> {
-        match &self.state {
-            CallState::Asked(reason) => Some(Awaiting::Approval { reason: reason.clone() }),
-            CallState::Deferred(ticket) => Some(Awaiting::Result { ticket: ticket.clone() }),
-            _ => None,
-        }
+    /// The call as a caller sees it, if it waits for an answer. Its agent is at `path`.
+    pub fn pending(&self, path: &[ChildRef]) -> Option<Pending> {
+        let awaiting = match &self.state {
+            CallState::Asked(reason) => Awaiting::Approval { reason: reason.clone() },
+            CallState::Deferred(ticket) => Awaiting::Result { ticket: ticket.clone() },
+            _ => return None,
+        };
+        let mut pending = Pending::new(self.call(), path.into(), awaiting);
+        pending.deadline = self.deadline;
+        Some(pending)
     }
 
     fn changes_nothing(&self) -> bool {
@@ -177,6 +187,7 @@ impl OpenCall {
             }
             _ => return None,
         };
+        self.deadline = None;
         Some(())
     }
 

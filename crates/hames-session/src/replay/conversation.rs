@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use hames_protocol::{
     ErrorKind, Message, StopReason,
-    run::{CallId, ChildId, RunStop, Source},
+    run::{Answer, Artifact, CallId, ChildId, RunStop, Source, Spend, from_unix_ms},
 };
 use serde::{Deserialize, Serialize};
 
 use super::calls::{CallState, Calls, OpenCall};
 use crate::{
-    entry::{Answer, Entry, Spawn},
+    entry::{Entry, Spawn},
     view::{Item, Kind, View},
 };
 
@@ -34,15 +34,10 @@ pub struct Status {
     pub ceiling: Option<String>,
     /// The agent that the conversation was last handed to.
     pub agent: Option<String>,
-}
-
-/// A piece of work that the product marked as accepted.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Artifact {
-    /// What it is called.
-    pub name: String,
-    /// Its text and media.
-    pub content: Message,
+    /// The replies to the present prompt or signal.
+    pub turns: u32,
+    /// What else it has taken of its budgets, if it has any.
+    pub spent: Option<Spend>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -58,6 +53,8 @@ pub(crate) struct Conversation {
     pub(crate) children: BTreeMap<ChildId, Spawn>,
     /// How the last run ended; `None` while it runs, or if it crashed.
     pub(crate) ended: Option<RunStop>,
+    /// Whether a run has begun and has not ended.
+    pub(crate) is_running: bool,
     /// Whether a request has been recorded, and its end has not.
     pub(crate) in_flight: bool,
     /// The text of a reply that has not ended well, until it is journalled as interrupted.
@@ -79,9 +76,15 @@ impl Conversation {
     pub(super) fn apply(&mut self, seq: u64, entry: &Entry) -> Option<()> {
         let calls = &mut self.calls;
         match entry {
-            Entry::Created { .. } | Entry::StateSet { .. } | Entry::Rewound { .. } => {}
+            Entry::Created { .. }
+            | Entry::StateSet { .. }
+            | Entry::Rewound { .. }
+            | Entry::Taken { .. } => {}
+            Entry::Spent(spent) => self.status.spent = Some(*spent),
             Entry::HandedOff { agent } => self.status.agent = Some(agent.clone()),
-            Entry::RunStarted => (self.ended, self.in_flight) = (None, false),
+            Entry::RunStarted => {
+                (self.ended, self.in_flight, self.is_running) = (None, false, true)
+            }
             Entry::CeilingSet { mode } => self.status.ceiling.clone_from(mode),
             Entry::ModeChanged { change } => change.apply(&mut self.status.modes),
             Entry::Halted { stop } => self.status.halted = Some(stop.clone()),
@@ -132,6 +135,11 @@ impl Conversation {
             }
             Entry::Asked { call, prepared, reason } => {
                 calls.unfinished_mut(*call)?.ask(prepared, reason);
+            }
+            Entry::DeadlineSet { call, at_ms } => {
+                let (deadline, at) =
+                    (&mut calls.unfinished_mut(*call)?.deadline, from_unix_ms(*at_ms));
+                *deadline = Some(deadline.map_or(at, |earlier| earlier.min(at)));
             }
             Entry::Answered { call, answer, .. } => {
                 let call = calls.unfinished_mut(*call)?;
@@ -204,8 +212,9 @@ impl Conversation {
             Source::Prompt => {
                 let batch = self.calls.batch().filter(|_| self.calls.unfinished == 0).cloned();
                 self.before_prompt.insert(seq, (self.status.clone(), batch.collect()));
-                self.status.halted = None;
+                (self.status.halted, self.status.turns, self.status.spent) = (None, 0, None);
             }
+            Source::Event { .. } => (self.status.turns, self.status.spent) = (0, None),
             Source::Decision => self.decisions.push(message.text()),
             Source::Artifact { name } => {
                 self.artifacts.push(Artifact { name: name.clone(), content: message.clone() });
@@ -267,24 +276,28 @@ impl Conversation {
             self.view.push(Item::new(seq, Kind::Reply, message.clone()));
         }
         self.status.reply = Some((message.clone(), reason));
+        self.status.turns = self.status.turns.saturating_add(1);
         (self.status.awaits_model, self.status.completed_at) = (reason == StopReason::Pause, None);
     }
 
     fn end_run(&mut self, seq: u64, stop: &RunStop) {
-        if !matches!(stop, RunStop::StoreFailed { .. }) {
+        if !matches!(stop, RunStop::StoreFailed { .. } | RunStop::Suspended) {
             self.status.halted = None;
             self.calls.move_on();
         }
         match stop {
             RunStop::Completed => {
                 (self.status.completed_at, self.status.awaits_model) = (Some(seq), false);
+                (self.status.turns, self.status.spent) = (0, None);
             }
+            // Unlike a budget, this limit only makes the caller decide whether to go on.
+            RunStop::MaxTurns => self.status.turns = 0,
             RunStop::Overflow { .. } => self.view.mark_oversized(),
             RunStop::ModelError { error } if error.kind == ErrorKind::InvalidRequest => {
                 self.view.refused_at = seq;
             }
             _ => {}
         }
-        (self.ended, self.in_flight) = (Some(stop.clone()), false);
+        (self.ended, self.in_flight, self.is_running) = (Some(stop.clone()), false, false);
     }
 }

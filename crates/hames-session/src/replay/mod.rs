@@ -4,24 +4,27 @@ mod calls;
 mod conversation;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
 };
 
 pub use calls::{CallState, OpenCall};
 pub(crate) use conversation::Conversation;
-pub use conversation::{Artifact, Status};
+pub use conversation::Status;
 use hames_protocol::{
     Usage,
-    run::{CallId, ChildId, ChildRef, Pending, RunStop, Source},
+    run::{AnswerKind, CallId, ChildId, ChildRef, Pending, RunStop, Source, Standing},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    entry::{AnswerKind, Entry},
+    entry::Entry,
     record::{JournalError, Record},
 };
+
+/// How many inputs' ids a session remembers.
+const MAX_INPUT_IDS: usize = 1024;
 
 /// Whose conversation: a child's, or with `None` the root agent's.
 pub(crate) type Owner = Option<ChildId>;
@@ -40,6 +43,8 @@ pub(crate) struct State {
     pub(crate) values: BTreeMap<String, Arc<Value>>,
     /// The answers that calls have had since the last prompt, to tell a repeated answer from one that came too late.
     pub(crate) answered: BTreeSet<(CallId, AnswerKind)>,
+    /// The ids of the latest inputs, each with its record.
+    pub(crate) inputs: VecDeque<(u64, String)>,
     pub(crate) root: Conversation,
     /// Only the children that have not reported: the others are no longer needed.
     children: BTreeMap<ChildId, Conversation>,
@@ -107,6 +112,12 @@ impl State {
         self.len += 1;
         match entry {
             Entry::Created { id } => (self.id, self.created) = (id.clone(), seq),
+            Entry::Taken { id } => {
+                self.inputs.drain(..self.inputs.len().saturating_sub(MAX_INPUT_IDS - 1));
+                self.inputs.push_back((seq, id.clone()));
+            }
+            // What was handed back may be sent again.
+            Entry::Retracted { added } => self.inputs.retain(|(at, _)| at - 1 != *added),
             Entry::Requested { .. } => self.open_requests += 1,
             Entry::Replied { usage, .. } | Entry::Failed { usage, .. } => {
                 self.usage += *usage;
@@ -175,11 +186,16 @@ impl State {
     pub(crate) fn pending(&self, from: Owner) -> Vec<Pending> {
         let mut pending = Vec::new();
         for (_, path, conversation) in self.tree(from) {
-            pending.extend(conversation.calls.all().filter_map(|open| {
-                open.awaiting().map(|awaiting| Pending::new(open.call(), path.clone(), awaiting))
-            }));
+            pending.extend(conversation.calls.all().filter_map(|open| open.pending(&path)));
         }
         pending
+    }
+
+    pub(crate) fn standing(&self) -> Standing {
+        match self.root.is_running {
+            true => Standing::running(),
+            false => Standing::at_rest(self.root.ended.as_ref(), self.pending(None)),
+        }
     }
 
     /// The child that has this call open; `None` for the root, or for no one.

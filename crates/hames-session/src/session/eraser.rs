@@ -7,12 +7,12 @@ use std::{
 
 use hames_protocol::{
     Message, Part, ToolCall,
-    run::{CallId, RunStop, Source, ToolOutput},
+    run::{Answer, CallId, Prepared, RunStop, Source, ToolOutput},
 };
 use serde_json::json;
 
 use crate::{
-    entry::{Answer, Entry, Prepared, Spawn},
+    entry::{Entry, Spawn},
     record::Record,
     replay::State,
     view::READ_BACK,

@@ -1,13 +1,10 @@
 //! A session as plain messages: importing them, and listing what a person saw.
 
-use std::{
-    collections::VecDeque,
-    time::{Duration, SystemTime},
-};
+use std::collections::VecDeque;
 
 use hames_protocol::{
     Message, Part, Role, StopReason, Usage,
-    run::{RunStop, Said, Source, Speaker},
+    run::{RunStop, Said, Source, Speaker, from_unix_ms},
 };
 
 use super::Session;
@@ -116,9 +113,7 @@ impl Session {
                     }
                     _ => continue,
                 };
-                let at = SystemTime::UNIX_EPOCH
-                    + Duration::from_millis(record.at_ms.min(u64::from(u32::MAX) << 12));
-                found.push(Said::new(record.seq, at, speaker, message));
+                found.push(Said::new(record.seq, from_unix_ms(record.at_ms), speaker, message));
             }
         }
         found.truncate(limit);

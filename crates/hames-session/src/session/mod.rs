@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use hames_protocol::{
     CancellationToken, Message, Usage,
-    run::{Pending, RunStop, StateError, Tagged},
+    run::{Pending, RunStop, Standing, StateError, Tagged},
 };
 
 use crate::{
@@ -187,6 +187,11 @@ impl Session {
     /// The calls that wait for an answer, children's included.
     pub fn pending(&self) -> Vec<Pending> {
         self.journal().read(|log| log.state.pending(None))
+    }
+
+    /// Its status, as a store keeps it.
+    pub fn standing(&self) -> Standing {
+        self.journal().read(|log| log.state.standing())
     }
 
     /// How its last run ended. `None` before the first, during one, or after a crash.

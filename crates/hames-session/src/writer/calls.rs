@@ -1,12 +1,12 @@
 //! Reading, answering and ending calls.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
-use hames_protocol::run::{CallId, FinishedCall, Pending, ToolOutput};
+use hames_protocol::run::{Answer, CallId, FinishedCall, Pending, ToolOutput};
 
 use super::Writer;
 use crate::{
-    entry::{Answer, Entry, RESULT_PAGE},
+    entry::{Entry, RESULT_PAGE},
     replay::{CallState, OpenCall},
     view::with_text,
 };
@@ -61,6 +61,15 @@ impl Writer {
                 && !log.deliveries.contains_key(&call)
                 && log.deliveries.insert(call, output).is_none()
         })
+    }
+
+    /// Answers the pending calls whose deadlines are not after `now`. False if there are none.
+    pub fn expire(&self, now: SystemTime) -> bool {
+        let overdue =
+            self.pending().into_iter().filter(|it| it.deadline.is_some_and(|at| at <= now));
+        let answer =
+            |it: Pending| self.answer(it.call.id, Answer::overdue(&it.awaiting), "deadline");
+        overdue.map(answer).filter(|taken| *taken).count() > 0
     }
 
     /// Whether a call has had an answer of this kind since the last prompt, and no run has been cut short since.

@@ -204,6 +204,7 @@ impl From<LimitsSpec> for Limits {
             max_cost: spec.max_cost,
             max_tool_calls: spec.max_tool_calls,
             max_time: spec.max_seconds.map(time),
+            max_wait: spec.max_wait_seconds.map(time),
             last_turn: spec.last_turn,
             max_parallel_calls: spec.max_parallel_calls.unwrap_or(default.max_parallel_calls),
             hook_timeout: spec.hook_timeout_seconds.map_or(default.hook_timeout, time),

@@ -137,6 +137,8 @@ pub struct LimitsSpec {
     pub max_tool_calls: Option<u64>,
     /// Wall time.
     pub max_seconds: Option<NonZeroU64>,
+    /// How long a call may wait for approval or for a late result.
+    pub max_wait_seconds: Option<NonZeroU64>,
     /// At a limit, take one more turn without tools.
     pub last_turn: bool,
     /// Safe calls that run at once.

@@ -10,7 +10,7 @@ use hames_protocol::{
 use hames_session::Entry;
 
 use super::RunContext;
-use crate::failure::hook_failed;
+use crate::{agent::handle::Arrival, failure::hook_failed};
 
 impl RunContext {
     /// Puts a notice in the run's stream, waiting while the consumer lags.
@@ -49,7 +49,15 @@ impl RunContext {
 
     /// Journals and posts a message for the model.
     pub(crate) fn add_message(&self, source: Source, message: Message) {
-        self.0.writer.append(Entry::Added { source: source.clone(), message: message.clone() });
+        self.add_arrival((source, message, None));
+    }
+
+    pub(crate) fn add_arrival(&self, (source, message, id): Arrival) {
+        let writer = &self.0.writer;
+        writer.atomically(|| {
+            writer.append(Entry::Added { source: source.clone(), message: message.clone() });
+            id.map(|id| writer.append(Entry::Taken { id }))
+        });
         self.post(RunEvent::MessageAdded { source: Box::new(source), message });
     }
 

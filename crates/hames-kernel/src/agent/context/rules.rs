@@ -4,18 +4,15 @@ use std::sync::Arc;
 
 use hames_protocol::{
     ProviderTool,
-    run::{ModeChange, RunEvent},
+    run::{ModeChange, Permission, RunEvent, Verdict},
 };
 use hames_session::{Entry, View};
 
 use super::RunContext;
-use crate::{
-    agent::{
-        child::Child,
-        mode::{ModeError, ModeProfile},
-        tool::{AnyTool, Toolset, read_back},
-    },
-    permission::{Permission, Verdict},
+use crate::agent::{
+    child::Child,
+    mode::{ModeError, ModeProfile},
+    tool::{AnyTool, Toolset, read_back},
 };
 
 impl RunContext {

@@ -1,12 +1,15 @@
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use futures_util::future::BoxFuture;
 use hames_protocol::{
     Adapter, CancellationToken,
     guard::{BoxError, guarded},
-    run::{Budget, Call, ChildRef, RunResult, RunStop},
+    run::{Budget, Call, CallId, ChildRef, RunResult, RunStop},
 };
-use hames_session::Writer;
+use hames_session::{Entry, Writer};
 use parking_lot::MutexGuard;
 use tokio_util::task::TaskTracker;
 
@@ -80,6 +83,10 @@ impl Scope {
         std::iter::successors(self.parent.as_ref(), |parent| parent.run.0.parent.as_ref())
     }
 
+    fn chain(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.parents().map(|parent| &*parent.run.0))
+    }
+
     /// Whether a later run could take this call up again.
     pub(crate) fn can_pause(&self, call: &Call) -> bool {
         call.parent.is_none() && self.parents().all(|parent| parent.can_pause)
@@ -87,11 +94,13 @@ impl Scope {
 
     /// Why the run is ending, if it is.
     pub(crate) fn stop(&self) -> Option<RunStop> {
-        match self.state().stop.clone() {
+        let halted = self.state().stop.clone();
+        match halted {
             Some(stop) if stop != RunStop::Paused => Some(stop),
             _ if self.cancel.is_cancelled() => Some(RunStop::Aborted),
             // The timer that aborts the run may not have had its turn yet.
             _ if self.account.time_left() == Some(Duration::ZERO) => Some(Budget::Time.into()),
+            _ if self.handle.0.suspended.is_cancelled() => Some(RunStop::Suspended),
             pause => pause,
         }
     }
@@ -116,9 +125,34 @@ impl Scope {
 
     /// Saves the journal before a side effect. A failure halts this run and its ancestors.
     pub(crate) async fn commit(&self) -> Result<(), RunStop> {
-        self.writer.commit().await.inspect_err(|stop| {
-            self.halt(stop.clone());
-            self.parents().for_each(|parent| _ = parent.run.0.halt(stop.clone()));
+        self.record_spend();
+        let halt = |stop: &RunStop| self.chain().for_each(|run| _ = run.halt(stop.clone()));
+        self.writer.commit().await.inspect_err(halt)
+    }
+
+    /// Journals what this run and its ancestors have taken of their budgets, for the runs that resume them.
+    pub(crate) fn record_spend(&self) {
+        for run in self.chain().filter(|run| run.account.limits.has_budget()) {
+            self.writer.atomically(|| run.writer.append(Entry::Spent(run.account.total())));
+        }
+    }
+
+    /// Journals the `entry` with which a call begins to wait, and the deadline of `Limits::max_wait`.
+    pub(crate) fn begin_wait(&self, call: CallId, entry: Entry) {
+        let wait = self.chain().filter_map(|run| run.account.limits.max_wait).min();
+        let deadline = wait.and_then(|wait| SystemTime::now().checked_add(wait));
+        // First, so that no save can have the wait without its end.
+        deadline.inspect(|at| self.writer.notes().set_deadline(call, *at));
+        self.writer.append(entry);
+    }
+
+    /// Drops the steering that the session has taken before, and locks the rest.
+    pub(crate) fn without_repeats(&self) -> MutexGuard<'_, RunState> {
+        self.writer.atomically(|| {
+            let mut state = self.state();
+            let is_taken = |id: &String| self.writer.notes().has_taken(id);
+            state.next_turn.retain(|(.., id)| !id.as_ref().is_some_and(is_taken));
+            state
         })
     }
 

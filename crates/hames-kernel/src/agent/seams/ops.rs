@@ -1,7 +1,8 @@
 //! Running in production: where sessions are kept, and who pays.
 
+pub use hames_protocol::run::Admission;
 use hames_protocol::{ModelInfo, Usage, erase, guard::BoxError};
-pub use hames_session::{SessionRef, SessionStore, StoreError};
+pub use hames_session::{SessionRef, SessionStore, StoreError, Write};
 
 use crate::agent::context::RunContext;
 
@@ -44,13 +45,4 @@ pub struct ModelCall<'a> {
     pub prompt_tokens: u64,
     /// What it cost in US dollars. `None` before it is made, and if a price is unknown.
     pub cost: Option<f64>,
-}
-
-/// A [`Meter`]'s answer.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Admission {
-    /// Make the call.
-    Admit,
-    /// End the run with [`Budget::Meter`](crate::Budget::Meter), for this reason.
-    Refuse(String),
 }

@@ -1,5 +1,6 @@
 //! The user's side. Apart from approving calls, a surface only reads events.
 
+pub use hames_protocol::run::Decision;
 use hames_protocol::{erase, guard::BoxError, run::Pending};
 
 use crate::agent::context::RunContext;
@@ -25,14 +26,3 @@ erase!(DynApprover for Approver {
     async fn approve(request: &'a Pending, run: &'a RunContext) -> Result<Decision, BoxError>;
     fn decided_by(request: &Pending) -> String;
 });
-
-/// An [`Approver`]'s answer.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Decision {
-    /// Run it.
-    Allow,
-    /// Do not run it. The model reads the reason.
-    Deny(String),
-    /// Nobody can say now: pause the run.
-    Later,
-}

@@ -11,7 +11,7 @@ pub use context::{RepairContext, ToolContext};
 use hames_protocol::{
     ToolSpec, erase,
     guard::BoxError,
-    run::{Outcome, Repair},
+    run::{Outcome, Permission, Repair},
 };
 pub(crate) use read_back::read_back;
 use serde_json::Value;
@@ -19,7 +19,7 @@ pub use set::{AnyTool, FromTool, IntoTool, ToolSelector, ToolSource};
 pub(crate) use set::{DynToolSource, Toolset};
 
 use super::child::Child;
-use crate::{deps::Requirement, permission::Permission};
+use crate::deps::Requirement;
 
 /// A tool that reads its own arguments. Most tools implement `hames::Tool` instead, which repairs and validates them.
 ///

@@ -34,15 +34,39 @@ impl Verdict {
         }
     }
 
-    pub(crate) fn strictest(self, other: Self) -> Self {
+    /// The stricter of the two; this one if they are equally strict.
+    #[must_use]
+    pub fn strictest(self, other: Self) -> Self {
         if other.permission() > self.permission() { other } else { self }
     }
 
-    pub(crate) fn tighten(self, permission: Permission, who: impl FnOnce() -> String) -> Self {
+    /// This verdict, or `permission` if that is stricter. Its reason then names `who` set it.
+    #[must_use]
+    pub fn tighten(self, permission: Permission, who: impl FnOnce() -> String) -> Self {
         self.strictest(match permission {
             Permission::Allow => Self::Allow,
             Permission::Ask => Self::Ask(format!("{} requires approval for this call", who())),
             Permission::Deny => Self::Deny(format!("{} does not allow this call", who())),
         })
     }
+}
+
+/// An `Approver`'s answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Decision {
+    /// Run it.
+    Allow,
+    /// Do not run it. The model reads the reason.
+    Deny(String),
+    /// Nobody can say now: pause the run.
+    Later,
+}
+
+/// A `Meter`'s answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Admission {
+    /// Make the call.
+    Admit,
+    /// End the run with [`Budget::Meter`](super::Budget::Meter), for this reason.
+    Refuse(String),
 }
