@@ -12,8 +12,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::error::OpenError;
 
-/// How long to wait for a connection, or for another process's write.
-const TIMEOUT: Duration = Duration::from_secs(30);
+/// How long to wait for a connection, for another process's write, or for an outage to end.
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
 const POSTGRES: &str = "the PostgreSQL database";
 const SQLITE_BUSY: i32 = 5;
 
@@ -22,7 +22,7 @@ const SQLITE_BUSY: i32 = 5;
 pub enum Database {
     /// One connection: do not wait for the store while a transaction holds it.
     Sqlite(SqlitePool),
-    /// Up to 10 connections.
+    /// Up to 10 connections, unless the pool is the caller's.
     Postgres(PgPool),
 }
 
@@ -30,6 +30,18 @@ pub enum Database {
 impl fmt::Debug for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name())
+    }
+}
+
+impl From<SqlitePool> for Database {
+    fn from(pool: SqlitePool) -> Self {
+        Self::Sqlite(pool)
+    }
+}
+
+impl From<PgPool> for Database {
+    fn from(pool: PgPool) -> Self {
+        Self::Postgres(pool)
     }
 }
 
@@ -53,7 +65,7 @@ impl Dialect for sqlx::Sqlite {
 }
 
 impl Dialect for sqlx::Postgres {
-    const NOW: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+    const NOW: &str = "(extract(epoch FROM statement_timestamp()) * 1000)::bigint";
     // A worker that freezes in mid-write must not keep its successor from the row.
     const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
         SET LOCAL idle_in_transaction_session_timeout = '10s'";
@@ -125,18 +137,22 @@ fn file_name(options: &SqliteConnectOptions) -> String {
 }
 
 async fn postgres(url: &str) -> Result<Database, BoxError> {
-    let options: PgConnectOptions = url.parse()?;
+    // PgBouncer refuses `extra_float_digits`, and a statement's text holds the conversation.
+    let options =
+        url.parse::<PgConnectOptions>()?.extra_float_digits(None).disable_statement_logging();
     // A pool would retry a refused connection, and then report only that it timed out.
     let first = timeout(TIMEOUT, options.connect()).await;
     first.map_err(|_| format!("no answer within {TIMEOUT:?}"))??.close().await?;
-    let pool = PgPoolOptions::new().acquire_timeout(TIMEOUT).connect_lazy_with(options);
-    Ok(Database::Postgres(pool))
+    // A statement that finds its connection broken is sent again, so no test is needed.
+    let pool = PgPoolOptions::new().acquire_timeout(TIMEOUT).test_before_acquire(false);
+    Ok(Database::Postgres(pool.connect_lazy_with(options)))
 }
 
 async fn sqlite(options: &SqliteConnectOptions) -> sqlx::Result<Database> {
     let options = options
         .clone()
         .create_if_missing(true)
+        .disable_statement_logging()
         .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Full)
         .busy_timeout(TIMEOUT);

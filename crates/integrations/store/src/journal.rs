@@ -3,19 +3,29 @@
 use std::time::Duration;
 
 use hames_kernel::{
-    BoxError,
-    seams::ops::{SessionRef, SessionStore, StoreError},
+    Session, SessionError, SessionStatus, Standing,
+    seams::ops::{SessionRef, SessionStore, StoreError, Write},
 };
-use sqlx::{AssertSqlSafe, QueryBuilder, query, query_scalar};
+use hames_protocol::run::to_unix_ms;
 
 use crate::{
-    database::Dialect,
-    on_pool,
-    store::{MAX_KEY_BYTES, SqlStore},
+    sql::{Sql, Value, failed, signed},
+    store::{SqlStore, checked},
 };
 
-/// Few enough that the prepared statement of each size stays cached.
-const ROWS_PER_INSERT: usize = 32;
+/// A [`Write`] whose standing may be unknown.
+pub(crate) struct Change<'a> {
+    at: u64,
+    records: &'a [String],
+    replaced: &'a [(u64, String)],
+    standing: Option<&'a Standing>,
+}
+
+impl<'a> From<Write<'a>> for Change<'a> {
+    fn from(Write { at, records, replaced, standing }: Write<'a>) -> Self {
+        Self { at, records, replaced, standing: Some(standing) }
+    }
+}
 
 impl SessionStore for SqlStore {
     async fn load(
@@ -25,24 +35,20 @@ impl SessionStore for SqlStore {
         limit: usize,
     ) -> Result<Vec<String>, StoreError> {
         let (key, from) = (checked(&session.key)?, signed(from));
-        on_pool!(&self.database, |pool| {
-            let count = query_scalar("SELECT records FROM hames_sessions WHERE key = $1").bind(key);
-            let count: i64 = count.fetch_optional(pool).await.map_err(failed)?.unwrap_or(0);
-            let end = count.min(from.saturating_add(signed(limit)));
-            if end <= from {
-                return Ok(Vec::new());
-            }
-            let sql = "SELECT line FROM hames_records \
-                WHERE key = $1 AND seq >= $2 AND seq < $3 ORDER BY seq";
-            let lines = query_scalar(sql).bind(key).bind(from).bind(end).fetch_all(pool);
-            let lines: Vec<String> = lines.await.map_err(failed)?;
-            match end - from - signed(lines.len()) {
-                0 => Ok(lines),
-                lost => Err(failed(format!(
-                    "`hames_records` has lost {lost} of records {from}..{end} of session `{key}`"
-                ))),
-            }
-        })
+        let end = from.saturating_add(signed(limit));
+        let sql = "SELECT records, line FROM hames_sessions LEFT JOIN hames_records AS it \
+            ON it.key = $1 AND seq >= $2 AND seq < $3 AND seq < records \
+            WHERE hames_sessions.key = $1 ORDER BY seq";
+        let rows = self.database.run(Sql::new(sql).bind(key).bind(from).bind(end)).await?;
+        let end = end.min(rows.first().map_or(Ok(0), |row| row.get(0))?);
+        let lines = rows.iter().filter_map(|row| row.get(1).transpose());
+        let lines = lines.collect::<Result<Vec<String>, _>>()?;
+        match end - from - signed(lines.len()) {
+            ..=0 => Ok(lines),
+            lost => Err(failed(format!(
+                "`hames_records` has lost {lost} of records {from}..{end} of session `{key}`"
+            ))),
+        }
     }
 
     async fn append(
@@ -63,50 +69,17 @@ impl SessionStore for SqlStore {
         records: &[String],
         replaced: &[(u64, String)],
     ) -> Result<(), StoreError> {
-        let (key, at) = (checked(&session.key)?, signed(at));
-        let affinity = session.affinity.as_deref().map(checked).transpose()?;
-        on_pool!(&self.database, |pool| {
-            let mut tx = pool.begin_with(Db::BEGIN).await.map_err(failed)?;
-            // This locks the row, so the lease cannot change hands before the commit.
-            let sql = format!(
-                "UPDATE hames_sessions \
-                 SET records = records + $3, affinity = coalesce($4, affinity), updated_ms = {now} \
-                 WHERE key = $1 AND holder = $2 RETURNING records - $3",
-                now = Db::NOW
-            );
-            let fence = query_scalar::<_, i64>(AssertSqlSafe(sql)).bind(key).bind(holder);
-            let fence = fence.bind(signed(records.len())).bind(affinity);
-            match fence.fetch_optional(&mut *tx).await.map_err(failed)? {
-                None => return Err(StoreError::Leased),
-                Some(had) if had != at => return Err(StoreError::Conflict),
-                Some(_) => {}
-            }
-            let mut seqs = at..;
-            for lines in records.chunks(ROWS_PER_INSERT) {
-                let mut insert =
-                    QueryBuilder::<Db>::new("INSERT INTO hames_records (key, seq, line) ");
-                insert.push_values(lines.iter().zip(&mut seqs), |mut row, (line, seq)| {
-                    row.push_bind(key).push_bind(seq).push_bind(line);
-                });
-                insert.build().execute(&mut *tx).await.map_err(failed)?;
-            }
-            for (seq, line) in replaced {
-                let update =
-                    query("UPDATE hames_records SET line = $3 WHERE key = $1 AND seq = $2");
-                update
-                    .bind(key)
-                    .bind(signed(*seq))
-                    .bind(line)
-                    .execute(&mut *tx)
-                    .await
-                    .map_err(failed)?;
-            }
-            if !replaced.is_empty() {
-                let delete = query("DELETE FROM hames_checkpoints WHERE key = $1").bind(key);
-                delete.execute(&mut *tx).await.map_err(failed)?;
-            }
-            tx.commit().await.map_err(failed)
-        })
+        let change = Change { at, records, replaced, standing: None };
+        self.commit(session, holder, change, Vec::new()).await
+    }
+
+    async fn write(
+        &self,
+        session: &SessionRef,
+        holder: &str,
+        write: Write<'_>,
+    ) -> Result<(), StoreError> {
+        self.commit(session, holder, write.into(), Vec::new()).await
     }
 
     async fn save_checkpoint(
@@ -115,74 +88,159 @@ impl SessionStore for SqlStore {
         holder: &str,
         checkpoint: &str,
     ) -> Result<(), StoreError> {
-        let key = checked(&session.key)?;
-        on_pool!(&self.database, |pool| {
-            let mut tx = pool.begin_with(Db::BEGIN).await.map_err(failed)?;
-            // This locks the row, so that a worker that was replaced cannot bring back what its successor erased.
-            let fence =
-                query("UPDATE hames_sessions SET holder = holder WHERE key = $1 AND holder = $2");
-            if fence.bind(key).bind(holder).execute(&mut *tx).await.map_err(failed)?.rows_affected()
-                == 0
-            {
-                return Err(StoreError::Leased);
-            }
-            let sql = "INSERT INTO hames_checkpoints (key, state) VALUES ($1, $2) \
-                ON CONFLICT (key) DO UPDATE SET state = excluded.state";
-            query(sql).bind(key).bind(checkpoint).execute(&mut *tx).await.map_err(failed)?;
-            tx.commit().await.map_err(failed)
-        })
+        // The lock keeps a worker that was replaced from bringing back what its successor erased.
+        let sql = "INSERT INTO hames_checkpoints (key, state) \
+            SELECT key, $3 FROM hames_sessions WHERE key = $1 AND holder = $2 {lock} \
+            ON CONFLICT (key) DO UPDATE SET state = excluded.state RETURNING 1";
+        let save = Sql::new(sql).bind(checked(&session.key)?).bind(holder).bind(checkpoint);
+        self.database.run(save).await?.first().map(drop).ok_or(StoreError::Leased)
     }
 
     async fn load_checkpoint(&self, session: &SessionRef) -> Result<Option<String>, StoreError> {
-        let (sql, key) =
-            ("SELECT state FROM hames_checkpoints WHERE key = $1", checked(&session.key)?);
-        on_pool!(&self.database, |pool| query_scalar(sql)
-            .bind(key)
-            .fetch_optional(pool)
-            .await
-            .map_err(failed))
+        let load = Sql::new("SELECT state FROM hames_checkpoints WHERE key = $1");
+        let rows = self.database.run(load.bind(checked(&session.key)?)).await?;
+        rows.first().map(|row| row.get(0)).transpose()
     }
 
     async fn lease(&self, session: &SessionRef, holder: &str) -> Result<Duration, StoreError> {
-        let key = checked(&session.key)?;
-        let taken = on_pool!(&self.database, |pool| {
-            let sql = format!(
-                "INSERT INTO hames_sessions AS it (key, records, holder, expires_ms, created_ms, updated_ms) \
-                 VALUES ($1, 0, $2, {now} + $3, {now}, {now}) \
-                 ON CONFLICT (key) DO UPDATE SET holder = $2, expires_ms = {now} + $3 \
-                 WHERE it.holder = $2 OR it.expires_ms <= {now}",
-                now = Db::NOW
-            );
-            let take = query(AssertSqlSafe(sql)).bind(key).bind(holder);
-            let take = take.bind(signed(self.term.as_millis()));
-            take.execute(pool).await.map_err(failed)?.rows_affected()
-        });
-        if taken == 1 { Ok(self.term) } else { Err(StoreError::Leased) }
+        let sql = "INSERT INTO hames_sessions AS it \
+            (key, records, holder, expires_ms, created_ms, updated_ms, status) \
+            VALUES ($1, 0, $2, {now} + $3, {now}, {now}, 'idle') \
+            ON CONFLICT (key) DO UPDATE SET holder = $2, expires_ms = {now} + $3 \
+            WHERE it.holder = $2 OR it.expires_ms <= {now} RETURNING 1";
+        let take = Sql::new(sql).bind(checked(&session.key)?).bind(holder);
+        let taken = self.database.run(take.bind(signed(self.term.as_millis()))).await?;
+        taken.first().map(|_| self.term).ok_or(StoreError::Leased)
     }
 
     async fn release(&self, session: &SessionRef, holder: &str) -> Result<(), StoreError> {
-        let key = checked(&session.key)?;
         let sql = "UPDATE hames_sessions SET holder = NULL, expires_ms = 0 \
-            WHERE key = $1 AND holder = $2";
-        on_pool!(&self.database, |pool| {
-            query(sql).bind(key).bind(holder).execute(pool).await.map(drop).map_err(failed)
-        })
+            WHERE key = $1 AND holder = $2 RETURNING status IS NULL";
+        let release = Sql::new(sql).bind(checked(&session.key)?).bind(holder);
+        match self.database.run(release).await?.first().map(|row| row.get(0)).transpose()? {
+            // A store that wraps this one has passed on its records alone.
+            Some(true) => self.fill_in_status(&session.key).await,
+            _ => Ok(()),
+        }
     }
 }
 
-/// Refuses what only one of the databases could keep.
-pub(crate) fn checked(key: &str) -> Result<&str, StoreError> {
-    if key.len() > MAX_KEY_BYTES || key.contains('\0') {
-        let rule = format!("a key or affinity may have at most {MAX_KEY_BYTES} bytes, and no NUL");
-        return Err(failed(rule));
+impl SqlStore {
+    /// Makes a change, and runs the statements that go `with` it, if `holder` has the lease and the journal is as long
+    /// as it thinks.
+    pub(crate) async fn commit<'a>(
+        &self,
+        session: &'a SessionRef,
+        holder: &'a str,
+        Change { at, records, replaced, standing }: Change<'a>,
+        with: Vec<Sql<'a>>,
+    ) -> Result<(), StoreError> {
+        let key = checked(&session.key)?;
+        let affinity = session.affinity.as_deref().map(checked).transpose()?;
+        // The first statement locks the row, and each of the others does nothing unless the row passes the same test.
+        macro_rules! fenced {
+            ($before:literal, $after:literal) => {
+                Sql::new(concat!($before, " key = $1 AND holder = $2 AND records = $3 ", $after))
+                    .bind(key)
+                    .bind(holder)
+                    .bind(signed(at))
+            };
+        }
+        let mut statements = vec![lock(key, holder)];
+        if !records.is_empty() {
+            let rows = (signed(at)..).zip(records).map(|(seq, line)| vec![seq.into(), line.into()]);
+            let insert = fenced!(
+                "INSERT INTO hames_records SELECT key, column1, column2 \
+                 FROM hames_sessions, (VALUES $4) AS added WHERE",
+                ""
+            );
+            statements.push(insert.bind(Value::Rows(rows.collect())));
+        }
+        for (seq, line) in replaced {
+            let update = fenced!(
+                "UPDATE hames_records SET line = $5 WHERE seq = $4 AND key = (SELECT key FROM hames_sessions WHERE",
+                ")"
+            );
+            statements.push(update.bind(signed(*seq)).bind(line));
+        }
+        statements.extend(with);
+        if !replaced.is_empty() {
+            statements.extend([
+                fenced!("DELETE FROM hames_checkpoints WHERE key = (SELECT key FROM hames_sessions WHERE", ")"),
+                fenced!("UPDATE hames_events SET lines = '' WHERE key = (SELECT key FROM hames_sessions WHERE", ")"),
+            ]);
+        }
+        let update = fenced!(
+            "UPDATE hames_sessions SET records = records + $4, affinity = coalesce($5, affinity), \
+             updated_ms = {now}, pending = $7, deadline_ms = $8, \
+             status = CASE WHEN $6 = 'idle' AND queued_ms IS NOT NULL THEN 'due' ELSE $6 END, \
+             wake_ms = CASE WHEN inputs > 0 AND coalesce(wake_ms, $8) >= $8 THEN $8 ELSE wake_ms END WHERE",
+            ""
+        );
+        statements
+            .push(bind_standing(update.bind(signed(records.len())).bind(affinity), standing)?);
+
+        let (rows, is_repeat) = self.database.retried(&statements).await?;
+        match rows.first().and_then(|locked| locked.first()).map(|row| row.count(0)).transpose()? {
+            Some(had) if had == at => Ok(()),
+            // Only its acknowledgement was lost.
+            Some(_) if is_repeat && self.load(session, at, records.len()).await? == records => {
+                Ok(())
+            }
+            Some(_) => Err(StoreError::Conflict),
+            None if is_repeat => Err(failed("the lease was lost while the connection was broken")),
+            None => Err(StoreError::Leased),
+        }
     }
-    Ok(key)
+
+    /// Works out the statuses that an earlier release did not keep.
+    pub(crate) async fn fill_in_statuses(&self) -> Result<(), StoreError> {
+        let mut after = None;
+        loop {
+            let sql = "SELECT key FROM hames_sessions WHERE status IS NULL AND ($1 IS NULL OR key > $1) \
+                ORDER BY key LIMIT 256";
+            let rows = self.database.run(Sql::new(sql).bind(after.take())).await?;
+            for row in &rows {
+                self.fill_in_status(after.insert(row.get::<String>(0)?)).await?;
+            }
+            if rows.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn fill_in_status(&self, key: &str) -> Result<(), StoreError> {
+        let standing = match Session::open(self.clone(), key).await {
+            Ok(session) => session.standing(),
+            // One damaged journal must not keep the others from opening.
+            Err(error) => {
+                let mut standing = Standing::default();
+                standing.status = SessionStatus::Failed;
+                match error {
+                    SessionError::Store(StoreError::Failed(cause)) if cause.is::<sqlx::Error>() => {
+                        return Err(failed(cause));
+                    }
+                    _ => standing,
+                }
+            }
+        };
+        let sql = "UPDATE hames_sessions SET status = $2, pending = $3, deadline_ms = $4 \
+            WHERE key = $1 AND status IS NULL";
+        self.database.run(bind_standing(Sql::new(sql).bind(key), Some(&standing))?).await.map(drop)
+    }
 }
 
-pub(crate) fn signed(number: impl TryInto<i64>) -> i64 {
-    number.try_into().unwrap_or(i64::MAX)
+/// Locks a session's row for the transaction, and returns its number of records, if `holder` has the lease.
+pub(crate) fn lock<'a>(key: &'a str, holder: &'a str) -> Sql<'a> {
+    let sql = "SELECT records FROM hames_sessions WHERE key = $1 AND holder = $2 {lock}";
+    Sql::new(sql).bind(key).bind(holder)
 }
 
-pub(crate) fn failed(cause: impl Into<BoxError>) -> StoreError {
-    StoreError::Failed(cause.into())
+/// Binds the status, the pending calls and their deadline.
+fn bind_standing<'a>(sql: Sql<'a>, standing: Option<&Standing>) -> Result<Sql<'a>, StoreError> {
+    let pending = standing.map(|it| &it.pending).filter(|pending| !pending.is_empty());
+    Ok(sql
+        .bind(standing.map(|it| it.status.to_string()))
+        .bind(pending.map(serde_json::to_string).transpose().map_err(failed)?)
+        .bind(standing.and_then(Standing::deadline).map(|at| signed(to_unix_ms(at)))))
 }

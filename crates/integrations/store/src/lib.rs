@@ -24,11 +24,14 @@ mod database;
 mod error;
 mod journal;
 mod migrate;
+pub mod queue;
+mod sql;
 mod store;
 
 pub use catalog::SessionInfo;
 pub use database::{Database, Dialect};
 pub use error::OpenError;
+pub use sql::{Row, Sql, Value};
 /// The database library, whose types appear in [`Database`].
 pub use sqlx;
 pub use store::{MAX_KEY_BYTES, SqlStore};

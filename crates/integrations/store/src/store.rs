@@ -1,6 +1,12 @@
 use std::{ffi::OsStr, time::Duration};
 
-use crate::{database::Database, error::OpenError, migrate, on_pool};
+use hames_kernel::seams::ops::StoreError;
+
+use crate::{
+    database::{Database, failed},
+    error::OpenError,
+    migrate, on_pool,
+};
 
 /// The longest key or affinity, in bytes.
 pub const MAX_KEY_BYTES: usize = 1024;
@@ -17,9 +23,15 @@ impl SqlStore {
     ///
     /// It brings its tables, whose names start with `hames_`, up to date. Any number of processes may do so at once.
     pub async fn open(location: impl AsRef<OsStr>) -> Result<Self, OpenError> {
-        let database = Database::connect(location.as_ref()).await?;
-        let store = Self { database, term: Duration::from_secs(15) };
+        Self::from_pool(Database::connect(location.as_ref()).await?).await
+    }
+
+    /// Like [`open`](Self::open), on a `PgPool` or `SqlitePool` of your own. SQLite's must enforce foreign keys, as
+    /// sqlx does by default. The text of a statement holds its values, so disable the pool's statement logging.
+    pub async fn from_pool(pool: impl Into<Database>) -> Result<Self, OpenError> {
+        let store = Self { database: pool.into(), term: Duration::from_secs(15) };
         store.migrate("hames", migrate::SESSIONS).await?;
+        store.fill_in_statuses().await.map_err(|cause| failed(store.database.name(), cause))?;
         Ok(store)
     }
 
@@ -55,8 +67,22 @@ impl SqlStore {
         self
     }
 
+    /// How long a lease lasts unless it is renewed.
+    pub fn lease_term(&self) -> Duration {
+        self.term
+    }
+
     /// Waits for what is under way and closes the connections, for every clone.
     pub async fn close(&self) {
         on_pool!(&self.database, |pool| pool.close().await);
     }
+}
+
+/// Refuses what only one of the databases could keep.
+pub(crate) fn checked(key: &str) -> Result<&str, StoreError> {
+    if key.len() > MAX_KEY_BYTES || key.contains('\0') {
+        let rule = format!("a key or affinity may have at most {MAX_KEY_BYTES} bytes, and no NUL");
+        return Err(StoreError::Failed(rule.into()));
+    }
+    Ok(key)
 }

@@ -18,9 +18,9 @@ async fn many_may_open_a_new_database_at_once(place: Place) {
 
 async fn tables_from_a_later_release_are_refused(place: Place) {
     place.open().await;
-    place.sql("INSERT INTO hames_migrations VALUES (3)").await;
+    place.sql("INSERT INTO hames_migrations VALUES (4)").await;
     let error = SqlStore::open(&place.url).await.unwrap_err();
-    assert!(matches!(error, OpenError::Newer { owner: "hames", found: 3, known: 2 }), "{error}");
+    assert!(matches!(error, OpenError::Newer { owner: "hames", found: 4, known: 3 }), "{error}");
 }
 
 async fn an_applications_own_steps_run_once_and_all_or_none(place: Place) {

@@ -1,7 +1,29 @@
 use hames_kernel::{Session, seams::ops::SessionRef};
-use hames_store::SqlStore;
-use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, SqliteConnection};
+use hames_store::{
+    SqlStore,
+    sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, SqliteConnection},
+};
 use tempfile::TempDir;
+
+/// Makes a test on each database of each `async fn(Place)`.
+macro_rules! on_both {
+    ($($test:ident,)*) => {
+        mod sqlite {$(
+            #[tokio::test]
+            async fn $test() {
+                super::$test(crate::place::Place::sqlite()).await;
+            }
+        )*}
+
+        mod postgres {$(
+            #[tokio::test]
+            #[ignore = "needs PostgreSQL"]
+            async fn $test() {
+                super::$test(crate::place::Place::postgres().await).await;
+            }
+        )*}
+    };
+}
 
 /// An empty database for one test.
 pub(crate) struct Place {

@@ -1,0 +1,100 @@
+//! Learning what other processes have stored: at once on PostgreSQL, and by polling anywhere.
+
+use std::time::Duration;
+
+use hames_kernel::seams::ops::StoreError;
+use serde::{Deserialize, Serialize};
+use sqlx::postgres::{PgListener, PgPoolOptions};
+
+use super::Queue;
+use crate::{
+    database::Database,
+    sql::{Sql, Value},
+};
+
+const CHANNEL: &str = "hames";
+/// A payload has at most 8,000 bytes, and JSON may take six for one.
+const KEY_BYTES_PER_NOTICE: usize = 1200;
+
+/// Word that sessions have changed. It may be lost, or be about another schema.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Notice {
+    sender: String,
+    /// Whether they have new inputs, rather than new events.
+    pub is_input: bool,
+    /// Their keys.
+    pub keys: Vec<String>,
+}
+
+/// How far one session has come.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// Its key.
+    pub key: String,
+    /// How many inputs it has been sent.
+    pub sent: u64,
+    /// The number of its last event.
+    pub last_event: u64,
+}
+
+impl Queue {
+    /// Shows `hear` the notices of other senders, on a connection of its own, until the future is dropped. SQLite has
+    /// none, and a pooler in transaction mode loses them.
+    pub async fn listen(&self, mut hear: impl FnMut(Notice) + Send) {
+        let Database::Postgres(pool) = &self.store.database else {
+            return std::future::pending().await;
+        };
+        loop {
+            let own = PgPoolOptions::new().max_connections(1);
+            let own = own.connect_lazy_with((*pool.connect_options()).clone());
+            if let Ok(mut listener) = PgListener::connect_with(&own).await
+                && listener.listen(CHANNEL).await.is_ok()
+            {
+                listener.eager_reconnect(false);
+                while let Ok(Some(heard)) = listener.try_recv().await {
+                    let notice = serde_json::from_str::<Notice>(heard.payload()).ok();
+                    notice.filter(|it| *it.sender != *self.sender).map(&mut hear);
+                }
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    /// How far each of these sessions has come, in one query. Those that do not exist are left out.
+    pub async fn progress(&self, keys: &[impl AsRef<str>]) -> Result<Vec<Progress>, StoreError> {
+        let sql = "SELECT key, inputs, coalesce((SELECT max(seq) FROM hames_events WHERE key = it.key), 0) \
+            FROM hames_sessions AS it WHERE key IN $1";
+        let select = Sql::new(sql).bind(Value::from_iter(keys.iter().map(AsRef::as_ref)));
+        let rows = self.store.database.run(select).await?;
+        let read = rows.iter().map(|row| {
+            Ok(Progress { key: row.get(0)?, sent: row.count(1)?, last_event: row.count(2)? })
+        });
+        read.collect()
+    }
+
+    /// The statements that tell other processes of a change, when their transaction commits.
+    pub(super) fn notify<'a>(
+        &self,
+        is_input: bool,
+        keys: impl IntoIterator<Item = &'a str>,
+    ) -> Vec<Sql<'static>> {
+        let (mut notices, mut room) = (Vec::new(), 0);
+        for key in keys.into_iter().filter(|_| matches!(self.store.database, Database::Postgres(_)))
+        {
+            if room <= key.len() {
+                notices.push(Notice {
+                    sender: self.sender.to_string(),
+                    is_input,
+                    keys: Vec::new(),
+                });
+                room = KEY_BYTES_PER_NOTICE;
+            }
+            room = room.saturating_sub(key.len() + 1);
+            notices.last_mut().into_iter().for_each(|it| it.keys.push(key.into()));
+        }
+        let payloads = notices.iter().filter_map(|notice| serde_json::to_string(notice).ok());
+        payloads.map(|payload| Sql::new("NOTIFY hames, $1").bind(payload)).collect()
+    }
+}
