@@ -258,6 +258,7 @@ impl Emitter {
             Event::Media { media, .. } => self.media(*media),
             Event::ToolResult(result) => self.tool_result(*result),
             Event::Usage(usage) => self.usage(usage),
+            event @ Event::Retrying { .. } => self.push(event),
             Event::Restart { error } => {
                 let forwarded = self.forwarded + 1;
                 self.restart(*error);

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -62,6 +64,8 @@ pub enum Event {
     Usage(Usage),
     /// The attempt failed with `error` and another begins: discard every part so far. Indexes start again from 0.
     Restart { error: Box<Error> },
+    /// An attempt failed with `error`, and the next starts after `wait`. It follows the `Restart`, if there is one.
+    Retrying { error: Box<Error>, wait: Duration },
     /// The reply is over.
     Stop(Box<Stop>),
 }

@@ -79,7 +79,7 @@ impl ReplyBuilder {
             Event::ToolResult(result) => self.results.push(ToolResult::clone(result)),
             Event::Restart { .. } => *self = Self::default(),
             Event::Stop(stop) => self.stop = Some(Stop::clone(stop)),
-            Event::ToolCallDelta { .. } | Event::Usage(_) => {}
+            Event::ToolCallDelta { .. } | Event::Usage(_) | Event::Retrying { .. } => {}
         }
     }
 

@@ -12,6 +12,7 @@ use tokio::time::sleep;
 use crate::{
     adapter::Adapter,
     error::{Error, ErrorKind},
+    event::Event,
     info::ModelInfo,
     request::Request,
     stop::StopReason,
@@ -29,7 +30,7 @@ pub struct RetryPolicy {
     pub max_delay: Duration,
     /// The most waiting for one reply. A wait that would pass it fails at once instead. Defaults to 2 minutes.
     pub max_wait: Duration,
-    /// Whether to retry a reply that has begun, with [`Event::Restart`](crate::Event::Restart). Defaults to `true`;
+    /// Whether to retry a reply that has begun, with [`Event::Restart`]. Defaults to `true`;
     /// turn it off for a surface that cannot unsend text.
     pub after_output: bool,
 }
@@ -197,8 +198,10 @@ fn attempts(
 ) -> EventStream {
     attempt(first, &request).or_else(move |out| {
         let failure = out.failure().filter(|_| after_output || !out.has_output());
-        let (adapter, wait) = failure.and_then(&mut next)?;
+        let error = Box::new(failure?.clone());
+        let (adapter, wait) = next(&error)?;
         out.reopen();
+        out.forward(Event::Retrying { error, wait });
         request.messages.remove_seals(out.refused_seals());
         Some(later(adapter, request.clone(), wait))
     })

@@ -80,10 +80,14 @@ async fn a_retried_reply_is_restarted_held_once_and_billed_in_full() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_attempt_that_emitted_nothing_is_retried_unseen() {
-    let model = Retry::new(flaky("", [error(ErrorKind::Server)]), RetryPolicy::default());
+async fn an_attempt_that_emitted_nothing_is_retried_with_notice_of_the_wait_and_no_restart() {
+    let model = Retry::new(flaky("", [hinted(7)]), RetryPolicy::default());
     let events = events(model.stream(hello())).await;
-    assert_eq!((events.len(), fold(&events).stop.reason), (2, StopReason::EndTurn));
+    assert_eq!(
+        events[0],
+        Event::Retrying { error: hinted(7).into(), wait: Duration::from_secs(7) }
+    );
+    assert_eq!((events.len(), fold(&events).stop.reason), (3, StopReason::EndTurn));
 }
 
 #[tokio::test(start_paused = true)]

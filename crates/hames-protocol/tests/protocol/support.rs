@@ -152,7 +152,7 @@ pub(crate) fn assert_well_formed(events: &[Event]) {
             }
             Event::ToolResult(_) => awaiting -= 1,
             Event::Restart { .. } => (open, started, ids, awaiting) = Default::default(),
-            Event::Usage(_) => {}
+            Event::Usage(_) | Event::Retrying { .. } => {}
             Event::Stop(_) => panic!("two stops: {events:?}"),
             other => panic!("not in the grammar: {other:?}"),
         }
