@@ -30,6 +30,7 @@ pages! {
     tools: "docs/tools.md",
     readme: "README.md",
     durability: "docs/durability.md",
+    serving: "docs/serving.md",
     skills: "docs/skills.md",
     sub_agents: "docs/sub-agents.md",
     recording: "docs/recording.md",

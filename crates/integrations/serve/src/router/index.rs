@@ -1,0 +1,203 @@
+//! The table of conversations: what a list shows, and where a reader of the event log can start.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use hames_store::{Database, OpenError, Sql, SqlStore};
+use serde::{Deserialize, Serialize};
+
+use super::{caller::Caller, error::ApiError};
+use crate::agui::{Event, Message};
+
+const PAGE: i64 = 100;
+const TITLE_CHARS: usize = 80;
+/// How much of what the user said in a conversation a search covers.
+const SEARCHED_CHARS: usize = 8_000;
+/// The statement that lists has a pattern for each word. The last takes all that are left, in their order.
+const TERMS: usize = 4;
+
+/// Released steps never change; new ones are appended.
+const MIGRATIONS: &[&str] = &["
+    CREATE TABLE serve_threads (
+        owner        TEXT COLLATE {bytewise} NOT NULL, -- with the id, the session's key
+        id           TEXT COLLATE {bytewise} NOT NULL,
+        title        TEXT NOT NULL,
+        folded_title TEXT NOT NULL, -- in lower case, to search
+        folded_words TEXT NOT NULL, -- the user's, likewise
+        updated_ms   BIGINT NOT NULL,
+        checkpoint   TEXT,          -- derived from the events, and safe to drop
+        imported     TEXT,          -- AG-UI events that come before the worker's, as a JSON array
+        PRIMARY KEY (owner, id)
+    );
+    CREATE INDEX serve_threads_recent ON serve_threads (owner, updated_ms);
+"];
+
+/// One conversation of a list.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ThreadInfo {
+    /// What requests call it.
+    pub id: String,
+    /// The first line of its first prompt, unless it was renamed.
+    pub title: String,
+    /// When a request last started a run in it, in milliseconds since 1970.
+    pub updated_ms: i64,
+}
+
+/// Which conversations to list.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ThreadQuery {
+    /// How many to pass over.
+    pub skip: u32,
+    /// Words that must each be in the title or in the user's first 8,000 characters, in either case.
+    pub search: String,
+}
+
+/// Names one row of the [`Index`].
+#[derive(Clone, Debug)]
+pub(super) struct RowId {
+    pub(super) owner: String,
+    pub(super) id: String,
+}
+
+impl RowId {
+    /// A statement in which `$1` and `$2` are the row's primary key.
+    fn sql(&self, text: &'static str) -> Sql<'_> {
+        Sql::new(text).bind(self.owner.as_str()).bind(self.id.as_str())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Index(Database);
+
+impl Index {
+    pub(super) async fn open(store: &SqlStore) -> Result<Self, OpenError> {
+        store.migrate("serve", MIGRATIONS).await?;
+        Ok(Self(store.database().clone()))
+    }
+
+    pub(super) async fn list(
+        &self,
+        caller: &Caller,
+        query: &ThreadQuery,
+    ) -> Result<Vec<ThreadInfo>, ApiError> {
+        let sql = "SELECT id, title, updated_ms \
+            FROM (SELECT *, folded_title || ' ' || folded_words AS text FROM serve_threads) AS threads \
+            WHERE owner = $1 AND text LIKE $4 ESCAPE '!' AND text LIKE $5 ESCAPE '!' \
+            AND text LIKE $6 ESCAPE '!' AND text LIKE $7 ESCAPE '!' \
+            ORDER BY updated_ms DESC, id LIMIT $2 OFFSET $3";
+        let sql = Sql::new(sql).bind(caller.prefix()).bind(PAGE).bind(i64::from(query.skip));
+        let sql = patterns(&query.search).into_iter().fold(sql, Sql::bind);
+        let rows = self.0.run(sql).await?.into_iter();
+        rows.map(|row| {
+            Ok(ThreadInfo { id: row.get(0)?, title: row.get(1)?, updated_ms: row.get(2)? })
+        })
+        .collect()
+    }
+
+    /// `None` if there is no such row, and an empty text if it has no checkpoint.
+    pub(super) async fn checkpoint(&self, row: &RowId) -> Result<Option<String>, ApiError> {
+        let sql = "SELECT coalesce(checkpoint, '') FROM serve_threads WHERE owner = $1 AND id = $2";
+        Ok(self.0.run(row.sql(sql)).await?.first().map(|row| row.get(0)).transpose()?)
+    }
+
+    pub(super) async fn imported(&self, row: &RowId) -> Result<Vec<Event>, ApiError> {
+        let sql = "SELECT imported FROM serve_threads \
+            WHERE owner = $1 AND id = $2 AND imported IS NOT NULL";
+        match self.0.run(row.sql(sql)).await?.first() {
+            Some(row) => Ok(serde_json::from_str(&row.get::<String>(0)?)?),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// Lists a conversation that begins with these words of the user's.
+    pub(super) async fn add(&self, row: &RowId, words: &str) -> Result<(), ApiError> {
+        let line = words.trim().chars().take_while(|it| !it.is_control()).take(TITLE_CHARS);
+        let title = Some(String::from_iter(line)).filter(|it| !it.is_empty());
+        self.insert(row, title.as_deref().unwrap_or("Untitled"), words, now_ms(), None).await
+    }
+
+    pub(super) async fn import(
+        &self,
+        caller: &Caller,
+        thread: &ThreadInfo,
+        events: &[Event],
+    ) -> Result<(), ApiError> {
+        caller.key(&thread.id)?;
+        let prompts = events.iter().flat_map(|event| match event {
+            Event::RunStarted { input, .. } => input.messages.as_slice(),
+            _ => &[],
+        });
+        let words = prompts.filter_map(|message| match message {
+            Message::User { content, .. } => Some(content.text() + " "),
+            _ => None,
+        });
+        let row = RowId { owner: caller.prefix().into(), id: thread.id.clone() };
+        let (words, imported) = (String::from_iter(words), serde_json::to_string(events)?);
+        self.insert(&row, &thread.title, &words, thread.updated_ms, Some(imported)).await
+    }
+
+    async fn insert(
+        &self,
+        row: &RowId,
+        title: &str,
+        words: &str,
+        updated_ms: i64,
+        imported: Option<String>,
+    ) -> Result<(), ApiError> {
+        let sql = "INSERT INTO serve_threads VALUES ($1, $2, $3, $4, $5, $6, NULL, $7) \
+            ON CONFLICT DO NOTHING";
+        let sql = row.sql(sql).bind(title).bind(fold(title)).bind(fold(words));
+        self.0.run(sql.bind(updated_ms).bind(imported)).await?;
+        Ok(())
+    }
+
+    /// Records a request. It adds no row, so a checkpoint cannot outlive a conversation that was deleted meanwhile.
+    pub(super) async fn touch(
+        &self,
+        row: &RowId,
+        words: &str,
+        checkpoint: String,
+    ) -> Result<(), ApiError> {
+        let sql = "UPDATE serve_threads SET updated_ms = $3, checkpoint = $4, \
+            folded_words = substr(folded_words || ' ' || $5, 1, CAST($6 AS INTEGER)) \
+            WHERE owner = $1 AND id = $2";
+        let sql = row.sql(sql).bind(now_ms()).bind(checkpoint).bind(fold(words));
+        self.0.run(sql.bind(SEARCHED_CHARS as i64)).await?;
+        Ok(())
+    }
+
+    /// False if there is no such conversation.
+    pub(super) async fn rename(&self, row: &RowId, title: &str) -> Result<bool, ApiError> {
+        let sql = "UPDATE serve_threads SET title = $3, folded_title = $4 \
+            WHERE owner = $1 AND id = $2 RETURNING id";
+        Ok(!self.0.run(row.sql(sql).bind(title).bind(fold(title))).await?.is_empty())
+    }
+
+    pub(super) async fn remove(&self, row: &RowId) -> Result<(), ApiError> {
+        self.0.run(row.sql("DELETE FROM serve_threads WHERE owner = $1 AND id = $2")).await?;
+        Ok(())
+    }
+}
+
+/// `LIKE` patterns that together match a text with every word of `search`.
+fn patterns(search: &str) -> [String; TERMS] {
+    let escaped = fold(search).replace('!', "!!").replace('%', "!%").replace('_', "!_");
+    let mut patterns = [(); TERMS].map(|()| String::from("%"));
+    for (n, word) in escaped.split_whitespace().enumerate() {
+        patterns[n.min(TERMS - 1)] += &format!("{word}%");
+    }
+    patterns
+}
+
+/// PostgreSQL takes no NUL in a text, and SQLite's `LIKE` knows the case of ASCII alone.
+fn fold(text: &str) -> String {
+    let start = text.chars().take(SEARCHED_CHARS).map(|it| if it.is_control() { ' ' } else { it });
+    start.flat_map(char::to_lowercase).collect()
+}
+
+fn now_ms() -> i64 {
+    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    elapsed.as_millis().try_into().unwrap_or(i64::MAX)
+}

@@ -1,0 +1,8 @@
+//! The API over HTTP. `../web` has the tests with the protocols' own clients.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod access;
+mod inputs;
+mod messages;
+mod support;
+mod threads;
