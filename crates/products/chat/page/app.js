@@ -1,174 +1,71 @@
-// The page shows only what the conversation's event stream says, so a refresh is a replay.
-import { el, picture, view } from "./view.js";
+// The page shows only what the open conversation's events say, so a refresh is a replay.
+import "./login.js";
+import { Activity } from "./activity.js";
+import { composeIn } from "./composer.js";
+import { Conversation } from "./conversation.js";
+import { $, attempt, clearFault, newId } from "./dom.js";
+import { markOpen, refreshList } from "./sidebar.js";
+import { transcript } from "./transcript.js";
+import { dollars } from "./words.js";
 
-const $ = (id) => document.getElementById(id);
-const newId = () => crypto.getRandomValues(new BigUint64Array(1))[0].toString(36);
-const modes = $("composer").elements.mode;
-const attached = new Map();
-let thread, draw, lastId, running, connection, listed = 100;
+let conversation, activity;
 
-async function api(path, { body, headers, signal } = {}) {
-  const response = await fetch(path, {
-    method: body ? "POST" : "GET",
-    body: JSON.stringify(body),
-    headers: { "content-type": "application/json", authorization: `Bearer ${localStorage.token ?? ""}`, ...headers },
-    signal,
-  });
-  $("login").hidden = response.status !== 401;
-  $("composer").hidden = response.status === 401;
-  if (!response.ok) throw Object.assign(new Error(await response.text()), { status: response.status });
-  return response;
+/** A live region reads out every write, even of the same text. */
+function setText(id, text) {
+  if ($(id).textContent !== text) $(id).textContent = text;
 }
 
-/** Does what the user asked for, or says why not. */
-async function attempt(action) {
-  $("fault").textContent = "";
-  await action().catch((error) => $("fault").textContent = error.message);
-}
-
-const command = (body) => api(`threads/${encodeURIComponent(thread)}/commands`, { body });
-
-async function run(input) {
-  const body = { threadId: thread, runId: newId(), messages: [], state: { mode: modes.value }, ...input };
-  await (await api("agui", { body })).body.cancel();
-}
-
-function setRunning(value) {
-  running = value;
+function drawState() {
+  const { running, current, fault, mode, cost } = conversation;
   document.body.classList.toggle("running", running);
+  document.body.classList.toggle("current", current);
+  if (!running && document.activeElement === $("stop")) $("text").focus();
   $("stop").hidden = !running;
-  $("send").textContent = running ? "Steer" : "Send";
-}
-
-function receive(event) {
-  if (event.type.startsWith("RUN_")) setRunning(event.type === "RUN_STARTED");
-  if (event.type === "STATE_SNAPSHOT") modes.value = event.snapshot.mode;
-  try {
-    draw[event.type]?.(event);
-  } catch (error) {
-    reportError(error);
-  }
-}
-
-/** Reads events until it is called again. `EventSource` would do, but it cannot send a token. */
-async function follow() {
-  connection?.abort();
-  const { signal } = connection = new AbortController();
-  // A browser has few connections to one server, so a hidden tab gives its own up.
-  while (!signal.aborted && !document.hidden) {
-    try {
-      const headers = { "last-event-id": lastId };
-      const response = await api(`threads/${encodeURIComponent(thread)}/events`, { headers, signal });
-      const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-      attempt(list);
-      for (let rest = "", id, read; !(read = await reader.read()).done && !signal.aborted;) {
-        const lines = read.value.split("\n");
-        lines[0] = rest + lines[0];
-        rest = lines.pop();
-        for (const line of lines) {
-          if (line.startsWith("id: ")) id = line.slice(4);
-          if (!line.startsWith("data: ")) continue;
-          lastId = id;
-          receive(JSON.parse(line.slice(6)));
-        }
-      }
-    } catch (error) {
-      if (signal.aborted || error.status === 401) return;
-      $("fault").textContent = error.status ? error.message : "Reconnecting…";
-    }
-    await new Promise((resolve) => setTimeout(resolve, 1000));
-  }
-}
-
-async function list() {
-  const threads = [];
-  for (let skip = 0; skip < listed && skip === threads.length; skip += 100) {
-    const page = await (await api(`threads?skip=${skip}`)).json();
-    threads.push(...page.threads);
-    $("model").textContent = `Model: ${page.model}`;
-    document.body.classList.toggle("scripted", page.model === "faux/scripted");
-  }
-  $("older").hidden = threads.length < listed;
-  $("threads").replaceChildren(...threads.map(({ id, title }) =>
-    el("a", { href: `#${encodeURIComponent(id)}`, ariaCurrent: id === thread ? "page" : null }, title)));
+  setText("send", running ? "Steer" : "Send");
+  setText("status", fault ?? (running ? activity.describe() : ""));
+  setText("cost", cost ? `${dollars(cost)} so far` : "");
+  for (const choice of $("modes").children) choice.ariaPressed = current && choice.value === mode;
 }
 
 function open() {
   if (!location.hash) history.replaceState(null, "", `#${newId()}`);
-  thread = decodeURIComponent(location.hash.slice(1));
-  lastId = 0;
-  modes.value = "act";
-  draw = view($("log"), {
-    answer: (interruptId, payload) => attempt(() => run({ resume: [{ interruptId, status: "resolved", payload }] })),
-    reuse: (text) => $("text").setRangeText(text),
+  // The stream reports a server that cannot be reached, and the list is read again once it can.
+  const relist = () => refreshList().catch(() => {});
+  let wasCurrent = false;
+  conversation?.leave();
+  activity = new Activity();
+  conversation = new Conversation(decodeURIComponent(location.hash.slice(1)), {
+    event(event) {
+      activity.note(event);
+      draw(event);
+      if (conversation.current && event.type === "RUN_STARTED") relist();
+    },
+    changed() {
+      if (conversation.current && !wasCurrent) relist();
+      wasCurrent = conversation.current;
+      drawState();
+    },
+    deleted: open,
   });
-  setRunning(false);
-  follow();
+  const draw = transcript($("log"), conversation);
+  clearFault();
+  markOpen(conversation.id);
+  composeIn(conversation);
+  drawState();
+  conversation.follow();
   $("text").focus();
 }
 
-/** Steers the run that is under way. False if it has just ended. */
-const steer = (text) => command({ type: "steer", text }).catch((error) => {
-  if (error.status !== 409) throw error;
-  return false;
-});
-
-async function send() {
-  const text = $("text").value.trim();
-  if (!text && !attached.size) return;
-  if (running && attached.size) throw new Error("An image cannot steer a reply. Wait for its end, or stop it.");
-  if (!running || !await steer(text)) {
-    const content = [...attached.values(), { type: "text", text }];
-    await run({ messages: [{ id: newId(), role: "user", content }] });
-  }
-  // It is cleared only now, so that a failure loses nothing.
-  $("text").value = $("text").value.replace(text, "").trimStart();
-  $("images").replaceChildren();
-  attached.clear();
-  $("scroll").scrollTop = 0;
-  await list();
+/** Binds an action to the conversation that is open now, so that a Retry cannot reach another. */
+function act(action) {
+  const target = conversation;
+  attempt(() => action(target));
 }
 
-function attach(files) {
-  for (const file of files) {
-    const reader = new FileReader();
-    reader.onload = () => {
-      const image = { type: "image", source: { type: "data", mimeType: file.type, value: reader.result.split(",")[1] } };
-      const node = $("images").appendChild(picture(image));
-      Object.assign(node, { title: "Remove", onclick: () => attached.delete(node) && node.remove() });
-      attached.set(node, image);
-    };
-    reader.readAsDataURL(file);
-  }
-  $("file").value = "";
-}
-
-$("composer").onsubmit = async (event) => {
-  event.preventDefault();
-  $("send").disabled = true;
-  await attempt(send);
-  $("send").disabled = false;
-};
-$("text").onkeydown = (event) => {
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-  event.preventDefault();
-  $("send").click();
-};
-$("login").onsubmit = (event) => {
-  event.preventDefault();
-  localStorage.token = $("token").value.trim();
-  attempt(() => list().then(follow));
-};
-$("text").onpaste = (event) => attach(event.clipboardData.files);
-$("file").onchange = () => attach([...$("file").files]);
-$("attach").onclick = () => $("file").click();
-$("stop").onclick = () => attempt(() => command({ type: "stop" }));
-$("modes").onchange = () => running && attempt(() => command({ type: "mode", mode: modes.value }));
-$("new").onclick = () => location.hash = newId();
-$("older").onclick = () => {
-  listed += 100;
-  attempt(list);
-};
-document.addEventListener("visibilitychange", follow);
+$("stop").onclick = () => act((it) => it.stop());
+for (const choice of $("modes").children) choice.onclick = () => act((it) => it.chooseMode(choice.value));
+// A browser has few connections to one server, so a hidden tab gives its own up.
+document.addEventListener("visibilitychange", () => document.hidden ? conversation.leave() : conversation.follow());
 addEventListener("hashchange", open);
 open();
+setInterval(drawState, 500);

@@ -8,17 +8,22 @@ use hames::{
     seams::surface::{Approver, Decision},
     session::Tagged,
 };
+use hames_serve::{Request, agui::Resume};
 use hames_skills::SkillFolder;
+use hames_worker::Job;
 use serde::{Deserialize, Serialize};
 
 use crate::notes::{Notebook, delete_note, find_notes, save_note};
+
+pub(crate) const PLAN: &str = "plan";
+pub(crate) const ACT: &str = "act";
 
 pub(crate) fn build(
     model: impl Adapter,
     notebook: Notebook,
     skills: SkillFolder,
 ) -> Result<Agent, BuildError> {
-    let plan = ModeProfile::new(Mode::Plan.name())
+    let plan = ModeProfile::new(PLAN)
         .overlay("The user chose plan mode: you can change nothing. Say what you would do.")
         .tools(["find_notes", Skills::LOAD, Skills::FIND]);
     Agent::builder(model)
@@ -32,30 +37,27 @@ pub(crate) fn build(
         .with(Skills::new(skills))
         .approver(AskUnlessTrusted)
         .mode(plan)
-        .mode(ModeProfile::new(Mode::Act.name()))
-        .initial_mode(Mode::Act.name())
+        .mode(ModeProfile::new(ACT))
+        .initial_mode(ACT)
         .build()
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Mode {
-    Plan,
-    Act,
-}
-
-impl Mode {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Plan => "plan",
-            Self::Act => "act",
+/// Records the user's "always allow" answers in the session, before the run that they start.
+pub(crate) async fn trust_chosen_tools(job: &Job) -> Result<(), BoxError> {
+    let answers = Request::of(job).map(|request| request.input.resume).unwrap_or_default();
+    for Pending { call, .. } in job.session.pending() {
+        let answer = answers.iter().find(|it| it.interrupt_id == call.id.to_string());
+        if answer.and_then(Resume::granted).is_some_and(|approval| approval.always) {
+            let trust = |Trusted(tools): &mut Trusted| _ = tools.insert(call.name.clone());
+            job.session.edit(|notes| notes.update_state(trust)).await??;
         }
     }
+    Ok(())
 }
 
 /// The tools that the user always allows in this conversation.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Trusted(pub(crate) BTreeSet<String>);
+struct Trusted(BTreeSet<String>);
 
 impl Tagged for Trusted {
     const TAG: &'static str = "chat.trusted";

@@ -14,10 +14,12 @@ use axum::{
     serve::ListenerExt,
 };
 use hames::BoxError;
+use hames_serve::ApiError;
+use hames_worker::Embedded;
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 
-use crate::{chat::Chat, error::ApiError, routes};
+use crate::{chat::Chat, page};
 
 const MIN_TOKEN: usize = 16;
 const POLICY: &str = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'";
@@ -50,7 +52,7 @@ impl Auth {
     pub async fn bind(self, chat: Chat) -> Result<Server, BoxError> {
         let fault = |cause| format!("cannot listen on {}: {cause}", self.address);
         let listener = TcpListener::bind(self.address).await.map_err(fault)?;
-        Ok(Server { auth: self, listener, chat: Arc::new(chat) })
+        Ok(Server { auth: self, listener, chat })
     }
 
     fn admit(&self, headers: &HeaderMap) -> Result<(), ApiError> {
@@ -62,7 +64,7 @@ impl Auth {
             return match given.is_some_and(|(_, it)| it.as_bytes().ct_eq(token.as_bytes()).into()) {
                 true => Ok(()),
                 false => {
-                    Err(ApiError(StatusCode::UNAUTHORIZED, "this server needs its token".into()))
+                    Err(ApiError::new(StatusCode::UNAUTHORIZED, "this server needs its token"))
                 }
             };
         }
@@ -77,7 +79,7 @@ impl Auth {
             return Ok(());
         }
         let fault = "with no token, this server answers only its own page, at a loopback address";
-        Err(ApiError(StatusCode::FORBIDDEN, fault.into()))
+        Err(ApiError::new(StatusCode::FORBIDDEN, fault))
     }
 }
 
@@ -96,7 +98,7 @@ fn is_loopback(address: IpAddr) -> bool {
 pub struct Server {
     auth: Auth,
     listener: TcpListener,
-    chat: Arc<Chat>,
+    chat: Chat,
 }
 
 impl Server {
@@ -105,8 +107,8 @@ impl Server {
         self.listener.local_addr()
     }
 
-    /// Serves until `shutdown`, then stops its runs and saves their ends.
-    pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<(), BoxError> {
+    /// Serves until `shutdown`, then suspends its runs, for another replica or the next start to go on with.
+    pub async fn serve(self, shutdown: impl Future<Output = ()> + Send) -> Result<(), BoxError> {
         let guard = async |State(auth): State<Auth>, request: Request| {
             auth.admit(request.headers()).map(|()| request)
         };
@@ -114,16 +116,12 @@ impl Server {
             let sniff = (header::X_CONTENT_TYPE_OPTIONS, "nosniff");
             ([(header::CONTENT_SECURITY_POLICY, POLICY), sniff], response).into_response()
         };
-        let api =
-            routes::api(self.chat.clone()).route_layer(map_request_with_state(self.auth, guard));
-        let app = routes::page().merge(api).layer(map_response(harden));
+        let api = self.chat.router().layer(map_request_with_state(self.auth, guard));
+        let app = page::router().merge(api).layer(map_response(harden));
         let listener = self.listener.tap_io(|stream| _ = stream.set_nodelay(true));
         tokio::select! {
-            served = axum::serve(listener, app).into_future() => served?,
-            () = self.chat.poll_replicas() => {}
-            () = shutdown => {}
+            served = axum::serve(listener, app).into_future() => Ok(served?),
+            worked = self.chat.worker.run_until(Embedded, shutdown) => Ok(worked?),
         }
-        self.chat.close().await;
-        Ok(())
     }
 }

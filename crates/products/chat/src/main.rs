@@ -6,6 +6,10 @@ use clap::{Parser, Subcommand};
 use hames::{Adapter, BoxError};
 use hames_chat::{Auth, Chat, SkillFolder, follow, scripted};
 use hames_store::SqlStore;
+use tracing_subscriber::{
+    filter::{LevelFilter, Targets},
+    prelude::*,
+};
 
 /// A conversational assistant that keeps notes.
 #[derive(Parser)]
@@ -55,6 +59,8 @@ async fn main() -> ExitCode {
 }
 
 async fn serve(options: Options) -> Result<(), BoxError> {
+    let warnings = Targets::new().with_target("hames", LevelFilter::WARN);
+    tracing_subscriber::fmt().with_writer(io::stderr).finish().with(warnings).init();
     let auth = Auth::new(options.listen, options.token.as_deref())?;
     let model: Box<dyn Adapter> = match options.model.filter(|name| !name.is_empty()) {
         Some(name) => Box::new(hames::model(name)?),
@@ -66,21 +72,7 @@ async fn serve(options: Options) -> Result<(), BoxError> {
     let skills = SkillFolder::open(options.skills).await?;
     skills.problems().iter().for_each(|problem| eprintln!("{problem}"));
     let chat = Chat::open(SqlStore::open(options.database).await?, model, skills).await?;
-    let (server, shutdown) = (auth.bind(chat).await?, shutdown()?);
+    let server = auth.bind(chat).await?;
     println!("http://{}", server.address()?);
-    server.serve(shutdown).await
-}
-
-#[cfg(unix)]
-fn shutdown() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut int, mut term) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! { _ = int.recv() => {}, _ = term.recv() => {} }
-    })
-}
-
-#[cfg(not(unix))]
-fn shutdown() -> io::Result<impl Future<Output = ()>> {
-    Ok(async { _ = tokio::signal::ctrl_c().await })
+    server.serve(hames_worker::terminated()).await
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use hames::{
     Media, RunContext,
     prelude::*,
-    protocol::Part,
+    protocol::Content,
     seams::knowledge::{ContextProvider, Injection},
 };
 use hames_store::{Database, Dialect, on_pool};
@@ -24,13 +24,13 @@ pub(crate) async fn save_note(
     #[schemars(length(min = 1, max = 200))]
     title: &str,
     text: &str,
-    /// Whether to keep the last image that the user sent with it.
+    /// Whether to keep with it the images that the user last sent.
     with_image: Option<bool>,
     notebook: Dep<Notebook>,
     context: &ToolContext,
 ) -> Result<String, BoxError> {
-    let image = match with_image {
-        Some(true) => Some(last_image(&context.messages()).ok_or("no image is in view")?),
+    let images = match with_image {
+        Some(true) => Some(last_images(&context.messages()).ok_or("no image is in view")?),
         _ => None,
     };
     context.progress("Writing the note");
@@ -43,13 +43,16 @@ pub(crate) async fn save_note(
             Db::NOW
         );
         let insert = query_scalar(AssertSqlSafe(sql)).bind(title).bind(text);
-        let insert = insert.bind(image.as_ref().map(Media::base64));
+        let insert = insert.bind(images.as_ref().map(|images| images.join("\n")));
         insert.bind(format!("{title}\n{text}").to_lowercase()).bind(&key).fetch_one(pool).await?
     });
     if saved_by != key {
         return Err(format!("a note is already called “{title}”; choose another title").into());
     }
-    Ok(format!("Saved “{title}”."))
+    Ok(match images.map_or(0, |images| images.len()) {
+        0 | 1 => format!("Saved “{title}”."),
+        count => format!("Saved “{title}”, with {count} images."),
+    })
 }
 
 /// Reads the ten notes that match best.
@@ -65,11 +68,14 @@ pub(crate) async fn find_notes(
     if notes.is_empty() {
         return Ok(ToolOutput::new("No notes were found."));
     }
-    let lines: Vec<_> = notes.iter().map(|(title, text, _)| format!("{title}: {text}")).collect();
-    let images = notes.iter().filter_map(|(title, _, image)| {
-        Some(Media::image_from_base64(image.as_ref()?)?.named(title))
-    });
-    Ok(images.fold(ToolOutput::new(lines.join("\n")), ToolOutput::with_media))
+    // A note's images follow its text and bear its title, so that neither the model nor the user mixes them up.
+    let mut content = Vec::new();
+    for (title, text, images) in &notes {
+        content.push(Content::text(format!("{title}: {text}")));
+        let images = images.iter().flat_map(|it| it.lines()).filter_map(Media::image_from_base64);
+        content.extend(images.map(|image| Content::Media(image.named(title))));
+    }
+    Ok(ToolOutput { content, ..ToolOutput::default() })
 }
 
 /// Deletes a note for good.
@@ -90,7 +96,7 @@ pub(crate) struct Notebook {
     pub(crate) database: Database,
 }
 
-/// A title, a text and an image.
+/// A title, a text, and images in base64, one on a line.
 type Note = (String, String, Option<String>);
 
 impl Notebook {
@@ -135,9 +141,10 @@ fn terms(text: &str, min_bytes: usize) -> BTreeSet<String> {
     words.take(MAX_TERMS).map(str::to_lowercase).collect()
 }
 
-fn last_image(messages: &[Message]) -> Option<Media> {
-    messages.iter().flat_map(Message::parts).rev().find_map(|part| match part {
-        Part::Media(media) => Some(media.clone()),
-        _ => None,
+/// The data of the images in the last message that has any.
+fn last_images(messages: &[Message]) -> Option<Vec<String>> {
+    messages.iter().rev().find_map(|message| {
+        let images = message.media().filter(|it| it.is_image() && !it.base64().is_empty());
+        Some(Vec::from_iter(images.map(|it| it.base64().into()))).filter(|it| !it.is_empty())
     })
 }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use hames::{
-    Message, Skills,
-    protocol::{Part, Request, Role},
+    Media, Message, Skills,
+    protocol::{Request, Role},
 };
 use hames_eval::{FauxAdapter, Script, Turn};
 use serde_json::json;
@@ -30,7 +30,7 @@ fn reply(request: &Request) -> Turn {
     let (tool, input) = match verb.to_lowercase().as_str() {
         "remember" => {
             let (title, text) = rest.split_once(": ").unwrap_or((rest, rest));
-            let with_image = prompt.parts().iter().any(|part| matches!(part, Part::Media(_)));
+            let with_image = prompt.media().any(Media::is_image);
             ("save_note", json!({"title": title, "text": text, "with_image": with_image}))
         }
         "find" => ("find_notes", json!({"query": rest})),

@@ -4,10 +4,9 @@ use std::io::Write;
 
 use futures_util::StreamExt;
 use hames::BoxError;
+use hames_serve::agui::{Content, ContentPart, Custom, Event, Message, Outcome, Role};
 use reqwest::{Client, Url};
 use reqwest_eventsource::{Error, Event as Frame, EventSource};
-
-use crate::agui::{Custom, Event, Outcome, Said, Speaker};
 
 /// Writes a conversation to `out`, from its start and then as it goes on.
 ///
@@ -48,24 +47,30 @@ pub async fn follow(
 fn render(event: Event) -> String {
     match event {
         Event::RunStarted { input, .. } => {
-            let prompts = input.messages.iter().filter_map(|said| match said {
-                Said::User { content, .. } => Some(format!("> {}\n", content.text())),
-                Said::Other => None,
+            let prompts = input.messages.iter().filter_map(|message| match message {
+                Message::User { content, .. } => Some(format!("> {}\n", describe(content))),
+                _ => None,
             });
             prompts.collect()
         }
-        Event::TextMessageStart { role: Speaker::User, .. } => "> ".into(),
+        Event::TextMessageStart { role: Role::User, .. } => "> ".into(),
         Event::TextMessageContent { delta, .. } | Event::ToolCallArgs { delta, .. } => delta,
         Event::TextMessageEnd { .. } | Event::ToolCallEnd { .. } => "\n".into(),
         Event::ToolCallStart { tool_call_name, .. } => format!("* {tool_call_name} "),
-        Event::ToolCallResult { content, .. } => format!("  {}\n", content.text()),
+        Event::ToolCallResult { content, .. } => format!("  {}\n", describe(&content)),
         Event::RunFinished { outcome: Outcome::Interrupt { .. }, .. } => {
             "[needs approval]\n".into()
         }
         Event::RunFinished { outcome: Outcome::Cancelled, .. } => "[stopped]\n".into(),
-        Event::RunError { message } => format!("[error: {message}]\n"),
+        Event::RunError { message, .. } => format!("[error: {message}]\n"),
         Event::Custom(Custom::Discard { .. }) => "[the model starts again]\n".into(),
-        Event::Custom(Custom::Undelivered { text }) => format!("[not delivered: {text}]\n"),
+        Event::Custom(Custom::Retry { message, .. }) => format!("[retrying: {message}]\n"),
+        Event::Custom(Custom::Undelivered { text, .. }) => format!("[not delivered: {text}]\n"),
         _ => String::new(),
     }
+}
+
+fn describe(content: &Content) -> String {
+    let files = content.clone().into_parts().iter().filter_map(ContentPart::attachment).count();
+    "[file] ".repeat(files) + &content.text()
 }

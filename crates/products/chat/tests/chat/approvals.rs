@@ -3,7 +3,7 @@ use hames_chat::scripted;
 use hames_eval::{FauxAdapter, FauxServer, Turn};
 use serde_json::json;
 
-use crate::support::{Place, resume, send};
+use crate::support::{Place, prompt, resume, send};
 
 #[tokio::test]
 async fn calls_with_one_model_id_are_answered_apart_and_only_once() {
@@ -11,6 +11,7 @@ async fn calls_with_one_model_id_are_answered_apart_and_only_once() {
     let notes = place.serve(scripted()).await;
     notes.say("n", "remember a").await;
     notes.say("n", "remember b").await;
+    notes.shut_down();
     let delete =
         |turn: Turn, title| turn.call_with_id("same", "delete_note", json!({"title": title}));
     let model = FauxAdapter::new([delete(delete(Turn::new(), "a"), "b"), "Done.".into()]);
@@ -26,7 +27,8 @@ async fn calls_with_one_model_id_are_answered_apart_and_only_once() {
         chat.run(&resume("t", second.interrupt(), json!({"approved": true}))).until_end().await;
 
     assert_eq!(third.results(), ["Deleted “b”."]);
-    assert_eq!(notes.say("n", "find").await.results(), ["a: a"]);
+    chat.shut_down();
+    assert_eq!(place.serve(scripted()).await.say("n", "find").await.results(), ["a: a"]);
 }
 
 #[tokio::test]
@@ -65,12 +67,21 @@ async fn always_allow_holds_for_one_conversation() {
 }
 
 #[tokio::test]
-async fn a_new_message_closes_a_waiting_call_without_running_it() {
+async fn a_new_message_must_cancel_a_waiting_call_which_then_does_not_run() {
     let place = Place::sqlite();
     let chat = place.serve(scripted()).await;
     chat.say("t", "remember a").await;
     let asked = chat.say("t", "forget a").await;
-    let seen = chat.say("t", "find").await;
+    let mut next = prompt("t", "find");
+    let (status, said) = send(chat.post("/agui", &next)).await;
+    assert!(status == 409 && said.contains(asked.interrupt().as_str().unwrap()), "{said}");
+
+    next["resume"] = json!([{"interruptId": asked.interrupt(), "status": "cancelled"}]);
+    let seen = chat.run(&next).until_end().await;
     assert_eq!(&seen.all("TOOL_CALL_RESULT", "toolCallId")[0], asked.interrupt());
+    assert_eq!(
+        seen.all("TOOL_CALL_RESULT", "metadata")[0],
+        json!({"failed": true, "denied": true})
+    );
     assert_eq!(seen.results()[1], "a: a");
 }

@@ -17,11 +17,15 @@ async fn notes_are_kept_found_and_recalled(place: Place) {
     let again = chat.say("a", "remember Door: gone").await;
     assert_eq!(again.all("TOOL_CALL_RESULT", "metadata"), [json!({"failed": true})]);
 
-    let both =
-        json!({"type": "text", "text": "Bike: ÖSTER's 100% lock is 4711\nDoor: the lock sticks"});
-    assert_eq!(chat.say("b", "find öster lock").await.results(), [json!([both, image])]);
+    let found = json!([
+        {"type": "text", "text": "Bike: ÖSTER's 100% lock is 4711"},
+        {"type": "image", "source": source, "metadata": {"filename": "Bike"}},
+        {"type": "text", "text": "Door: the lock sticks"},
+    ]);
+    assert_eq!(chat.say("b", "find öster lock").await.results(), [found]);
     assert_eq!(chat.say("b", "find _x%'").await.results(), ["No notes were found."]);
 
+    chat.shut_down();
     let model = FauxAdapter::new(["Oil it."]);
     place.serve(model.clone()).await.say("c", "Why is the DOOR so stiff?").await;
     assert_eq!(

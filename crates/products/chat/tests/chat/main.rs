@@ -5,6 +5,7 @@ mod approvals;
 mod auth;
 mod knowledge;
 mod load;
+mod released;
 mod replicas;
 mod runs;
 mod support;

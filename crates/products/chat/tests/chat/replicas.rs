@@ -1,8 +1,9 @@
 use std::{sync::mpsc, thread};
 
+use futures_util::future::join_all;
 use serde_json::json;
 
-use crate::support::{PATIENCE, Place, Process, prompt, resume, send};
+use crate::support::{PATIENCE, Place, Process, Seen, prompt, resume, send};
 
 const ANY_PORT: &str = "127.0.0.1:0";
 
@@ -20,7 +21,6 @@ async fn replicas_share_a_conversation(place: Place) {
     assert_eq!(send(one.post("/agui", &approve)).await.0, 409);
 
     two.run(&prompt("t", "count to 10000")).until_text().await;
-    assert_eq!(send(one.post("/agui", &prompt("t", "Me too"))).await.0, 409);
     assert_eq!(one.command("t", json!({"type": "stop"})).await, 202);
     let stopped = watching.until_end().await;
     assert_eq!(stopped.outcome(), "cancelled");
@@ -38,29 +38,39 @@ async fn a_run_paused_on_one_replica_is_approved_on_another_on_postgres() {
     replicas_share_a_conversation(Place::postgres().await).await;
 }
 
-async fn a_dead_replicas_run_is_ended(place: Place) {
-    let ((doomed, one), (_two, two)) = (place.launch(ANY_PORT), place.launch(ANY_PORT));
-    one.run(&prompt("t", "count to 10000")).until_text().await;
+/// Every reply is under way on the first replica, the only one, when the second starts and the first is killed.
+async fn a_dead_replicas_runs_finish_on_another(place: Place, conversations: usize) {
+    const COUNT: usize = 400;
+    let (doomed, one) = place.launch(ANY_PORT);
+    let begin = async |n: usize| {
+        one.run(&prompt(&n.to_string(), format!("count to {COUNT}"))).until_text().await
+    };
+    let begun = join_all((0..conversations).map(begin)).await;
+    let (_two, two) = place.launch(ANY_PORT);
     drop(doomed);
-    assert_eq!(two.command("t", json!({"type": "steer", "text": "Faster"})).await, 202);
 
-    let ended = two.follow("t", 0).until_end().await;
-    assert_eq!(ended.last().1["type"], "RUN_ERROR");
-    assert_eq!(ended.custom("undelivered"), [json!({"text": "Faster"})]);
-    let next = two.say("t", "count to 2").await;
-    assert_eq!(next.text(), "1 2");
-    ended.and(next).assert_numbered_from_one();
+    let counted = Vec::from_iter((1..=COUNT).map(|n| n.to_string())).join(" ");
+    let finish = async |(n, begun): (usize, Seen)| {
+        let rest = two.follow(&n.to_string(), begun.last().0).until_end().await;
+        let whole = begun.and(rest);
+        whole.assert_numbered_from_one();
+        assert_eq!((whole.outcome(), whole.custom("discard").len()), (&json!("success"), 1));
+        assert_eq!(whole.kept_text(), counted);
+        assert_eq!(two.follow(&n.to_string(), 0).until_end().await, whole);
+    };
+    join_all(begun.into_iter().enumerate().map(finish)).await;
 }
 
 #[tokio::test]
-async fn a_dead_replicas_run_is_ended_by_another_on_sqlite() {
-    a_dead_replicas_run_is_ended(Place::sqlite()).await;
+#[ignore = "slow"]
+async fn a_dead_replicas_20_runs_finish_on_another_on_sqlite() {
+    a_dead_replicas_runs_finish_on_another(Place::sqlite(), 20).await;
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_dead_replicas_run_is_ended_by_another_on_postgres() {
-    a_dead_replicas_run_is_ended(Place::postgres().await).await;
+async fn a_dead_replicas_200_runs_finish_on_another_on_postgres() {
+    a_dead_replicas_runs_finish_on_another(Place::postgres().await, 200).await;
 }
 
 #[tokio::test]

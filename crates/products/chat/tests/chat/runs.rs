@@ -3,7 +3,7 @@ use hames_chat::scripted;
 use hames_eval::{FauxAdapter, Gate, Turn};
 use serde_json::{Value, json};
 
-use crate::support::{PNG, Place, last_sent, prompt, send};
+use crate::support::{PNG, Place, Seen, last_sent, prompt, send};
 
 #[tokio::test]
 async fn a_run_outlives_its_connection_and_is_taken_up_from_any_event() {
@@ -40,7 +40,6 @@ async fn only_a_stop_ends_a_run_and_it_hands_unread_steering_back() {
     let chat = place.serve(model.clone()).await;
     chat.run(&prompt("t", "Hello")).until_text().await;
 
-    assert_eq!(send(chat.post("/agui", &prompt("t", "Another"))).await.0, 409);
     assert_eq!(chat.command("t", json!({"type": "steer", "text": "Hurry"})).await, 202);
     assert_eq!(chat.command("t", json!({"type": "stop"})).await, 202);
     let seen = chat.follow("t", 0).until_end().await;
@@ -56,15 +55,19 @@ async fn only_a_stop_ends_a_run_and_it_hands_unread_steering_back() {
 async fn steering_that_is_accepted_is_delivered_or_handed_back_once() {
     let place = Place::sqlite();
     let chat = place.serve(scripted()).await;
-    let mut events = chat.run(&prompt("t", "count to 3"));
-    events.until_text().await;
+    chat.run(&prompt("t", "count to 3")).until_text().await;
     let mut accepted = 0;
     while accepted < 30
         && chat.command("t", json!({"type": "steer", "text": "count to 1"})).await == 202
     {
         accepted += 1;
     }
-    let seen = events.until_end().await;
+    // Steering that comes as the run ends starts another. This prompt stops that one, and ends the count.
+    let last = chat.say("t", "count to 1").await.last().0;
+    let (mut events, mut seen) = (chat.follow("t", 0), Seen(Vec::new()));
+    while (seen.0.len() as u64) < last {
+        seen = seen.and(events.until_end().await);
+    }
     let roles = seen.all("TEXT_MESSAGE_START", "role");
     let delivered = roles.iter().filter(|role| *role == "user").count();
     assert_eq!(delivered + seen.custom("undelivered").len(), accepted);
@@ -73,22 +76,18 @@ async fn steering_that_is_accepted_is_delivered_or_handed_back_once() {
 #[tokio::test]
 async fn steering_and_a_change_of_mode_reach_the_next_request() {
     let (place, gate) = (Place::sqlite(), Gate::new());
-    let model =
-        FauxAdapter::new([Turn::new().text("a").wait(&gate).text("b").wait(&gate), "c".into()]);
+    let model = FauxAdapter::new([Turn::new().text("a").wait(&gate).text("b"), "c".into()]);
     let chat = place.serve(model.clone()).await;
     let mut events = chat.run(&prompt("t", "Hello"));
     events.until_text().await;
     chat.command("t", json!({"type": "steer", "text": "In French"})).await;
     chat.command("t", json!({"type": "mode", "mode": "plan"})).await;
-    // The write that brings the next delta also empties the inbox.
-    gate.open();
-    events.until_text().await;
+    let told = events.until(&["STATE_SNAPSHOT"]).await;
+    assert_eq!(told.custom("queued"), [json!({"text": "In French"})]);
+    assert_eq!(told.last().1["snapshot"], json!({"mode": "plan"}));
     gate.open();
 
-    assert_eq!(
-        events.until_end().await.all("STATE_SNAPSHOT", "snapshot"),
-        [json!({"mode": "plan"})]
-    );
+    events.until_end().await;
     assert_eq!(last_sent(&model), ["Hello", "ab", "In French"]);
     assert!(model.last_request().unwrap().tools.iter().all(|tool| tool.name() != "save_note"));
 }
@@ -140,10 +139,14 @@ async fn only_new_messages_are_read_and_conversations_are_listed_newest_first() 
     chat.run(&input).until_end().await;
     assert_eq!(last_sent(&model), ["First\nline", "1", "More\n\nMost"]);
 
-    let list = async |path| serde_json::from_str::<Value>(&send(chat.get(path)).await.1).unwrap();
-    let (a, b) = (json!({"id": "a", "title": "First"}), json!({"id": "b", "title": "Second"}));
-    assert_eq!(list("/threads").await["threads"], json!([a, b]));
-    assert_eq!(list("/threads?skip=1").await["threads"], json!([b]));
+    let list = async |path| {
+        let page: Value = serde_json::from_str(&send(chat.get(path)).await.1).unwrap();
+        Value::from_iter(
+            page["threads"].as_array().unwrap().iter().map(|it| json!([it["id"], it["title"]])),
+        )
+    };
+    assert_eq!(list("/threads").await, json!([["a", "First"], ["b", "Second"]]));
+    assert_eq!(list("/threads?skip=1").await, json!([["b", "Second"]]));
 }
 
 #[tokio::test]
@@ -151,14 +154,11 @@ async fn bad_input_is_refused_with_its_cause_and_starts_nothing() {
     let place = Place::sqlite();
     let chat = place.serve(scripted()).await;
     let image = |source| prompt("t", json!([{"type": "image", "source": source}]));
-    let mut bad_mode = prompt("t", "Hello");
-    bad_mode["state"] = json!({"mode": "root"});
     for (input, cause) in [
         (prompt("t", " "), "a user's message"),
         (prompt("", "Hello"), "thread's id"),
         (prompt("t\0", "Hello"), "thread's id"),
-        (bad_mode, "`plan` or `act`"),
-        (image(json!({"type": "url", "value": "a.png"})), "inline images"),
+        (image(json!({"type": "url", "value": "a.png"})), "`https://`"),
         (image(json!({"type": "data", "value": &PNG[4..], "mimeType": "image/png"})), "PNG"),
     ] {
         let (status, said) = send(chat.post("/agui", &input)).await;
@@ -166,5 +166,6 @@ async fn bad_input_is_refused_with_its_cause_and_starts_nothing() {
     }
     assert_eq!(send(chat.get("/threads/t/events").header("last-event-id", "x")).await.0, 422);
     assert_eq!(chat.command("t", json!({"type": "steer", "text": ""})).await, 422);
+    assert_eq!(chat.command("t", json!({"type": "mode", "mode": "root"})).await, 422);
     assert!(send(chat.get("/threads")).await.1.contains(r#""threads":[]"#));
 }

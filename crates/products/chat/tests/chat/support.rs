@@ -15,6 +15,7 @@ use reqwest_eventsource::{Event, EventSource};
 use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 use tempfile::TempDir;
+use tokio::task::AbortHandle;
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(300);
 pub(crate) const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
@@ -55,8 +56,8 @@ impl Place {
         let auth = Auth::new("127.0.0.1:0".parse().unwrap(), token).unwrap();
         let server = auth.bind(chat).await.unwrap();
         let client = Client::new(format!("http://{}", server.address().unwrap()));
-        tokio::spawn(server.serve(std::future::pending()));
-        client
+        let task = tokio::spawn(server.serve(std::future::pending())).abort_handle();
+        Client { server: Some(task), ..client }
     }
 
     /// A replica in a process of its own, on the scripted model.
@@ -90,12 +91,18 @@ impl Drop for Process {
 pub(crate) struct Client {
     pub(crate) url: String,
     http: reqwest::Client,
+    server: Option<AbortHandle>,
 }
 
 impl Client {
     fn new(url: String) -> Self {
         let http = reqwest::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap();
-        Self { url, http }
+        Self { url, http, server: None }
+    }
+
+    /// Ends a replica within this process, so that it takes no run that is meant for another model.
+    pub(crate) fn shut_down(self) {
+        self.server.unwrap().abort();
     }
 
     pub(crate) fn get(&self, path: &str) -> RequestBuilder {
@@ -134,7 +141,8 @@ pub(crate) async fn send(request: RequestBuilder) -> (u16, String) {
 }
 
 pub(crate) fn prompt(thread: &str, content: impl Into<Value>) -> Value {
-    let message = json!({"id": "u", "role": "user", "content": content.into()});
+    let message =
+        json!({"id": uuid::Uuid::new_v4().to_string(), "role": "user", "content": content.into()});
     json!({"threadId": thread, "runId": "r", "messages": [message]})
 }
 
@@ -191,6 +199,20 @@ impl Seen {
 
     pub(crate) fn text(&self) -> String {
         self.all("TEXT_MESSAGE_CONTENT", "delta").iter().filter_map(Value::as_str).collect()
+    }
+
+    /// The text that is left once the discarded messages are taken out.
+    pub(crate) fn kept_text(&self) -> String {
+        let discards = self.custom("discard");
+        let is_kept = |id: &Value| {
+            !discards.iter().any(|it| it["messageIds"].as_array().unwrap().contains(id))
+        };
+        let deltas =
+            self.0.iter().map(|(_, event)| event).filter(|it| it["type"] == "TEXT_MESSAGE_CONTENT");
+        deltas
+            .filter(|it| is_kept(&it["messageId"]))
+            .filter_map(|it| it["delta"].as_str())
+            .collect()
     }
 
     pub(crate) fn results(&self) -> Vec<Value> {

@@ -23,7 +23,7 @@ test("@ag-ui/client completes tool-using, approved and stopped runs", { timeout:
   assert.deepEqual(saved.slice(2).map((it) => it.content), ["Saved “Milk”.", "Done."]);
 
   const found = await say("find litres");
-  assert.deepEqual(found[2].content, [{ type: "text", text: "Milk: two litres" }, image]);
+  assert.deepEqual(found[2].content, [{ type: "text", text: "Milk: two litres" }, { ...image, metadata: { filename: "Milk" } }]);
 
   await say("forget Milk");
   const resume = [{ interruptId: agent.pendingInterrupts[0].id, status: "resolved", payload: { approved: true } }];
