@@ -5,18 +5,14 @@
 use std::{
     fmt,
     pin::Pin,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::SeqCst},
-    },
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
+use futures_channel::mpsc;
+use futures_util::{Stream, StreamExt};
 use hames_protocol::run::RunEvent;
-use tokio::{
-    sync::{Notify, mpsc},
-    task::yield_now,
-};
+use tokio::{sync::Notify, task::yield_now};
 
 /// With the event that the consumer is handling, a run is at most 128 ahead.
 const CAPACITY: usize = 127;
@@ -24,11 +20,12 @@ const CAPACITY: usize = 127;
 const BURST_CHECK: u8 = 64;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Sender(mpsc::UnboundedSender<RunEvent>, Arc<Backlog>);
+pub(crate) struct Sender(mpsc::UnboundedSender<RunEvent>, Arc<Notify>);
 
 pub(crate) struct Receiver {
     events: mpsc::UnboundedReceiver<RunEvent>,
-    backlog: Arc<Backlog>,
+    /// Tells the senders that there is room again.
+    drained: Arc<Notify>,
     /// How often it has waited since events last came in a burst.
     waits: u8,
     yielding: Option<Pin<Box<dyn Future<Output = ()> + Send + Sync>>>,
@@ -36,35 +33,28 @@ pub(crate) struct Receiver {
 
 impl fmt::Debug for Receiver {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.backlog.fmt(f)
+        self.events.fmt(f)
     }
 }
 
-#[derive(Debug, Default)]
-struct Backlog {
-    len: AtomicUsize,
-    drained: Notify,
-}
-
 pub(crate) fn channel() -> (Sender, Receiver) {
-    let ((sender, events), backlog) = (mpsc::unbounded_channel(), Arc::<Backlog>::default());
-    (Sender(sender, backlog.clone()), Receiver { events, backlog, waits: 1, yielding: None })
+    let ((sender, events), drained) = (mpsc::unbounded(), Arc::<Notify>::default());
+    (Sender(sender, drained.clone()), Receiver { events, drained, waits: 1, yielding: None })
 }
 
 impl Sender {
     pub(crate) fn push(&self, event: RunEvent) {
-        self.1.len.fetch_add(1, SeqCst);
-        _ = self.0.send(event);
+        _ = self.0.unbounded_send(event);
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        self.1.len.load(SeqCst) >= CAPACITY && !self.0.is_closed()
+        self.0.len() >= CAPACITY && !self.0.is_closed()
     }
 
     /// Waits until the consumer has caught up, or has gone.
     pub(crate) async fn room(&self) {
         loop {
-            let drained = self.1.drained.notified();
+            let drained = self.1.notified();
             if !self.is_full() {
                 return;
             }
@@ -76,17 +66,17 @@ impl Sender {
 impl Receiver {
     /// In a burst it yields to the runtime, which costs less than a wake-up for each event and waits for no timer.
     pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<RunEvent>> {
-        if self.backlog.len.load(SeqCst) == 0 && self.waits.is_multiple_of(BURST_CHECK) {
+        if self.queued() == 0 && self.waits.is_multiple_of(BURST_CHECK) {
             let yielding = self.yielding.get_or_insert_with(|| Box::pin(yield_now()));
             ready!(yielding.as_mut().poll(cx));
         }
-        let (yielded, queued) = (self.yielding.take().is_some(), self.backlog.len.load(SeqCst));
+        let (yielded, queued) = (self.yielding.take().is_some(), self.queued());
         if yielded || queued == 0 {
             self.waits = if queued > 1 { 0 } else { self.waits.wrapping_add(1) };
         }
-        let event = ready!(self.events.poll_recv(cx));
-        if self.backlog.len.fetch_sub(1, SeqCst) == CAPACITY {
-            self.backlog.drained.notify_waiters();
+        let event = ready!(self.events.poll_next_unpin(cx));
+        if self.queued() == CAPACITY - 1 {
+            self.drained.notify_waiters();
         }
         if matches!(event, Some(RunEvent::RunEnd { .. })) {
             self.close();
@@ -94,10 +84,14 @@ impl Receiver {
         Poll::Ready(event)
     }
 
+    fn queued(&self) -> usize {
+        self.events.size_hint().0
+    }
+
     /// Discards what is queued and all that is sent later.
     pub(crate) fn close(&mut self) {
         self.events.close();
         while self.events.try_recv().is_ok() {}
-        self.backlog.drained.notify_waiters();
+        self.drained.notify_waiters();
     }
 }

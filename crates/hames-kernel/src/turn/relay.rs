@@ -42,9 +42,10 @@ pub(super) async fn relay(run: RunContext, mut stream: EventStream) -> Reply {
         if ends_within(SAVE_EVERY, pin!(pump)).await {
             return reply.finish();
         }
-        let (start, text) = (saved, reply.text_from(saved));
-        saved += text.len();
-        if !text.is_empty() && run.0.parent.is_none() {
+        let unsaved = run.0.parent.is_none().then(|| reply.text_from(saved));
+        if let Some(text) = unsaved.filter(|text| !text.is_empty()) {
+            let start = saved;
+            saved += text.len();
             run.0.writer.append(Entry::Streamed { start, text });
             // A failure halts the run once the reply has ended.
             _ = Box::pin(run.0.commit()).await;

@@ -141,8 +141,7 @@ async fn fetch(http: &Http, url: Url, body: Option<Value>) -> Result<Value, Erro
     let mut outgoing = http.post(&http.target(), &Request::default(), body)?;
     outgoing.url = url;
     let exchange = async {
-        let (mut response, secrets) =
-            transmit(http, &*http.client.get()?, method, outgoing).await?;
+        let (mut response, sent) = transmit(http, &*http.client.get()?, method, outgoing).await?;
         let mut bytes = Vec::new();
         while let Some(chunk) =
             response.chunk().await.map_err(|cut| transport("the answer was cut", cut))?
@@ -158,7 +157,7 @@ async fn fetch(http: &Http, url: Url, body: Option<Value>) -> Result<Value, Erro
         }
         let error =
             classify(Some(status.as_u16()), &String::from_utf8_lossy(&bytes), ErrorKind::Server);
-        Err(secrets.scrub(Error { status: Some(status.as_u16()), ..error }))
+        Err(sent.scrub(Error { status: Some(status.as_u16()), ..error }, &http.public_names))
     };
     // Not retryable, or each request would wait this long again.
     let silent = || Error {

@@ -11,7 +11,7 @@ use reqwest::{Client, Method};
 
 use super::{
     HttpRequest, client::transport, cloud, endpoint, model::Http, response::Response,
-    secrets::Secrets, silence::Silence,
+    secrets::Sent, silence::Silence,
 };
 use crate::{
     codec::{self, AnyDecoder, Encoded},
@@ -120,20 +120,20 @@ async fn send(
     let target = http.target();
     let Encoded { body, max_output_tokens } = target.encode(&request)?;
     let outgoing = http.post(&target, &request, body)?;
-    let (mut body, secrets) = transmit(&http, &client, Method::POST, outgoing).await?;
+    let (mut body, sent) = transmit(&http, &client, Method::POST, outgoing).await?;
 
     let decoder = decoder.map_or_else(|| target.decoder(max_output_tokens), |earlier| *earlier);
     // The headers are views of the connection's read buffer, which could not be reused while they live.
     let headers = std::mem::take(body.headers_mut());
-    let mut response = Response::new(decoder, body.status(), &headers, secrets);
-    response.allow_continuation();
-    response.on_failure(move |error| {
+    let mut response = Response::new(decoder, body.status(), &headers, move |mut error| {
         let bare_400 = error.status == Some(400) && error.message == codec::NO_REASON;
         if bare_400 && target.quirks.bare_400_is_overflow {
             error.kind = ErrorKind::ContextOverflow;
         }
-        endpoint::explain(error, &http.url, &target.info.model);
+        endpoint::explain(&mut error, &http.url, &target.info.model);
+        sent.scrub(error, &http.public_names)
     });
+    response.allow_continuation();
     Ok(Box::new(Reading { body, response }))
 }
 
@@ -143,7 +143,7 @@ pub(super) async fn transmit(
     client: &Client,
     method: Method,
     mut outgoing: HttpRequest,
-) -> Result<(reqwest::Response, Secrets), Error> {
+) -> Result<(reqwest::Response, Sent), Error> {
     outgoing.headers.extend(http.private_headers.clone());
     let mut outgoing = run_hook(http, outgoing).await?;
     if let Some(authorizer) = &http.authorizer {
@@ -151,11 +151,14 @@ pub(super) async fn transmit(
     }
     let HttpRequest { url, headers, body } = outgoing;
 
-    let secrets = Secrets::of(&url, &headers, &http.public_names);
+    let sent = Sent::new(url.clone(), &headers);
     // Built through the client, which turns a user and password in the URL into a header.
-    let sent = client.request(method, url.clone()).headers(headers).body(body).send().await;
-    let failed = |error| transport(&format!("no reply from {}", endpoint::public(&url)), error);
-    Ok((sent.map_err(|error| secrets.scrub(failed(error)))?, secrets))
+    let answer = client.request(method, url).headers(headers).body(body).send().await;
+    let answer = answer.map_err(|error| {
+        let context = format!("no reply from {}", endpoint::public(sent.url()));
+        sent.scrub(transport(&context, error), &http.public_names)
+    })?;
+    Ok((answer, sent))
 }
 
 async fn run_hook(http: &Http, request: HttpRequest) -> Result<HttpRequest, Error> {
@@ -169,7 +172,7 @@ async fn run_hook(http: &Http, request: HttpRequest) -> Result<HttpRequest, Erro
             },
             |error| *error,
         );
-        Secrets::of(&url, &before, &http.public_names).scrub(error)
+        Sent::new(url, &before).scrub(error, &http.public_names)
     })?;
     for (name, value) in &mut request.headers {
         let added = before.get(name).is_none_or(|old| old != value || old.is_sensitive());

@@ -6,10 +6,7 @@ use bytes::Bytes;
 use reqwest::{StatusCode, header::HeaderMap};
 use serde_json::value::RawValue;
 
-use super::{
-    framing::{Framer, Rest, too_deep},
-    secrets::Secrets,
-};
+use super::framing::{Framer, Rest, too_deep};
 use crate::{
     codec::{AnyDecoder, Fault, Flow, classify, is_error, is_foreign},
     emitter::Emitter,
@@ -31,12 +28,10 @@ const DRAIN: Duration = Duration::from_millis(100);
 /// How long to wait for usage after a finish reason.
 const USAGE_WAIT: Duration = Duration::from_secs(5);
 
-type OnFailure = Box<dyn FnOnce(&mut Error) + Send>;
-
 pub(super) struct Response {
     head: Head,
-    secrets: Secrets,
-    on_failure: Option<OnFailure>,
+    /// Has the last word on the error, should there be one.
+    on_failure: Box<dyn Fn(Error) -> Error + Send>,
     decoder: AnyDecoder,
     framer: Framer,
     input: Bytes,
@@ -64,7 +59,7 @@ impl Response {
         decoder: AnyDecoder,
         status: StatusCode,
         headers: &HeaderMap,
-        secrets: Secrets,
+        on_failure: impl Fn(Error) -> Error + Send + 'static,
     ) -> Self {
         let header = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
         let head = Head {
@@ -77,8 +72,7 @@ impl Response {
         };
         Self {
             head,
-            secrets,
-            on_failure: None,
+            on_failure: Box::new(on_failure),
             framer: Framer::new(decoder.is_binary()),
             decoder,
             input: Bytes::new(),
@@ -88,11 +82,6 @@ impl Response {
             may_continue: false,
             continuation: None,
         }
-    }
-
-    /// Lets `adjust` see and change the error, should there be one.
-    pub(super) fn on_failure(&mut self, adjust: impl FnOnce(&mut Error) + Send + 'static) {
-        self.on_failure = Some(Box::new(adjust));
     }
 
     /// Lets the response end without stopping the reply, if the provider has more of it.
@@ -270,10 +259,7 @@ impl Response {
             let hopeless = matches!(error.kind, ErrorKind::Auth | ErrorKind::Quota);
             error.retryable = !hopeless && head.should_retry.unwrap_or(error.retryable);
         }
-        if let Some(adjust) = self.on_failure.take() {
-            adjust(&mut error);
-        }
-        out.fail(self.secrets.scrub(error));
+        out.fail((self.on_failure)(error));
     }
 }
 

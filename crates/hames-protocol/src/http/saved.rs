@@ -42,7 +42,8 @@ pub(super) fn decode(decoder: AnyDecoder, saved: Vec<u8>) -> EventStream {
     if headers.contains_key(CONTENT_ENCODING) && str::from_utf8(&body).is_ok() {
         headers.remove(CONTENT_ENCODING);
     }
-    let mut response = Response::new(decoder, status, &headers, Secrets::default());
+    let mut response =
+        Response::new(decoder, status, &headers, |error| Secrets::default().scrub(error));
     let mut body = Some(body);
     EventStream::cancellable(&CancellationToken::new(), move |_, out| {
         match body.take() {

@@ -2,7 +2,10 @@ use std::{cmp::Reverse, fmt};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use percent_encoding::percent_decode_str;
-use reqwest::{Url, header::HeaderMap};
+use reqwest::{
+    Url,
+    header::{HeaderMap, HeaderValue},
+};
 
 use super::endpoint::{is_version, split_endpoint};
 use crate::error::{Error, Source};
@@ -31,20 +34,36 @@ impl fmt::Debug for Secrets {
     }
 }
 
-impl Secrets {
-    /// The secrets of a request. What its URL shares with the `public` text is none.
-    pub(super) fn of(url: &Url, headers: &HeaderMap, public: &str) -> Self {
-        let private = headers.values().filter(|value| value.is_sensitive());
-        let private = private.map(|value| String::from_utf8_lossy(value.as_bytes()));
+/// The parts of a request that may hold secrets. They are worked out only if the request fails.
+pub(super) struct Sent {
+    url: Url,
+    private: Vec<HeaderValue>,
+}
+
+impl Sent {
+    pub(super) fn new(url: Url, headers: &HeaderMap) -> Self {
+        Self { url, private: headers.values().filter(|it| it.is_sensitive()).cloned().collect() }
+    }
+
+    pub(super) fn url(&self) -> &Url {
+        &self.url
+    }
+
+    /// `error` without the request's secrets. What its URL shares with the `public` text is none.
+    pub(super) fn scrub(&self, error: Error, public: &str) -> Error {
+        let private = self.private.iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
         // The token of `Bearer token` may be echoed alone.
         let tokens = private.map(|value| match value.split_once(' ') {
             Some((_, token)) => token.to_owned(),
             None => value.into_owned(),
         });
         let is_public = |text: &String| public.split(['/', ' ']).any(|name| name == text);
-        tokens.chain(Self::in_url(url).into_iter().filter(|text| !is_public(text))).collect()
+        let in_url = Secrets::in_url(&self.url).into_iter().filter(|text| !is_public(text));
+        tokens.chain(in_url).collect::<Secrets>().scrub(error)
     }
+}
 
+impl Secrets {
     /// `path`, with `[redacted]` in place of all that comes before the API's own version and endpoint.
     pub fn redact_path(path: &str) -> String {
         match split_path(path) {

@@ -7,7 +7,11 @@ pub(super) struct Node<'s>(pub(super) &'s Map<String, Value>);
 
 impl<'s> Node<'s> {
     pub(super) fn get(self, keyword: &str) -> Option<&'s Value> {
-        self.0.get(keyword)
+        // Most schemas have a few keywords, and comparing those costs less than hashing one.
+        match self.0.len() {
+            ..=8 => self.0.iter().find(|(name, _)| *name == keyword).map(|(_, value)| value),
+            _ => self.0.get(keyword),
+        }
     }
 
     pub(super) fn list(self, keyword: &str) -> &'s [Value] {

@@ -222,7 +222,7 @@ impl Decoder for Reader {
         let counts = counts.or_else(|| choice.as_mut()?.usage.take());
         // Reading these from every chunk would cost a twentieth of a delta.
         if (!self.streamed || counts.is_some())
-            && out.details().response_id.is_none()
+            && (out.details().response_id.is_none() || out.details().model.is_none())
             && let Ok(Identity { id, model }) = serde_json::from_str(data)
         {
             identify(id, model, out);
