@@ -62,6 +62,8 @@ mod size;
 mod stop;
 mod stream;
 pub mod telemetry;
+#[doc(hidden)]
+pub mod terse;
 mod usage;
 #[cfg(feature = "http")]
 mod vendor;

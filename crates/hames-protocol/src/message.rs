@@ -292,6 +292,12 @@ impl Content {
         Self::Text { text: text.into() }
     }
 
+    /// `content` with one text in place of all the text that it had.
+    pub fn with_text(text: String, content: &[Self]) -> Vec<Self> {
+        let media = content.iter().filter(|piece| matches!(piece, Self::Media(_)));
+        [Self::text(text)].into_iter().chain(media.cloned()).collect()
+    }
+
     /// The text among `content`, with a line break between pieces.
     pub fn join_text(content: &[Self]) -> String {
         let texts = content.iter().filter_map(|piece| match piece {

@@ -3,10 +3,8 @@
 
 use std::{borrow::Cow, collections::HashSet};
 
-use serde_json::{Map, Value};
-
 use super::{
-    Target,
+    Target, checked,
     ids::{CallIds, legal_name},
     json::Json,
     media::{self, ImageTally, MediaCheck},
@@ -358,10 +356,9 @@ fn remove_calls(outputs: &mut Vec<Output<'_>>, calls: &[(String, &str)]) {
 
 /// Providers refuse to take back arguments that are not a JSON object.
 fn as_object(arguments: &str) -> Cow<'_, str> {
-    // A full parse, because skipping over a string would let a lone surrogate through.
-    match serde_json::from_str::<Map<String, Value>>(arguments) {
-        Ok(_) => arguments.into(),
-        Err(_) if matches!(arguments.trim(), "" | "null") => "{}".into(),
-        Err(_) => Json::text(|json| json.field("invalid_arguments", arguments)).into(),
+    match arguments.trim() {
+        _ if checked::is_object(arguments) => arguments.into(),
+        "" | "null" => "{}".into(),
+        _ => Json::text(|json| json.field("invalid_arguments", arguments)).into(),
     }
 }

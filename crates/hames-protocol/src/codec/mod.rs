@@ -4,6 +4,7 @@ mod anthropic;
 mod bedrock;
 mod body;
 mod chat;
+mod checked;
 mod classify;
 mod decoder;
 mod draft;

@@ -112,7 +112,7 @@ impl Log {
         let root = &self.state.root;
         let at_rest = root.ended.is_some() || (root.in_flight && root.unanswered.is_empty());
         if !at_rest
-            || self.since_checkpoint + unsaved_bytes < MIN_GAP.max(self.checkpoint_bytes / 2)
+            || self.since_checkpoint + unsaved_bytes < MIN_GAP.max(self.checkpoint_bytes / 4)
         {
             return None;
         }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
 use hames_protocol::{
-    Message, Part, Role, is_too_deep,
+    Content, Message, Part, Role, is_too_deep,
     run::{
         Answer, Awaiting, Call, CallId, ChildId, ChildRef, FinishedCall, Pending, Prepared, Source,
         ToolOutput,
@@ -12,10 +12,7 @@ use hames_protocol::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{
-    entry::joined,
-    view::{Item, with_text},
-};
+use crate::{entry::joined, view::Item};
 
 /// How far a call has come.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -284,7 +281,8 @@ impl Calls {
             let source = Source::Event {
                 name: format!("{what} of {} (call {})", call.tool(), call.model_id),
             };
-            let parts = with_text(output.text(), &output.content).into_iter().map(Part::from);
+            let parts =
+                Content::with_text(output.text(), &output.content).into_iter().map(Part::from);
             let signal = Item::added(entry, &source, &Message::new(Role::User, parts));
             self.detached.remove(&id);
             return Some(vec![shown.and_then(|bytes| signal.cut_to(bytes)).unwrap_or(signal)]);

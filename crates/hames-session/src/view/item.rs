@@ -5,8 +5,9 @@
 use hames_protocol::{
     Content, Media, Message, Part, Role, Size, ToolCall, ToolResult,
     run::{BodyKind, Ledger, Source, ToolOutput},
+    terse,
 };
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::json;
 
 use super::READ_BACK;
@@ -16,12 +17,14 @@ const LARGE_INPUT: usize = 512;
 /// About the length of a marker.
 const MARKER: usize = 96;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub(crate) struct Item {
     /// The journal entry that holds the original.
     pub(crate) id: u64,
     pub(crate) kind: Kind,
+    #[serde(deserialize_with = "terse::deserialize")]
     pub(crate) message: Message,
+    #[serde(skip)]
     pub(crate) size: Size,
     /// Whether a marker has replaced its text or its result.
     body_cleared: bool,
@@ -33,6 +36,16 @@ pub(crate) struct Item {
     words: Option<String>,
     /// Whether a run ended in an overflow before the model had seen it.
     pub(super) oversized: bool,
+}
+
+/// Items are most of a checkpoint, so their fields are written in order, without names.
+impl Serialize for Item {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { id, kind, body_cleared, arguments_cleared, cut, words, oversized, .. } = self;
+        let message = terse::of(&self.message);
+        (id, kind, message, body_cleared, arguments_cleared, cut, words, oversized)
+            .serialize(serializer)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -107,7 +120,7 @@ impl Item {
     ) -> Self {
         let (content, cut) = match shown.map(|shown| (shown, output.text())) {
             Some((shown, text)) => (
-                with_text(head(id, &text, shown, text.len()), &output.content),
+                Content::with_text(head(id, &text, shown, text.len()), &output.content),
                 Some((shown, text.len())),
             ),
             None => (output.content.clone(), None),
@@ -193,7 +206,8 @@ impl Item {
         }
         let message = match result {
             Some(result) => {
-                ToolResult { content: with_text(head, &result.content), ..result.clone() }.into()
+                ToolResult { content: Content::with_text(head, &result.content), ..result.clone() }
+                    .into()
             }
             None => {
                 let mut head = Some(head);
@@ -254,12 +268,6 @@ fn head(id: u64, text: &str, shown: usize, total: usize) -> String {
         "{}\n[cut: {end} of {total} bytes shown; {READ_BACK} id {id} offset {end} has the rest]",
         &text[..end]
     )
-}
-
-/// `content` with one text in place of all that it had.
-pub(crate) fn with_text(text: String, content: &[Content]) -> Vec<Content> {
-    let media = content.iter().filter(|piece| matches!(piece, Content::Media(_)));
-    [Content::text(text)].into_iter().chain(media.cloned()).collect()
 }
 
 /// Marks a message as not being the user's words. Its text cannot close the tag.

@@ -15,7 +15,7 @@ use hames_protocol::{
     Message, Messages, Size, ToolSpec,
     run::{BodyKind, Clearing, Ledger, Source},
 };
-pub(crate) use item::{Item, Kind, with_text};
+pub(crate) use item::{Item, Kind};
 use serde::{Deserialize, Serialize};
 
 /// The name of the built-in tool that reads back what was cleared or cut. It is offered once anything has been.
@@ -228,12 +228,12 @@ impl View {
     pub(crate) fn unseal(&mut self, unsealed: impl Fn(&Message) -> Message) {
         for item in self.items.iter_mut().filter(|item| matches!(item.kind, Kind::Reply)) {
             item.message = unsealed(&item.message);
-            item.size = Size::of(&item.message);
         }
         self.recount();
     }
 
     pub(crate) fn recount(&mut self) {
+        self.items.iter_mut().for_each(|item| item.size = Size::of(&item.message));
         self.messages = self.items.iter().map(|item| item.message.clone()).collect();
         self.items_size = self.items.iter().map(|item| item.size).sum();
     }

@@ -2,13 +2,15 @@
 
 use std::{sync::Arc, time::SystemTime};
 
-use hames_protocol::run::{Answer, CallId, FinishedCall, Pending, ToolOutput};
+use hames_protocol::{
+    Content,
+    run::{Answer, CallId, FinishedCall, Pending, ToolOutput},
+};
 
 use super::Writer;
 use crate::{
     entry::{Entry, RESULT_PAGE},
     replay::{CallState, OpenCall},
-    view::with_text,
 };
 
 impl Writer {
@@ -120,7 +122,7 @@ impl Writer {
             let text = text[start(page)..start(page + 1)].into();
             self.append(Entry::Continued { call, result, start: start(page), text });
         }
-        let content = with_text(text[..start(1)].into(), &output.content);
+        let content = Content::with_text(text[..start(1)].into(), &output.content);
         Some(ToolOutput { content, details: output.details.clone(), ..*output })
     }
 
