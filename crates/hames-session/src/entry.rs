@@ -44,7 +44,7 @@ pub enum Entry {
     Requested { model: Arc<str>, tokens: u64 },
     /// A reply that is taking long has written `text`, from byte `start` of its text on.
     Streamed { start: usize, text: String },
-    /// The model replied. Its calls at the `barred` places must never run.
+    /// The model replied. Its calls at the `barred` places must never run. A known `cost` is in US dollars.
     Replied {
         message: Message,
         reason: StopReason,
@@ -54,6 +54,8 @@ pub enum Entry {
         barred: Vec<usize>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         models: Vec<ModelUsage>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cost: Option<f64>,
     },
     /// The request failed, or was aborted if there is no `error`. It had written the `partial` text.
     Failed {
@@ -62,6 +64,8 @@ pub enum Entry {
         partial: String,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         models: Vec<ModelUsage>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cost: Option<f64>,
     },
     /// The provider refused these seals, so the messages so far lose them: an edit.
     SealsRefused { seals: RefusedSeals },

@@ -1,7 +1,7 @@
 //! One turn's model call: fit the context, pay, stream, and record the reply.
 
 use hames_protocol::{
-    Error, ErrorKind, Message, Part, Reply, Request, Role, Stop, StopReason,
+    Charge, Error, ErrorKind, Message, Part, Reply, Request, Role, Stop, StopReason,
     guard::guarded,
     run::{Budget, CallId, Quote, RunEvent, RunStop, Source, ToolOutput},
     telemetry::Operation,
@@ -62,11 +62,8 @@ async fn request(run: &RunContext, turn: &mut Turn) -> Result<(), RunStop> {
 
     let charges = reply.stop.charges(&model, size.tokens);
     run.0.account.charge(reply.stop.usage, &charges);
-    let fell_back = charges.iter().any(|charge| !charge.model.is(&model));
-    let models = charges.iter().filter(|_| fell_back);
-    let models = models.map(|it| ModelUsage { model: it.model.model.clone(), usage: it.usage });
     let reached = reservation.cap.clone().filter(|_| reply.stop.reason == StopReason::MaxTokens);
-    let mut outcome = record(run, turn, reply, models.collect());
+    let mut outcome = record(run, turn, reply, &charges);
     if reached.is_some() && reservation.is_share {
         turn.outgrew_share = true;
         run.add_message(
@@ -116,8 +113,12 @@ fn record(
     run: &RunContext,
     turn: &mut Turn,
     reply: Reply,
-    models: Vec<ModelUsage>,
+    charges: &[Charge],
 ) -> Result<(), RunStop> {
+    let fell_back = charges.iter().any(|charge| !charge.model.is(&turn.info));
+    let used = |it: &Charge| ModelUsage { model: it.model.model.clone(), usage: it.usage };
+    let models = charges.iter().filter(|_| fell_back).map(used).collect();
+    let cost = charges.iter().map(|it| it.cost).sum::<Option<f64>>().filter(|it| it.is_finite());
     let Reply { mut message, cut_calls, results, stop, .. } = reply;
     let (Stop { reason, usage, prompt_tokens, error, refused_seals: seals, .. }, writer) =
         (stop, &run.0.writer);
@@ -125,13 +126,8 @@ fn record(
         writer.append(Entry::SealsRefused { seals });
     }
     if matches!(reason, StopReason::Aborted | StopReason::Error) {
-        let error = error.map(Box::new);
-        writer.append(Entry::Failed {
-            usage,
-            error: error.clone(),
-            partial: message.text(),
-            models,
-        });
+        let (error, partial) = (error.map(Box::new), message.text());
+        writer.append(Entry::Failed { usage, error: error.clone(), partial, models, cost });
         let stop = error.map(|error| RunStop::ModelError { error }).or_else(|| run.0.stop());
         return Err(stop.unwrap_or(RunStop::Aborted));
     }
@@ -155,13 +151,14 @@ fn record(
         };
         Some((index, output))
     });
-    let (barred, outputs): (Vec<_>, Vec<_>) = foregone.unzip();
-    let replied =
-        Entry::Replied { message, reason, usage, prompt_tokens, barred: barred.clone(), models };
+    let foregone: Vec<_> = foregone.collect();
+    let barred = foregone.iter().map(|(index, _)| *index).collect();
+    let replied = Entry::Replied { message, reason, usage, prompt_tokens, barred, models, cost };
     let (entry, limit) =
         (writer.append(replied).ok_or(RunStop::Aborted)?, run.0.state().result_limit);
-    for (index, output) in barred.iter().copied().zip(outputs) {
+    let outcome = if is_refusal && !foregone.is_empty() { Err(RunStop::Refused) } else { Ok(()) };
+    for (index, output) in foregone {
         run.post_results(writer.finish_call(CallId { entry, index }, output, limit));
     }
-    if is_refusal && !barred.is_empty() { Err(RunStop::Refused) } else { Ok(()) }
+    outcome
 }

@@ -37,6 +37,8 @@ pub(crate) struct State {
     /// How many records have been replayed.
     pub(crate) len: u64,
     usage: Usage,
+    /// What the requests cost, and whether the price of any is unknown.
+    pub(crate) cost: (f64, bool),
     /// How many requests have no recorded end: they are under way, or were at a crash.
     open_requests: u64,
     /// The product's typed state, by tag.
@@ -119,8 +121,10 @@ impl State {
             // What was handed back may be sent again.
             Entry::Retracted { added } => self.inputs.retain(|(at, _)| at - 1 != *added),
             Entry::Requested { .. } => self.open_requests += 1,
-            Entry::Replied { usage, .. } | Entry::Failed { usage, .. } => {
+            Entry::Replied { usage, cost, .. } | Entry::Failed { usage, cost, .. } => {
                 self.usage += *usage;
+                self.cost.0 += cost.unwrap_or_default();
+                self.cost.1 |= cost.is_none() && *usage != Usage::default();
                 self.open_requests = self.open_requests.saturating_sub(in_flight);
             }
             // A request that could not be saved was not sent.

@@ -42,6 +42,7 @@ impl Session {
                         prompt_tokens: None,
                         barred,
                         models,
+                        cost: None,
                     });
                     open = writer.due_calls().into();
                     continue;

@@ -207,6 +207,12 @@ impl Session {
         self.journal().read(|log| log.state.usage())
     }
 
+    /// What all its replies cost, in US dollars. `None` if the price of one is unknown.
+    pub fn cost(&self) -> Option<f64> {
+        let (cost, is_unknown) = self.journal().read(|log| log.state.cost);
+        (!is_unknown).then_some(cost)
+    }
+
     /// How many records its journal has.
     pub fn record_count(&self) -> u64 {
         self.journal().read(|log| log.state.len)
