@@ -1,11 +1,9 @@
 //! Development tasks. Each lives in a module of its own.
 
 mod bench;
-mod inspect;
 mod install;
 mod matrix;
 mod models;
-mod replay;
 mod soak;
 mod sweep;
 mod weak_model;
@@ -13,6 +11,7 @@ mod weak_model;
 use std::process::ExitCode;
 
 use clap::Parser;
+use hames_cli::{inspect, replay};
 
 /// Development tasks for Hames.
 #[derive(Parser)]
@@ -30,8 +29,8 @@ enum Task {
 }
 
 #[tokio::main]
-async fn main() -> anyhow::Result<ExitCode> {
-    match Task::parse() {
+async fn main() -> ExitCode {
+    hames_cli::exit_code(match Task::parse() {
         Task::Bench(args) => bench::run(&args),
         Task::CheckInstall(install::Args) => install::run(),
         Task::Inspect(args) => inspect::run(args).await,
@@ -41,5 +40,5 @@ async fn main() -> anyhow::Result<ExitCode> {
         Task::Soak(args) => soak::run(args).await,
         Task::Sweep(args) => sweep::run(args).await,
         Task::WeakModel(args) => weak_model::run(&args),
-    }
+    })
 }

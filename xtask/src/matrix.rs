@@ -2,29 +2,18 @@
 
 use std::process::ExitCode;
 
-use hames_eval::matrix::{Matrix, Subject};
-use hames_protocol::{Dialect, Model};
+use hames_cli::check;
+use hames_eval::matrix::Subject;
+use hames_protocol::Dialect;
 
 /// Runs the conformance cases and prints a table of cases by adapter.
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Run only these cases.
-    cases: Vec<String>,
-    /// Print the report as JSON.
-    #[arg(long)]
-    json: bool,
-    /// Test a real model instead, with the key and base URL in its vendor's variables. This spends tokens.
-    #[arg(long, value_name = "VENDOR/MODEL")]
-    live: Option<String>,
-    /// Speak this dialect to the real model, in place of its vendor's own.
-    #[arg(long, requires = "live")]
-    dialect: Option<Dialect>,
-    /// The real model's window, if it is not known by its name.
-    #[arg(long, requires = "live", value_name = "TOKENS")]
-    window: Option<u64>,
-    /// The real model takes no images.
-    #[arg(long, requires = "live")]
-    no_vision: bool,
+    /// Test a real model instead, as `hames check` does. This spends tokens.
+    #[arg(long = "live", value_name = "VENDOR/MODEL")]
+    model: Option<String>,
+    #[command(flatten)]
+    options: check::Options,
 }
 
 /// One line for each adapter.
@@ -44,31 +33,9 @@ fn subjects() -> Vec<Subject> {
     ]
 }
 
-fn live(name: &str, args: &Args) -> anyhow::Result<Subject> {
-    let (window, no_vision) = (args.window, args.no_vision);
-    let mut builder = Model::builder(name).capabilities(move |model| {
-        model.context_window = window.unwrap_or(model.context_window);
-        model.vision &= !no_vision;
-    });
-    if let Some(dialect) = args.dialect {
-        builder = builder.dialect(dialect);
+pub(crate) async fn run(Args { model, options }: Args) -> anyhow::Result<ExitCode> {
+    match model {
+        Some(model) => check::run(check::Args { model, options }).await,
+        None => options.run_on(subjects()).await,
     }
-    Ok(Subject::live(name, builder.build()?))
-}
-
-pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut matrix = Matrix::new(match &args.live {
-        Some(name) => vec![live(name, &args)?],
-        None => subjects(),
-    });
-    if !args.cases.is_empty() {
-        matrix = matrix.only(args.cases);
-    }
-    let report = matrix.run().await;
-    if args.json {
-        println!("{}", serde_json::to_string(&report)?);
-    } else {
-        println!("{report}");
-    }
-    Ok(if report.is_green() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -76,6 +76,16 @@ impl Matrix {
 
     /// Runs each case on each subject, one at a time.
     pub async fn run(&self) -> Report {
+        self.run_observed(|_| ()).await
+    }
+
+    /// How many cells its report will have.
+    pub fn cell_count(&self) -> usize {
+        self.cases.len() * self.subjects.len()
+    }
+
+    /// Like [`run`](Self::run), and shows `observe` each cell as it ends.
+    pub async fn run_observed(&self, mut observe: impl FnMut(&Cell)) -> Report {
         let mut cells = Vec::new();
         for (case, body) in &self.cases {
             for subject in &self.subjects {
@@ -83,7 +93,9 @@ impl Matrix {
                     Some((_, reason)) => Outcome::Skipped { reason: reason.clone() },
                     None => attempt(body, Trial { subject: subject.clone() }).await,
                 };
-                cells.push(Cell { case: case.clone(), adapter: subject.name.clone(), outcome });
+                let cell = Cell { case: case.clone(), adapter: subject.name.clone(), outcome };
+                observe(&cell);
+                cells.push(cell);
             }
         }
         Report::new(cells, self.subjects.len())

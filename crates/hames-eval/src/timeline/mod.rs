@@ -2,7 +2,7 @@
 
 mod tree;
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use hames_kernel::{
     ChildId,
@@ -28,10 +28,16 @@ pub struct Step {
     pub child: Option<ChildId>,
     /// The number of the record that began it.
     pub record: u64,
+    /// When that record was made.
+    pub at: SystemTime,
     /// When it began, leaving out the time between runs.
     pub start: Duration,
     /// How long it took, for a reply, a child or a call whose tool ran.
     pub duration: Option<Duration>,
+    /// How long the call had waited, for an answer to a request for approval.
+    pub waited: Option<Duration>,
+    /// What it cost in US dollars, for a turn whose price was known.
+    pub cost: Option<f64>,
 }
 
 /// What a [`Step`] is.

@@ -9,7 +9,7 @@ use hames_kernel::{
     CallId, ChildId, ModeChange, RunStop,
     journal::{Answer, Entry, Record, Source},
 };
-use hames_protocol::{Message, Part, StopReason, Usage};
+use hames_protocol::{Message, Part, StopReason, Usage, run::from_unix_ms};
 use serde_json::Value;
 
 use super::{Step, StepKind};
@@ -47,6 +47,8 @@ struct Tree {
     calls: HashMap<CallId, (usize, bool)>,
     /// Each agent's latest turn: its node and its number.
     turns: HashMap<Option<ChildId>, (usize, u32)>,
+    /// When each call was asked about, in milliseconds since 1970.
+    asked: HashMap<CallId, u64>,
     now: Duration,
 }
 
@@ -87,6 +89,7 @@ impl Tree {
                 self.call(record, Some(parent), 0, tool, arguments);
             }
             Entry::Asked { call, reason, .. } => {
+                self.asked.insert(*call, record.at_ms);
                 self.add(record, Some(call), Decision, "asked", reason);
             }
             Entry::Answered { call, answer, by } => {
@@ -97,6 +100,7 @@ impl Tree {
                     _ => return,
                 };
                 let by = by.iter().filter(|by| *by != "caller").map(|by| format!(" by {by}"));
+                let waited = self.asked.remove(call).map(|at| record.at_ms.saturating_sub(at));
                 let step = self.add(
                     record,
                     Some(call),
@@ -104,7 +108,7 @@ impl Tree {
                     by.fold(label.to_string(), |all, by| all + &by),
                     text,
                 );
-                step.failed = label == "denied";
+                (step.failed, step.waited) = (label == "denied", waited.map(Duration::from_millis));
             }
             Entry::Detached { call } => _ = self.add(record, Some(call), Decision, "detached", ""),
             Entry::Condensed { text, .. } => {
@@ -234,6 +238,9 @@ impl Tree {
         if let StepKind::Turn { context, usage, .. } = &mut step.kind {
             (*context, *usage) = (size.unwrap_or(*context), used);
         }
+        if let Entry::Replied { cost, .. } | Entry::Failed { cost, .. } = record.entry {
+            step.cost = cost;
+        }
         Some(step)
     }
 
@@ -267,8 +274,11 @@ impl Tree {
             depth: 0,
             child: record.child,
             record: record.seq,
+            at: from_unix_ms(record.at_ms),
             start: self.now,
             duration: None,
+            waited: None,
+            cost: None,
         };
         self.nodes.push((step, Vec::new()));
         &mut self.nodes[node].0

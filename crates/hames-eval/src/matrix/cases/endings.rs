@@ -160,6 +160,9 @@ pub(super) async fn context_overflow(trial: Trial) -> Checked {
     // "one " is a token for real and scripted models alike.
     let window =
         if trial.is_live() { rig.adapter.info().capabilities.context_window } else { 32_000 };
+    if window == hames_protocol::Capabilities::UNKNOWN_WINDOW {
+        return Err(crate::matrix::Halt::Skip("its window is not known".into()));
+    }
     let prompt = "one ".repeat(window as usize * 5 / 4);
     let reply = rig.adapter.stream(request([prompt])).await;
     let error = error_of(&reply)?;

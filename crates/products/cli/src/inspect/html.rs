@@ -3,10 +3,10 @@
 use hames_eval::{Step, StepKind};
 
 use super::{
-    brief,
     charts::{self, Axis},
-    cost, excerpt, grouped, totals,
+    figures::{note, totals},
 };
+use crate::format::{brief, clock, excerpt, grouped};
 
 /// The most characters of one text that the page holds.
 const BODY: usize = 10_000;
@@ -46,7 +46,11 @@ pub(super) fn render(title: &str, steps: &[Step]) -> String {
 fn stretch((number, steps): (u32, &[Step])) -> String {
     let (axis, first) = (Axis::over(steps), number * STRETCH + 1);
     let rows: String = (0..steps.len()).filter_map(|index| row(&steps[index..], axis)).collect();
-    format!("<div><header><b>From turn {first}</b>{}</header>\n{rows}</div>", axis.ticks())
+    let date = steps.first().map(|step| clock(step.at).0).unwrap_or_default();
+    format!(
+        "<div><header><b>From turn {first} <small>{date} UTC</small></b>{}</header>\n{rows}</div>",
+        axis.ticks()
+    )
 }
 
 /// The row of the first of `steps`. A result is shown in its call's row.
@@ -63,14 +67,16 @@ fn row(steps: &[Step], axis: Axis) -> Option<String> {
             escape(&excerpt(&result.text, 120))
         );
     }
-    if let Some(cost) = cost(step) {
-        summary += &format!(" <small>{cost}</small>");
-    }
+    // On a line of its own, where no long reply can push it out of sight.
+    let figures =
+        note(step).map(|it| format!("<small>{}</small>", escape(&it))).unwrap_or_default();
+    let (date, time) = clock(step.at);
     let bodies: String = [step].into_iter().chain(result).map(body).collect();
     // A reply's calls share its record.
-    let anchor = cost(step).map(|_| format!(r#" id="r{}""#, step.record)).unwrap_or_default();
+    let is_turn = matches!(step.kind, StepKind::Turn { .. });
+    let anchor = if is_turn { format!(r#" id="r{}""#, step.record) } else { String::new() };
     Some(format!(
-        r#"<details class="{class}"{anchor}><summary><span class="seq">{record}</span><span class="what" style="padding-left:{indent}em"><b>{label}</b> {summary}</span><span class="took">{took}</span><span class="track">{bar}</span></summary>{bodies}</details>
+        r#"<details class="{class}"{anchor}><summary><time title="{date}, record {record}">{time}</time><span class="what" style="padding-left:{indent}em"><span><b>{label}</b> {summary}</span>{figures}</span><span class="took">{took}</span><span class="track">{bar}</span></summary>{bodies}</details>
 "#,
         class = class(step),
         bar = axis.bar(step),

@@ -1,6 +1,4 @@
-//! `cargo xtask inspect`, on a long session with a child.
-
-#![allow(clippy::unwrap_used, reason = "helpers of tests")]
+//! `hames inspect`, on a long session with a child.
 
 use std::{
     fs,
@@ -12,6 +10,8 @@ use std::{
 use hames::{Child, prelude::*, sub_agent_tool, tool};
 use hames_eval::{FauxAdapter, Script, Turn};
 use serde_json::json;
+
+use crate::hames;
 
 const MARKUP: &str = "</pre><script>document.body.remove()</script><h1>Owned</h1>\u{1b}[2J";
 
@@ -67,10 +67,7 @@ fn saved(name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
 
 /// What it printed, or what it complained of.
 fn inspect(option: Option<&str>, journal: &Path) -> Result<String, String> {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_xtask"));
-    let output = command.arg("inspect").args(option).arg(journal).output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+    hames(&["inspect", journal.to_str().unwrap()].into_iter().chain(option).collect::<Vec<_>>())
 }
 
 #[tokio::test(start_paused = true)]
@@ -78,7 +75,7 @@ async fn the_timeline_shows_turns_calls_decisions_compactions_and_usage() {
     let text = inspect(None, &saved("timeline.jsonl", long_journal().await)).unwrap();
     for expected in [
         "assistant: That is all.  (turn 200: context ",
-        "    approved\n",
+        "    approved  (after ",
         "  decision: Trust the later edition.",
         "    child scout: When was the harbour built?  (",
         "      call read: {\"page\":301}",

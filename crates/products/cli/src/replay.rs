@@ -1,4 +1,4 @@
-//! `cargo xtask replay`: what a saved response decodes to.
+//! `hames replay`: what a saved response decodes to.
 
 use std::{
     collections::BTreeSet,
@@ -12,8 +12,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 /// Print the events that responses saved with `curl -i` decode to, one JSON line each.
-#[derive(clap::Args)]
-pub(crate) struct Args {
+#[derive(Debug, clap::Args)]
+pub struct Args {
     /// anthropic, openai-chat, openai-responses, gemini or bedrock.
     #[arg(long)]
     dialect: Dialect,
@@ -26,14 +26,8 @@ pub(crate) struct Args {
 }
 
 /// Fails only if a file cannot be read. A reply that decodes to an error has been decoded.
-pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    match replay(&args, &mut io::BufWriter::new(io::stdout())).await {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(ExitCode::SUCCESS),
-        outcome => Ok(outcome?),
-    }
-}
-
-async fn replay(args: &Args, out: &mut impl Write) -> io::Result<ExitCode> {
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut out = io::BufWriter::new(io::stdout());
     let mut code = ExitCode::SUCCESS;
     for file in &args.files {
         let mut events = match std::fs::read(file) {
@@ -56,7 +50,8 @@ async fn replay(args: &Args, out: &mut impl Write) -> io::Result<ExitCode> {
             writeln!(out, "{}", serde_json::to_string(&event)?)?;
         }
     }
-    out.flush().map(|()| code)
+    out.flush()?;
+    Ok(code)
 }
 
 #[derive(Serialize)]

@@ -5,9 +5,10 @@ use std::{collections::BTreeMap, time::Duration};
 use hames_eval::{Step, StepKind};
 
 use super::{
-    brief, cost, end, excerpt, grouped,
+    figures::{end, note},
     html::{class, escape},
 };
+use crate::format::{brief, excerpt, grouped};
 
 const LEFT: f64 = 64.0;
 const RIGHT: f64 = 1190.0;
@@ -46,7 +47,7 @@ pub(super) fn context(steps: &[Step]) -> String {
     let (mut agents, mut dots) = (BTreeMap::<_, String>::new(), String::new());
     for (turn, (step, tokens)) in turns.iter().enumerate() {
         let (x, y, record) = (x(turn as f64), y(*tokens), step.record);
-        let (class, title) = (agent_class(step.child.is_some()), cost(step).unwrap_or_default());
+        let (class, title) = (agent_class(step.child.is_some()), note(step).unwrap_or_default());
         *agents.entry(step.child).or_default() += &format!("{x:.1},{y:.1} ");
         dots += &format!(
             r##"<a href="#r{record}"><circle class="{class}" cx="{x:.1}" cy="{y:.1}" r="2"><title>{title}</title></circle></a>"##

@@ -1,0 +1,152 @@
+//! `hames check`: the conformance cases, on a real model.
+
+use std::{
+    io::{self, IsTerminal, Write},
+    process::ExitCode,
+    sync::Arc,
+};
+
+use anyhow::ensure;
+use hames_eval::matrix::{Matrix, Report, Subject};
+use hames_protocol::{
+    Adapter, CancellationToken, Capabilities, Dialect, Event, EventStream, Model, ModelInfo,
+    Request, Usage,
+};
+use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
+
+use crate::format::{dollars, grouped};
+
+/// More requests than the cases make of a model that answers them.
+const MAX_REQUESTS: u64 = 40;
+/// More than any of them uses, apart from the one that is meant to overflow.
+const PER_REQUEST: Usage = Usage::new(3_000, 2_048);
+
+/// Run the conformance cases on a real model, with the key in its vendor's variable. This spends tokens.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The model.
+    #[arg(value_name = "VENDOR/MODEL")]
+    pub model: String,
+    /// How to run the cases.
+    #[command(flatten)]
+    pub options: Options,
+}
+
+/// What `hames check` shares with `cargo xtask matrix`.
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// Run only these cases.
+    cases: Vec<String>,
+    /// Print the report as JSON.
+    #[arg(long)]
+    json: bool,
+    /// Speak this dialect to the real model, in place of its vendor's own.
+    #[arg(long, requires = "model")]
+    dialect: Option<Dialect>,
+    /// The real model's window, if it is not known by its name.
+    #[arg(long, requires = "model", value_name = "TOKENS")]
+    window: Option<u64>,
+    /// The real model takes no images.
+    #[arg(long, requires = "model")]
+    no_vision: bool,
+    /// Do not ask before spending tokens.
+    #[arg(long, short, requires = "model")]
+    yes: bool,
+}
+
+/// States the cost, runs the cases and prints the report. It fails if a case does.
+pub async fn run(Args { model, options }: Args) -> anyhow::Result<ExitCode> {
+    let Options { window, no_vision, dialect, yes, .. } = options;
+    let mut builder = Model::builder(&model).capabilities(move |model| {
+        model.context_window = window.unwrap_or(model.context_window);
+        model.vision &= !no_vision;
+    });
+    if let Some(dialect) = dialect {
+        builder = builder.dialect(dialect);
+    }
+    let adapter = Metered { model: builder.build()?, spent: Arc::new(Some(0.0).into()) };
+    adapter.model.prepare().await;
+    eprintln!("{}", estimate(&adapter.info().capabilities));
+    if !yes && io::stdin().is_terminal() {
+        eprint!("Go on? [y/N] ");
+        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+        ensure!(answer.trim().to_lowercase().starts_with('y'), "nothing was spent");
+    }
+    let spent = adapter.spent.clone();
+    let code = options.run_on([Subject::live(model, adapter)]).await;
+    eprintln!("Cost: {}.", dollars(*spent.lock()));
+    code
+}
+
+fn estimate(model: &Capabilities) -> String {
+    let cost = |usage| model.price.map(|price| price.cost(usage));
+    let tokens = grouped(MAX_REQUESTS * PER_REQUEST.total_tokens());
+    let mut text = match cost(PER_REQUEST).map(|one| one * MAX_REQUESTS as f64) {
+        None => format!("This uses at most {tokens} tokens, at a price that is not known."),
+        most => format!("This uses at most {tokens} tokens, which cost {}.", dollars(most)),
+    };
+    if model.context_window != Capabilities::UNKNOWN_WINDOW {
+        let prompt = model.context_window / 4 * 5;
+        text += &format!(
+            "\nOne more prompt, of {} tokens, should be refused. If it is taken, its cost is {}.",
+            grouped(prompt),
+            dollars(cost(Usage::new(prompt, 0)))
+        );
+    }
+    text
+}
+
+impl Options {
+    /// Runs the chosen cases on `subjects`, with a progress bar on a terminal, and prints the report.
+    pub async fn run_on(
+        self,
+        subjects: impl IntoIterator<Item = Subject>,
+    ) -> anyhow::Result<ExitCode> {
+        let mut matrix = Matrix::new(subjects);
+        if !self.cases.is_empty() {
+            matrix = matrix.only(self.cases);
+        }
+        let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")?;
+        let bar = ProgressBar::new(matrix.cell_count() as u64).with_style(style);
+        let report: Report = matrix
+            .run_observed(|cell| {
+                bar.set_message(cell.case.clone());
+                bar.inc(1);
+            })
+            .await;
+        bar.finish_and_clear();
+        let text = if self.json { serde_json::to_string(&report)? } else { report.to_string() };
+        writeln!(io::stdout(), "{text}")?;
+        Ok(if report.is_green() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+/// A model that adds up what its replies cost.
+struct Metered {
+    model: Model,
+    spent: Arc<Mutex<Option<f64>>>,
+}
+
+impl Adapter for Metered {
+    fn stream(&self, request: Request) -> EventStream {
+        let (info, spent) = (self.info(), self.spent.clone());
+        // The request's own token is left to the model, whose abort is one of the cases.
+        EventStream::new(
+            &CancellationToken::new(),
+            self.model.stream(request),
+            move |event, out| {
+                if let Event::Stop(stop) = &event {
+                    let charges = stop.charges(&info, 0).into_iter();
+                    let mut spent = spent.lock();
+                    *spent = charges.map(|charge| charge.cost).chain([*spent]).sum();
+                }
+                out.forward(event);
+            },
+        )
+    }
+
+    fn info(&self) -> ModelInfo {
+        self.model.info()
+    }
+}

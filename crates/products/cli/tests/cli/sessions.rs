@@ -1,0 +1,97 @@
+use hames::{
+    prelude::*,
+    protocol::{Price, Usage},
+    tool,
+};
+use hames_eval::{FauxAdapter, Script, Turn};
+use hames_store::SqlStore;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{command, hames};
+
+/// Refunds an order.
+#[tool(permission = ask)]
+async fn refund() -> &'static str {
+    "Refunded."
+}
+
+/// A database in which `shop/paid` had a refund approved, and `shop/waiting` waits for that.
+async fn shop() -> (TempDir, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("shop.db").to_str().unwrap().to_owned();
+    let store = SqlStore::open(&path).await.unwrap();
+    for key in ["shop/paid", "shop/waiting"] {
+        let usage = Usage::new(1_000, 100);
+        let script = Script::new().then(Turn::new().call("refund", json!({})).usage(usage));
+        let script = script.then(Turn::new().text("Done. ".repeat(100)).usage(usage));
+        let model = FauxAdapter::new(script.lenient())
+            .capabilities(|it| it.price = Some(Price::new(10.0, 50.0)));
+        let agent = Agent::builder(model).tool(refund).build().unwrap();
+        let session = Session::open(store.clone(), key).await.unwrap();
+        let call = agent.run(&session, "Refund me.").await.pending[0].call.id;
+        if key == "shop/paid" {
+            let approval = Input::resume().approve(call).by("night shift");
+            agent.run(&session, approval).await.answer().unwrap();
+        }
+    }
+    store.close().await;
+    (folder, path)
+}
+
+#[tokio::test]
+async fn a_list_has_each_sessions_status_and_cost() {
+    let (_folder, database) = shop().await;
+    let table = hames(&["sessions", "list", &database]).unwrap();
+    let rows = table.lines().skip(1).map(|line| line.split_whitespace().collect::<Vec<_>>());
+    assert_eq!(
+        rows.map(|row| [row[0], row[3], row[4]]).collect::<Vec<_>>(),
+        [["idle", "$0.0300", "shop/paid"], ["awaiting_approval", "$0.0150", "shop/waiting"]]
+    );
+    for filter in ["shop/w", "--status=awaiting_approval"] {
+        let line = hames(&["sessions", "list", &database, "--json", filter]).unwrap();
+        let row: Value = serde_json::from_str(&line).unwrap();
+        assert_eq!((&row["key"], &row["cost"]), (&json!("shop/waiting"), &json!(0.015)));
+    }
+}
+
+#[tokio::test]
+async fn a_stored_session_is_inspected_like_its_export() {
+    let (folder, database) = shop().await;
+    let file = folder.path().join("paid.jsonl");
+    std::fs::write(&file, hames(&["sessions", "export", &database, "shop/paid"]).unwrap()).unwrap();
+    let timeline = hames(&["inspect", &database, "shop/paid"]).unwrap();
+    assert_eq!(hames(&["inspect", file.to_str().unwrap()]).unwrap(), timeline);
+    for expected in
+        [" UTC\n", "approved by night shift  (after ", "out 100, $0.0150", "cost: $0.0300"]
+    {
+        assert!(timeline.contains(expected), "no {expected:?} in\n{timeline}");
+    }
+
+    command(&["inspect", &database, "shop/paid", "--html"]).current_dir(&folder).output().unwrap();
+    let page = std::fs::read_to_string(folder.path().join("shop_paid.html")).unwrap();
+    assert!(page.contains("</span><small>turn 2: context 1,000, in 1,000, out 100, $0.0150"));
+}
+
+#[tokio::test]
+async fn deleting_removes_one_session() {
+    let (_folder, database) = shop().await;
+    hames(&["sessions", "delete", &database, "shop/paid"]).unwrap();
+    assert_eq!(hames(&["sessions", "list", &database, "--json"]).unwrap().lines().count(), 1);
+    for action in ["delete", "export"] {
+        let error = hames(&["sessions", action, &database, "shop/paid"]).unwrap_err();
+        assert!(error.contains("there is no session \"shop/paid\""), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_mistyped_database_is_neither_created_nor_repeated() {
+    let (folder, database) = shop().await;
+    let absent = folder.path().join("shpo.db");
+    assert!(hames(&["sessions", "list", absent.to_str().unwrap()]).is_err() && !absent.exists());
+    let url = "postgress://app:hunter22@127.0.0.1/shop";
+    for arguments in [&["sessions", "list", url][..], &["inspect", url], &["inspect", url, "key"]] {
+        assert!(!hames(arguments).unwrap_err().contains("hunter22"));
+    }
+    assert!(hames(&["inspect", &database]).unwrap_err().contains("give a session's key too"));
+}
