@@ -34,4 +34,6 @@ pages! {
     skills: "docs/skills.md",
     sub_agents: "docs/sub-agents.md",
     recording: "docs/recording.md",
+    recipes: "docs/recipes.md",
+    tutorial: "docs/tutorial.md",
 }
