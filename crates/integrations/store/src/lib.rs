@@ -35,3 +35,6 @@ pub use sql::{Row, Sql, Value};
 /// The database library, whose types appear in [`Database`].
 pub use sqlx;
 pub use store::{MAX_KEY_BYTES, SqlStore};
+
+/// The version to which [`SqlStore::open`] brings its tables. It is the number of rows in `hames_migrations`.
+pub const SCHEMA_VERSION: usize = migrate::SESSIONS.len();

@@ -1,7 +1,7 @@
 //! `hames check`: the conformance cases, on a real model.
 
 use std::{
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
     process::ExitCode,
     sync::Arc,
 };
@@ -17,8 +17,8 @@ use parking_lot::Mutex;
 
 use crate::format::{dollars, grouped};
 
-/// More requests than the cases make of a model that answers them.
-const MAX_REQUESTS: u64 = 40;
+/// More requests than all the cases make of a model that answers them, and than any one makes.
+const MAX_REQUESTS: (u64, u64) = (40, 6);
 /// More than any of them uses, apart from the one that is meant to overflow.
 const PER_REQUEST: Usage = Usage::new(3_000, 2_048);
 
@@ -67,11 +67,14 @@ pub async fn run(Args { model, options }: Args) -> anyhow::Result<ExitCode> {
     }
     let adapter = Metered { model: builder.build()?, spent: Arc::new(Some(0.0).into()) };
     adapter.model.prepare().await;
-    eprintln!("{}", estimate(&adapter.info().capabilities));
-    if !yes && io::stdin().is_terminal() {
+    eprintln!("{}", estimate(&adapter.info().capabilities, &options.cases));
+    if !yes {
         eprint!("Go on? [y/N] ");
         let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-        ensure!(answer.trim().to_lowercase().starts_with('y'), "nothing was spent");
+        ensure!(
+            answer.trim().to_lowercase().starts_with('y'),
+            "nothing was spent; `--yes` skips the question"
+        );
     }
     let spent = adapter.spent.clone();
     let code = options.run_on([Subject::live(model, adapter)]).await;
@@ -79,20 +82,23 @@ pub async fn run(Args { model, options }: Args) -> anyhow::Result<ExitCode> {
     code
 }
 
-fn estimate(model: &Capabilities) -> String {
-    let cost = |usage| model.price.map(|price| price.cost(usage));
-    let tokens = grouped(MAX_REQUESTS * PER_REQUEST.total_tokens());
-    let mut text = match cost(PER_REQUEST).map(|one| one * MAX_REQUESTS as f64) {
+fn estimate(model: &Capabilities, cases: &[String]) -> String {
+    let (all, each) = MAX_REQUESTS;
+    let requests = if cases.is_empty() { all } else { each * cases.len() as u64 };
+    let overflows = model.context_window != Capabilities::UNKNOWN_WINDOW
+        && (cases.is_empty() || cases.iter().any(|case| case == "context_overflow"));
+    let long = Usage::new(if overflows { model.context_window / 4 * 5 } else { 0 }, 0);
+    let tokens = grouped(requests * PER_REQUEST.total_tokens() + long.total_tokens());
+    let cost =
+        model.price.map(|price| price.cost(PER_REQUEST) * requests as f64 + price.cost(long));
+    let mut text = match cost {
         None => format!("This uses at most {tokens} tokens, at a price that is not known."),
-        most => format!("This uses at most {tokens} tokens, which cost {}.", dollars(most)),
+        cost => format!("This uses at most {tokens} tokens, which cost {}.", dollars(cost)),
     };
-    if model.context_window != Capabilities::UNKNOWN_WINDOW {
-        let prompt = model.context_window / 4 * 5;
-        text += &format!(
-            "\nOne more prompt, of {} tokens, should be refused. If it is taken, its cost is {}.",
-            grouped(prompt),
-            dollars(cost(Usage::new(prompt, 0)))
-        );
+    if overflows {
+        let prompt = grouped(long.input_tokens);
+        text +=
+            &format!(" That counts a prompt of {prompt} tokens, which should be refused unbilled.");
     }
     text
 }

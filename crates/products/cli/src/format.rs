@@ -35,7 +35,8 @@ pub(crate) fn dollars(cost: Option<f64>) -> String {
         None => "unknown".into(),
         Some(cost) if cost > 0.0 && cost < 0.0001 => "<$0.0001".into(),
         Some(cost) if cost > 0.0 && cost < 1.0 => format!("${cost:.4}"),
-        Some(cost) => format!("${cost:.2}"),
+        // An empty sum is negative zero.
+        Some(cost) => format!("${:.2}", cost.abs()),
     }
 }
 

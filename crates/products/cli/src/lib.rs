@@ -1,7 +1,7 @@
 //! The subcommands of `hames`. Install it with `cargo install hames-cli`.
 
 pub mod check;
-mod database;
+pub mod database;
 mod format;
 pub mod inspect;
 pub mod models;

@@ -12,7 +12,7 @@ use hames_store::{MAX_KEY_BYTES, SessionInfo, SqlStore};
 use serde::Serialize;
 
 use crate::{
-    database,
+    database::{self, Opening},
     format::{clock, dollars, excerpt},
 };
 
@@ -25,6 +25,9 @@ pub enum Command {
     List {
         /// The path of a SQLite file, or a `postgres://` URL.
         database: OsString,
+        /// How to open it.
+        #[command(flatten)]
+        opening: Opening,
         /// Only the sessions whose keys start with this.
         #[arg(value_name = "KEY")]
         prefix: Option<String>,
@@ -39,6 +42,9 @@ pub enum Command {
     Export {
         /// The path of a SQLite file, or a `postgres://` URL.
         database: OsString,
+        /// How to open it.
+        #[command(flatten)]
+        opening: Opening,
         /// The session's key.
         key: String,
     },
@@ -46,6 +52,9 @@ pub enum Command {
     Delete {
         /// The path of a SQLite file, or a `postgres://` URL.
         database: OsString,
+        /// How to open it.
+        #[command(flatten)]
+        opening: Opening,
         /// The session's key.
         key: String,
     },
@@ -54,16 +63,16 @@ pub enum Command {
 /// Carries out `command`.
 pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::List { database, prefix, status, json } => {
-            let store = database::open(&database).await?;
+        Command::List { database, opening, prefix, status, json } => {
+            let store = opening.store(&database).await?;
             return list(&store, prefix.as_deref().unwrap_or_default(), status, json).await;
         }
-        Command::Export { database, key } => {
-            let journal = database::session(&database, &key).await?.export().await?;
+        Command::Export { database, opening, key } => {
+            let journal = opening.session(&database, &key).await?.export().await?;
             io::stdout().write_all(journal.as_bytes())?;
         }
-        Command::Delete { database, key } => {
-            let store = database::open(&database).await?;
+        Command::Delete { database, opening, key } => {
+            let store = opening.store(&database).await?;
             database::require(&store, &key).await?;
             store.delete(&key).await.with_context(|| format!("cannot delete session {key:?}"))?;
             eprintln!("deleted {key:?}");

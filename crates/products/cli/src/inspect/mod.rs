@@ -14,8 +14,9 @@ use std::{
 use anyhow::{Context, ensure};
 use hames_eval::timeline;
 use hames_kernel::{Session, journal::JournalError};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::database;
+use crate::database::Opening;
 
 /// Print a session as a timeline of its turns, calls, approvals, compactions, usage and cost.
 #[derive(Debug, clap::Args)]
@@ -28,15 +29,19 @@ pub struct Args {
     /// Write one self-contained page instead, and print its path.
     #[arg(long, value_name = "FILE", require_equals = true)]
     html: Option<Option<PathBuf>>,
+    #[command(flatten)]
+    opening: Opening,
 }
 
+/// What a key may not bring into a file's name.
+const NOT_IN_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+
 /// Prints the timeline, or writes its page.
-pub async fn run(Args { source, key, html }: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(Args { source, key, html, opening }: Args) -> anyhow::Result<ExitCode> {
     let (session, title, beside) = match key {
         Some(key) => {
-            let name = key.replace(|it: char| !it.is_alphanumeric() && it != '-', "_");
-            let page = format!("{}.html", &name[..name.floor_char_boundary(200)]);
-            (database::session(source.as_os_str(), &key).await?, key, page.into())
+            let page = format!("{}.html", utf8_percent_encode(&key, NOT_IN_NAME));
+            (opening.session(source.as_os_str(), &key).await?, key, page.into())
         }
         None => {
             let title = source.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -62,12 +67,15 @@ pub async fn run(Args { source, key, html }: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn load(path: &Path) -> anyhow::Result<Session> {
-    const NEEDS_KEY: &str = "that is a database; give a session's key too";
-    // A URL may hold a password, so it is not repeated.
-    ensure!(!path.to_string_lossy().contains("://"), NEEDS_KEY);
+    // What may hold a password is not repeated.
+    let may_be_login = path.to_string_lossy().contains([':', '=', '@']);
+    ensure!(
+        path.exists() || !may_be_login,
+        "no such file; for a database, give a session's key too"
+    );
     let cannot = || format!("cannot read {}", path.display());
     let bytes = std::fs::read(path).with_context(cannot)?;
-    ensure!(!bytes.starts_with(b"SQLite format"), NEEDS_KEY);
+    ensure!(!bytes.starts_with(b"SQLite format"), "that is a database; give a session's key too");
     import(&encoding_rs::UTF_8.decode(&bytes).0).with_context(cannot)
 }
 

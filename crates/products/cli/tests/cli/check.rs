@@ -14,7 +14,7 @@ async fn check(model: &'static str, cases: &'static [&str]) -> (String, String, 
         }
     });
     let server = FauxServer::builder(script.lenient()).start().await.unwrap();
-    let mut check = command(&["check", model]);
+    let mut check = command(&["check", "--yes", model]);
     check.args(cases).env("ANTHROPIC_BASE_URL", server.base_url(Dialect::Anthropic));
     let output = check.env("ANTHROPIC_API_KEY", "test-key").output().unwrap();
     (text(output.stdout), text(output.stderr), server.requests().len())
@@ -24,7 +24,7 @@ async fn check(model: &'static str, cases: &'static [&str]) -> (String, String, 
 async fn the_cost_is_stated_first_and_counted_last() {
     let (report, said, _) = check("anthropic/claude-haiku-4-5", &["tokens", "abort"]).await;
     assert!(report.contains("2 passed, 0 failed"), "{report}");
-    assert!(said.starts_with("This uses at most 201,920 tokens, which cost $0.5296."), "{said}");
+    assert!(said.starts_with("This uses at most 60,576 tokens, which cost $0.1589.\n"), "{said}");
     let last = said.lines().last().unwrap();
     assert!(last.starts_with("Cost: ") && !last.contains("unknown") && !last.contains("$0.00."));
 }
@@ -35,6 +35,17 @@ async fn an_unknown_model_has_no_price_and_takes_no_more_requests_than_were_stat
     assert!(said.contains("at a price that is not known") && said.ends_with("Cost: unknown.\n"));
     assert!(report.contains("(its window is not known): context_overflow"), "{report}");
     assert!((15..=40).contains(&requests), "{requests}");
+}
+
+#[test]
+fn nothing_is_sent_without_a_yes() {
+    let mut check = command(&["check", "anthropic/claude-haiku-4-5"]);
+    check.env("ANTHROPIC_API_KEY", "test-key").env("ANTHROPIC_BASE_URL", "http://127.0.0.1:9");
+    let said = text(check.output().unwrap().stderr);
+    assert!(
+        said.contains("at most 451,920 tokens") && said.contains("nothing was spent"),
+        "{said}"
+    );
 }
 
 #[test]

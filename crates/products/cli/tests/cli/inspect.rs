@@ -119,6 +119,7 @@ async fn bad_input_is_refused_with_its_cause() {
     let onto_itself = inspect(Some(&format!("--html={}", new.display())), &new);
     assert!(onto_itself.unwrap_err().contains("would overwrite"));
     assert!(inspect(Some("--html"), &new).is_ok());
+    assert!(inspect(None, &new).unwrap().contains("cost: $0.00;"));
 }
 
 #[tokio::test]

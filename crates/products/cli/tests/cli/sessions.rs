@@ -10,6 +10,8 @@ use tempfile::TempDir;
 
 use crate::{command, hames};
 
+const RELEASED: &str = "../../integrations/store/tests/store/tables-1.db";
+
 /// Refunds an order.
 #[tool(permission = ask)]
 async fn refund() -> &'static str {
@@ -69,7 +71,7 @@ async fn a_stored_session_is_inspected_like_its_export() {
     }
 
     command(&["inspect", &database, "shop/paid", "--html"]).current_dir(&folder).output().unwrap();
-    let page = std::fs::read_to_string(folder.path().join("shop_paid.html")).unwrap();
+    let page = std::fs::read_to_string(folder.path().join("shop%2Fpaid.html")).unwrap();
     assert!(page.contains("</span><small>turn 2: context 1,000, in 1,000, out 100, $0.0150"));
 }
 
@@ -89,9 +91,25 @@ async fn a_mistyped_database_is_neither_created_nor_repeated() {
     let (folder, database) = shop().await;
     let absent = folder.path().join("shpo.db");
     assert!(hames(&["sessions", "list", absent.to_str().unwrap()]).is_err() && !absent.exists());
-    let url = "postgress://app:hunter22@127.0.0.1/shop";
-    for arguments in [&["sessions", "list", url][..], &["inspect", url], &["inspect", url, "key"]] {
-        assert!(!hames(arguments).unwrap_err().contains("hunter22"));
+    for url in ["postgress://app:hunter22@127.0.0.1/shop", "user=app password=hunter22"] {
+        for arguments in [&["sessions", "list", url][..], &["inspect", url], &["inspect", url, "k"]]
+        {
+            assert!(!hames(arguments).unwrap_err().contains("hunter22"));
+        }
     }
     assert!(hames(&["inspect", &database]).unwrap_err().contains("give a session's key too"));
+}
+
+#[test]
+fn another_programs_file_and_an_earlier_releases_database_are_left_as_they_are() {
+    let folder = tempfile::tempdir().unwrap();
+    let (other, old) = (folder.path().join("other.db"), folder.path().join("old.db"));
+    let released = std::fs::read(RELEASED).unwrap();
+    std::fs::write(&other, "").and_then(|()| std::fs::write(&old, &released)).unwrap();
+    let (other, old) = (other.to_str().unwrap(), old.to_str().unwrap());
+
+    assert!(hames(&["sessions", "list", other]).unwrap_err().contains("not a database of Hames"));
+    assert!(hames(&["sessions", "list", old]).unwrap_err().contains("add `--migrate`"));
+    assert!(std::fs::read(other).unwrap().is_empty() && std::fs::read(old).unwrap() == released);
+    assert!(hames(&["sessions", "list", old, "--migrate"]).unwrap().contains("\nidle "));
 }
