@@ -67,6 +67,11 @@ impl Json {
         _ = serde_json::to_writer(self.key(key).next(), &value);
     }
 
+    /// A member whose value is text. It may be long, so it is escaped many bytes at a time.
+    pub(super) fn string(&mut self, key: &'static str, text: &str) {
+        json_escape_simd::escape_into(text, self.key(key).next());
+    }
+
     pub(super) fn optional(&mut self, key: &'static str, value: Option<impl Serialize>) {
         if let Some(value) = value {
             self.field(key, value);
@@ -85,7 +90,7 @@ impl Json {
     pub(super) fn text_part(&mut self, kind: &'static str, text: &str) {
         self.object(|json| {
             json.word("type", kind);
-            json.field("text", text);
+            json.string("text", text);
         });
     }
 

@@ -25,6 +25,13 @@ proptest! {
     #![proptest_config(seeded(128))]
 
     #[test]
+    fn text_is_escaped_as_serde_json_would(text in "x(?s:[\\x00-\\x7f]|.){0,200}") {
+        let model = Model::builder("anthropic/m").api_key("unused").build().unwrap();
+        let body = model.encode(&Request::new([text.as_str()])).unwrap().body;
+        prop_assert!(str::from_utf8(&body).unwrap().contains(&serde_json::to_string(&text).unwrap()));
+    }
+
+    #[test]
     fn any_split_of_the_bytes_gives_the_same_events(
         dialect in dialect(),
         ending in prop::sample::select(&["\n", "\r\n", "\r"][..]),
@@ -83,5 +90,20 @@ fn any_prefix_is_the_whole_reply_or_a_retryable_failure_with_no_cut_call() {
                 None => assert_eq!(cut.message, whole.message, "{dialect} at {length}"),
             }
         }
+    }
+}
+
+#[test]
+fn an_anthropic_delta_reads_the_same_in_any_envelope() {
+    let usual = sample(Dialect::Anthropic);
+    let start = r#"{"type":"content_block_delta","#;
+    assert!(usual.contains(&format!(r#"{start}"index":0,"delta":"#)));
+    for (from, to) in [(start, r#"{ "type":"content_block_delta","#), ("}}\n", "},\"more\":{}}\n")]
+    {
+        let other = usual.replace(from, to);
+        assert_eq!(
+            reply(Dialect::Anthropic, other.as_bytes()),
+            reply(Dialect::Anthropic, usual.as_bytes())
+        );
     }
 }

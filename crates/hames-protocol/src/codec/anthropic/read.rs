@@ -249,7 +249,7 @@ impl Block {
 
 impl Decoder for Reader {
     fn frame(&mut self, data: &str, out: &mut Emitter) -> Result<Flow, Fault> {
-        let frame: Frame<'_> = serde_json::from_str(data)?;
+        let frame = Frame::parse(data)?;
         let index = frame.index.unwrap_or(0);
         match &*frame.r#type {
             "content_block_delta" => match (self.blocks.get_mut(&index), frame.delta) {

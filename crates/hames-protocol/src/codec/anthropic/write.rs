@@ -217,7 +217,7 @@ fn answer(json: &mut Json, answer: &Answer<'_>) {
         json.field("is_error", true);
     }
     if answer.is_error || answer.mixed.is_empty() {
-        json.field("content", &*answer.text);
+        json.string("content", &answer.text);
     } else {
         json.key("content").array(|json| answer.mixed.iter().for_each(|part| input(json, part)));
     }

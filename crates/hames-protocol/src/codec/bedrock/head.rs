@@ -46,7 +46,7 @@ pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), E
     }
     if let Some(system) = draft.system {
         json.key("system").array(|json| {
-            json.object(|json| json.field("text", system));
+            json.object(|json| json.string("text", system));
             cache_point(json, draft.marker());
         });
     }

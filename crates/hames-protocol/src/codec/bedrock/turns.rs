@@ -199,7 +199,7 @@ fn message(json: &mut Json, role: &'static str, blocks: impl FnOnce(&mut Json)) 
 }
 
 fn text(json: &mut Json, text: &str) {
-    json.object(|json| json.field("text", text));
+    json.object(|json| json.string("text", text));
 }
 
 fn as_text<'a>(answer: &Answer<'a>) -> impl Iterator<Item = Input<'a>> {

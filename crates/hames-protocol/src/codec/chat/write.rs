@@ -60,7 +60,7 @@ pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), E
                     json.mark_last(draft.marker());
                 });
             } else {
-                json.field("content", system);
+                json.string("content", system);
             }
         });
     }
@@ -169,7 +169,7 @@ pub(in crate::codec) fn turn(json: &mut Json, draft: &Draft<'_>, turn: &Turn<'_>
 /// One text is a string, which every server takes, unless a cache marker may have to go on it.
 fn content(json: &mut Json, draft: &Draft<'_>, inputs: &[Input<'_>]) {
     if let ([Input::Text(text)], false) = (inputs, draft.is_marked()) {
-        return json.field("content", &**text);
+        return json.string("content", text);
     }
     json.key("content").array(|json| {
         for input in inputs {
@@ -236,9 +236,9 @@ fn assistant(json: &mut Json, outputs: &[Output<'_>], quirks: &Quirks) {
         });
     } else if has(THINK_TAGS) {
         let thought = [OPEN].into_iter().chain(thoughts(THINK_TAGS)).chain([CLOSE, "\n\n"]);
-        json.field("content", &*thought.chain(texts()).collect::<String>());
+        json.string("content", &thought.chain(texts()).collect::<String>());
     } else if texts().next().is_some() {
-        json.field("content", &*texts().collect::<String>());
+        json.string("content", &texts().collect::<String>());
     } else {
         json.key("content").raw("null");
     }
@@ -261,7 +261,7 @@ fn call(json: &mut Json, call: &Call<'_>) {
     json.word("type", "function");
     json.key("function").object(|json| {
         json.key("name").plain([&*call.name]);
-        json.field("arguments", &*call.arguments);
+        json.string("arguments", &call.arguments);
     });
     json.members(call.seal);
 }

@@ -54,7 +54,7 @@ pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), E
     tools(json, draft)?;
     if let Some(system) = draft.system {
         json.key("systemInstruction").object(|json| {
-            json.key("parts").array(|json| json.object(|json| json.field("text", system)));
+            json.key("parts").array(|json| json.object(|json| json.string("text", system)));
         });
     }
     json.key("contents").open_array();
@@ -160,7 +160,7 @@ fn user(json: &mut Json, inputs: &[Input<'_>]) {
     content(json, "user", |json| {
         for input in inputs {
             match input {
-                Input::Text(text) => json.object(|json| json.field("text", &**text)),
+                Input::Text(text) => json.object(|json| json.string("text", text)),
                 Input::Media(part) => media(json, part),
             }
         }
@@ -173,11 +173,11 @@ fn outputs(json: &mut Json, outputs: &[Output<'_>], legacy: bool) {
     for output in outputs {
         json.object(|json| match output {
             Output::Text { text, seal } => {
-                json.field("text", *text);
+                json.string("text", text);
                 json.members(*seal);
             }
             Output::Thinking { text, seal } => {
-                json.field("text", *text);
+                json.string("text", text);
                 json.field("thought", true);
                 json.members(Some(seal));
             }

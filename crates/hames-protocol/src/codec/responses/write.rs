@@ -64,7 +64,7 @@ pub(in crate::codec) fn head(json: &mut Json, draft: &Draft<'_>) -> Result<(), E
     if let Some(system) = draft.system {
         json.object(|json| {
             json.word("role", "developer");
-            json.field("content", system);
+            json.string("content", system);
         });
     }
     Ok(())
@@ -158,7 +158,7 @@ fn outputs(json: &mut Json, outputs: &[Output<'_>]) {
                 json.key("content").array(|json| {
                     json.object(|json| {
                         json.word("type", "output_text");
-                        json.field("text", *text);
+                        json.string("text", text);
                         json.key("annotations").raw("[]");
                     });
                 });
@@ -168,7 +168,7 @@ fn outputs(json: &mut Json, outputs: &[Output<'_>]) {
                 labels(json, call.seal, reasoned);
                 json.key("call_id").plain([&*call.id]);
                 json.key("name").plain([&*call.name]);
-                json.field("arguments", &*call.arguments);
+                json.string("arguments", &call.arguments);
             }),
         }
     }
@@ -188,7 +188,7 @@ fn answer(json: &mut Json, answer: &Answer<'_>) {
     if answer.media().next().is_some() {
         inputs(json.key("output"), &answer.mixed);
     } else {
-        json.field("output", &*answer.text);
+        json.string("output", &answer.text);
     }
 }
 
