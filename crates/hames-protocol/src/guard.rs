@@ -38,7 +38,7 @@ pub fn caught_now<T>(work: impl FnOnce() -> T) -> Result<T, String> {
 }
 
 /// An error with the causes that it does not already mention.
-fn describe(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     let causes = std::iter::successors(error.source(), |cause| cause.source());
     causes.map(ToString::to_string).fold(error.to_string(), |text, cause| {
         if text.contains(&cause) { text } else { format!("{text}: {cause}") }

@@ -64,6 +64,11 @@ impl Media {
     }
 
     /// Wraps a PNG, JPEG, GIF or WebP file, with the type that its first bytes show. `None` for anything else.
+    pub fn image(bytes: &[u8]) -> Option<Self> {
+        Some(Self::new(image_type(bytes)?, bytes))
+    }
+
+    /// [`image`](Self::image), for a file that is already in standard base64.
     pub fn image_from_base64(data: impl AsRef<str>) -> Option<Self> {
         let kind = image_type(&BASE64_STANDARD.decode(data.as_ref()).ok()?)?;
         Some(Self::from_base64(kind, data.as_ref()))
