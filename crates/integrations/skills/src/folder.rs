@@ -19,6 +19,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct SkillFolder {
     roots: Arc<[PathBuf]>,
+    project: Option<PathBuf>,
     problems: Arc<Mutex<Vec<FileProblem>>>,
 }
 
@@ -26,7 +27,15 @@ impl SkillFolder {
     /// Searches these folders, which need not exist. Of two skills with one name the first wins, so give the
     /// project's folders before the user's.
     pub fn new(folders: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
-        Self { roots: folders.into_iter().map(Into::into).collect(), problems: Arc::default() }
+        let roots = folders.into_iter().map(Into::into).collect();
+        Self { roots, project: None, problems: Arc::default() }
+    }
+
+    /// Skips and reports each skill whose path starts with `project` and leads out of it by a link.
+    #[must_use]
+    pub fn confine(mut self, project: impl Into<PathBuf>) -> Self {
+        self.project = Some(project.into());
+        self
     }
 
     /// Searches one folder, which must exist, and reads it now so that [`problems`](Self::problems) is filled.
@@ -45,8 +54,9 @@ impl SkillFolder {
 
     /// Every skill, by name, including those that only the user may invoke.
     pub async fn skills(&self) -> io::Result<Vec<Skill>> {
-        let roots = self.roots.clone();
-        let Scan { skills, problems } = spawn_blocking(move || Scan::of(&roots)).await?;
+        let (roots, project) = (self.roots.clone(), self.project.clone());
+        let Scan { skills, problems } =
+            spawn_blocking(move || Scan::of(&roots, project.as_deref())).await?;
         let mut known = self.problems.lock();
         if *known != problems {
             problems

@@ -48,14 +48,14 @@ pub(crate) fn is_worth_entering(entry: &DirEntry) -> bool {
 }
 
 impl Scan {
-    pub(crate) fn of(roots: &[PathBuf]) -> Self {
+    pub(crate) fn of(roots: &[PathBuf], project: Option<&Path>) -> Self {
         let mut scan = Self::default();
-        roots.iter().for_each(|root| scan.walk(root));
+        roots.iter().for_each(|root| scan.walk(root, project));
         scan
     }
 
     /// Links are followed, since installers link skills into each client's folder.
-    fn walk(&mut self, root: &Path) {
+    fn walk(&mut self, root: &Path, project: Option<&Path>) {
         let walk = WalkDir::new(root).follow_links(true).max_depth(MAX_DEPTH).sort_by_file_name();
         let (mut entries, mut folders) = (walk.into_iter().filter_entry(is_worth_entering), 0);
         while let Some(entry) = entries.next() {
@@ -80,7 +80,7 @@ impl Scan {
                     folders += 1;
                     let path = entry.path().join(SKILL_FILE);
                     if path.symlink_metadata().is_ok() {
-                        if let Err(fault) = self.add(entry.path(), &path) {
+                        if let Err(fault) = self.add(entry.path(), &path, project) {
                             self.problems.push(FileProblem::skipped(&path, fault));
                         }
                         // What is within a skill is its own. A stray file at the top must not hide all the skills.
@@ -93,7 +93,14 @@ impl Scan {
         }
     }
 
-    fn add(&mut self, folder: &Path, path: &Path) -> Result<(), String> {
+    fn add(&mut self, folder: &Path, path: &Path, project: Option<&Path>) -> Result<(), String> {
+        if let Some(project) = project.filter(|project| path.starts_with(project)) {
+            let real = |path: &Path| path.canonicalize().map_err(|fault| fault.to_string());
+            let project = real(project)?;
+            if !real(folder)?.starts_with(&project) || !real(path)?.starts_with(&project) {
+                return Err("it is a link that leads out of the project".into());
+            }
+        }
         let text = read_text(path).map_err(|fault| fault.to_string())?;
         let document = Document::split(&text)?;
         let description = document.text("description")?.ok_or("it has no `description`")?;

@@ -240,3 +240,25 @@ async fn bundled_files_are_listed_and_read_only_from_inside_the_skills_folder() 
             .is_error
     );
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_confined_project_s_links_may_not_lead_out_of_it() {
+    use std::os::unix::fs::symlink;
+    let home = tempdir().unwrap();
+    let at = |path: &str| home.path().join(path);
+    for (folder, name) in [("project/shared", "inside"), ("elsewhere", "outside"), ("user", "mine")]
+    {
+        std::fs::create_dir_all(at(folder).join(name)).unwrap();
+        std::fs::write(at(folder).join(name).join("SKILL.md"), skill(name)).unwrap();
+    }
+    std::fs::create_dir_all(at("project/skills/file")).unwrap();
+    symlink(at("project/shared/inside"), at("project/skills/inside")).unwrap();
+    symlink(at("elsewhere/outside"), at("project/skills/outside")).unwrap();
+    symlink(at("elsewhere/outside/SKILL.md"), at("project/skills/file/SKILL.md")).unwrap();
+
+    let folder = SkillFolder::new([at("project/skills"), at("user")]).confine(at("project"));
+
+    assert_eq!(names(&folder).await, ["inside", "mine"]);
+    assert_eq!(folder.problems().len(), 2);
+}
