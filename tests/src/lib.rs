@@ -13,6 +13,9 @@ macro_rules! pages {
 #[cfg(feature = "optional")]
 pages! { mcp_and_cells: "docs/mcp-and-cells.md", }
 
+#[cfg(unix)]
+pages! { sandbox: "docs/sandbox.md", }
+
 #[cfg(feature = "cloud")]
 pages! { clouds: "docs/clouds.md", }
 

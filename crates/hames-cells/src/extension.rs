@@ -5,10 +5,11 @@ use hames_kernel::{
     seams::knowledge::{ContextProvider, Injection},
 };
 
+#[cfg(feature = "quickjs")]
+use crate::quickjs::QuickJs;
 use crate::{
     limits::CellLimits,
     names::{EXECUTE, callable},
-    quickjs::QuickJs,
     sandbox::Sandbox,
     slots::Slots,
     tools::{Execute, Terminate, Wait},
@@ -19,13 +20,14 @@ use crate::{
 /// Clones share the count for [`CellLimits::running`], so give a clone to each agent that you build.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Cells<S = QuickJs> {
+pub struct Cells<#[cfg(feature = "quickjs")] S = QuickJs, #[cfg(not(feature = "quickjs"))] S> {
     sandbox: S,
     limits: CellLimits,
     slots: Slots,
     yield_after: Duration,
 }
 
+#[cfg(feature = "quickjs")]
 impl Cells {
     /// Cells of JavaScript, on [`QuickJs`].
     pub fn new() -> Self {
@@ -33,6 +35,7 @@ impl Cells {
     }
 }
 
+#[cfg(feature = "quickjs")]
 impl Default for Cells {
     fn default() -> Self {
         Self::new()

@@ -30,12 +30,20 @@ struct Shared {
 #[derive(Debug, Default)]
 struct Spent {
     unread: Vec<Content>,
-    /// Whether the last piece is printed text, which the next line joins.
-    printing: bool,
+    /// How the last piece was written. More of the same joins it.
+    last: Writing,
     output: usize,
     media: usize,
     calls: usize,
     input: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Writing {
+    #[default]
+    Piece,
+    Line,
+    Stream,
 }
 
 impl Host {
@@ -59,6 +67,11 @@ impl Host {
         callable(self.shared.context.visible_tools())
     }
 
+    /// The run's one value of type `T`, made on first use: a place for what lasts from cell to cell.
+    pub fn local<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        self.shared.context.local()
+    }
+
     /// Counts a call with the JSON text `input`, and returns the future that makes it. Dropping that cancels it.
     pub fn call(
         &self,
@@ -78,13 +91,18 @@ impl Host {
 
     /// Adds a line to the output.
     pub fn print(&self, line: &str) -> Result<(), CellError> {
-        self.write(line, true)
+        self.add_text(line, Writing::Line)
+    }
+
+    /// Adds text to the output as it is, such as what a process has printed. It need not end a line.
+    pub fn write(&self, text: &str) -> Result<(), CellError> {
+        self.add_text(text, Writing::Stream)
     }
 
     /// Adds a piece of its own to the output, such as the JSON of a returned value, or an image.
     pub fn emit(&self, content: Content) -> Result<(), CellError> {
         let size = match &content {
-            Content::Text { text } => return self.write(text, false),
+            Content::Text { text } => return self.add_text(text, Writing::Piece),
             Content::Media(media) => media.base64().len() + media.media_type().len(),
             _ => 0,
         };
@@ -92,7 +110,7 @@ impl Host {
         let mut spent = self.shared.spent.lock();
         self.spend(&mut spent.media, size, self.limits().media, CellError::Media)?;
         spent.unread.push(content);
-        spent.printing = false;
+        spent.last = Writing::Piece;
         Ok(())
     }
 
@@ -117,17 +135,19 @@ impl Host {
     }
 
     /// Keeps as much of `text` as fits.
-    fn write(&self, text: &str, printing: bool) -> Result<(), CellError> {
+    fn add_text(&self, text: &str, writing: Writing) -> Result<(), CellError> {
         self.check()?;
         let (limit, mut spent) = (self.limits().output, self.shared.spent.lock());
         let kept = &text[..text.floor_char_boundary(limit.saturating_sub(spent.output))];
-        let joins = std::mem::replace(&mut spent.printing, printing) && printing;
+        let joins =
+            std::mem::replace(&mut spent.last, writing) == writing && writing != Writing::Piece;
+        let line_break = if writing == Writing::Stream { "" } else { "\n" };
         match spent.unread.last_mut() {
-            Some(Content::Text { text }) if joins => text.extend(["\n", kept]),
+            Some(Content::Text { text }) if joins => text.extend([line_break, kept]),
             _ => spent.unread.push(Content::text(kept)),
         }
         // The line break counts, or empty lines would be free.
-        self.spend(&mut spent.output, text.len() + 1, limit, CellError::Output)
+        self.spend(&mut spent.output, text.len() + line_break.len(), limit, CellError::Output)
     }
 
     fn spend(

@@ -4,6 +4,8 @@
 //! running, and `terminate` ends it. A script's calls take the same path as the model's, so modes, permissions,
 //! hooks, budgets and the journal apply to each.
 //!
+//! The default feature `quickjs` runs JavaScript in the process. The crate `hames-sandbox` runs Python.
+//!
 //! ```
 //! use hames_cells::Cells;
 //! use hames_eval::{FauxAdapter, Script, Turn};
@@ -28,6 +30,7 @@ mod extension;
 mod host;
 mod limits;
 mod names;
+#[cfg(feature = "quickjs")]
 mod quickjs;
 mod sandbox;
 mod slots;
@@ -38,6 +41,7 @@ pub use error::CellError;
 pub use extension::Cells;
 pub use host::Host;
 pub use limits::CellLimits;
+#[cfg(feature = "quickjs")]
 pub use quickjs::QuickJs;
 pub use sandbox::Sandbox;
 pub use status::{CellId, CellState, CellStatus};

@@ -65,7 +65,7 @@ struct Script {
 impl<S: Sandbox> Tool for Execute<S> {
     fn spec(&self) -> ToolSpec {
         let description = format!(
-            "Runs a script in a fresh cell and returns its output. Use it to compute, and to make many tool \
+            "Runs a script in a new cell and returns its output. Use it to compute, and to make many tool \
              calls in one step. If it is slow, you get a cell id for `wait` and `terminate`, and it goes on \
              while you do other things. Cells end when you give your final answer.\n\n{}",
             self.sandbox.guide()
@@ -79,7 +79,7 @@ impl<S: Sandbox> Tool for Execute<S> {
     }
 
     fn attributes(&self) -> Attributes {
-        attributes()
+        Attributes { read_only: self.sandbox.is_read_only(), ..attributes() }
     }
 
     /// A script may write, so it keeps its place among the calls of its reply.

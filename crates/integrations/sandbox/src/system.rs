@@ -1,0 +1,64 @@
+//! The system's files, which every process may read, and the user's toolchains.
+
+use std::{
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use walkdir::WalkDir;
+
+pub(crate) const FOLDERS: [&str; 9] =
+    ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/nix/store"];
+
+/// A toolchain's variable, its usual folder in the user's home, and the parts of that which hold no credentials.
+pub(crate) const TOOLCHAINS: [(&str, &str, &[&str]); 7] = [
+    ("CARGO_HOME", ".cargo", &["bin", "registry", "git"]),
+    ("RUSTUP_HOME", ".rustup", &[""]),
+    ("PYENV_ROOT", ".pyenv", &[""]),
+    ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", &[""]),
+    ("NVM_DIR", ".nvm", &["versions"]),
+    ("RBENV_ROOT", ".rbenv", &[""]),
+    ("GOMODCACHE", "go/pkg/mod", &[""]),
+];
+
+/// What in `/etc` other users cannot read, such as `shadow`, if this is root. Root owns those files, so it could read
+/// them even with no capabilities.
+pub(crate) static SECRETS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+    if rustix::process::geteuid().is_root() {
+        private_entries(Path::new("/etc"))
+    } else {
+        Vec::new()
+    }
+});
+
+fn private_entries(folder: &Path) -> Vec<PathBuf> {
+    let (mut secrets, mut entries) =
+        (Vec::new(), WalkDir::new(folder).sort_by_file_name().into_iter());
+    while let Some(entry) = entries.next() {
+        let Some(entry) = entry.ok().filter(|it| !it.path_is_symlink()) else { continue };
+        if entry.metadata().is_ok_and(|it| it.permissions().mode() & 0o004 == 0) {
+            if entry.file_type().is_dir() {
+                entries.skip_current_dir();
+            }
+            secrets.push(entry.into_path());
+        }
+    }
+    secrets
+}
+
+#[test]
+fn private_entries_are_found_at_any_depth_and_a_private_folder_counts_once() {
+    use std::fs;
+    let folder = tempfile::tempdir().unwrap();
+    let at = |name: &str| folder.path().join(name);
+    for (name, mode) in [("", 0o755), ("keys", 0o700), ("open", 0o755)] {
+        fs::create_dir_all(at(name)).unwrap();
+        fs::set_permissions(at(name), fs::Permissions::from_mode(mode)).unwrap();
+    }
+    for (name, mode) in [("keys/key", 0o600), ("open/public", 0o644), ("open/shadow", 0o640)] {
+        fs::write(at(name), "").unwrap();
+        fs::set_permissions(at(name), fs::Permissions::from_mode(mode)).unwrap();
+    }
+    assert_eq!(private_entries(folder.path()), [at("keys"), at("open/shadow")]);
+}

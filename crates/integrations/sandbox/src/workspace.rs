@@ -1,0 +1,152 @@
+use std::{
+    fs::File,
+    io::{self, ErrorKind, Read, Write},
+    path::{Path, PathBuf},
+};
+
+use cap_std::fs::{Dir, Permissions, PermissionsExt};
+use ignore::{DirEntry, WalkBuilder};
+
+/// The largest file that is read whole.
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+/// A folder, for file tools that run in your own process. Every access goes through a handle on the folder, so no path
+/// or link leads out of it, even one that a sandboxed command makes meanwhile.
+///
+/// Its errors read well after the name of the file, as in "cannot read `a`: it is a folder".
+#[derive(Debug)]
+pub struct Workspace {
+    root: PathBuf,
+    protected: Vec<PathBuf>,
+    folder: Dir,
+}
+
+impl Workspace {
+    /// Opens `folder`. Every `.git` in it is protected, since whoever writes there can make git run a program.
+    pub fn open(folder: impl AsRef<Path>) -> io::Result<Self> {
+        let root = folder.as_ref().canonicalize()?;
+        let folder = Dir::open_ambient_dir(&root, cap_std::ambient_authority())?;
+        Ok(Self { protected: vec![root.join(".git")], root, folder })
+    }
+
+    /// Keeps a file or folder from being changed or walked. One that is not in the workspace is ignored.
+    #[must_use]
+    pub fn protect(mut self, path: impl AsRef<Path>) -> Self {
+        self.protected.extend(self.resolve(path).map(|path| self.root.join(path)));
+        self
+    }
+
+    /// The folder's absolute path, without links.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The one name, relative to the root, of the file that `path` leads to. The file need not exist. Give the other
+    /// methods this name.
+    pub fn resolve(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
+        let real = without_links(&self.root.join(path))?;
+        let outside = |_| refusal(format!("it is outside the workspace, {}", self.root.display()));
+        real.strip_prefix(&self.root).map(Path::to_owned).map_err(outside)
+    }
+
+    /// Fails for a file that is protected or read-only.
+    pub fn check_writable(&self, path: &Path) -> io::Result<()> {
+        let real = self.root.join(self.resolve(path)?);
+        if real
+            .strip_prefix(&self.root)
+            .into_iter()
+            .flatten()
+            .any(|name| name.eq_ignore_ascii_case(".git"))
+            || self.protected.iter().any(|protected| real.starts_with(protected))
+        {
+            return Err(refusal("it is protected"));
+        }
+        match self.mode(path) {
+            Some(mode) if mode & 0o222 == 0 => Err(refusal("it is read-only")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Opens a file that a [walk](Self::walk) has shown to be a plain one.
+    pub fn open_file(&self, path: &Path) -> io::Result<File> {
+        self.folder.open(path).map(cap_std::fs::File::into_std)
+    }
+
+    /// The bytes of a plain file of up to 16 MiB, or `None` if there is nothing at `path`.
+    pub fn read(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
+        match self.folder.metadata(Path::new(".").join(path)) {
+            Err(fault) if fault.kind() == ErrorKind::NotFound => return Ok(None),
+            Err(fault) => return Err(fault),
+            Ok(found) if found.is_dir() => return Err(refusal("it is a folder")),
+            // Opening a pipe would wait for ever.
+            Ok(found) if !found.is_file() => return Err(refusal("it is not a plain file")),
+            Ok(found) if found.len() > MAX_FILE_BYTES => return Err(refusal("it is over 16 MiB")),
+            Ok(_) => {}
+        }
+        let mut bytes = Vec::new();
+        self.open_file(path)?.read_to_end(&mut bytes)?;
+        Ok(Some(bytes))
+    }
+
+    /// A file's permission bits, if it exists.
+    pub fn mode(&self, path: &Path) -> Option<u32> {
+        self.folder.metadata(path).ok().map(|found| found.permissions().mode() & 0o777)
+    }
+
+    /// Makes or replaces a file in one step, so that a crash leaves the old one or the new. Its folders are made too.
+    /// Without a `mode`, a file keeps the one that it has.
+    pub fn write(&self, path: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
+        self.check_writable(path)?;
+        self.folder.create_dir_all(path.parent().unwrap_or(Path::new("")))?;
+        let mode = mode.or_else(|| self.mode(path));
+        let draft = path.with_file_name(format!(".{}.tmp", uuid::Uuid::new_v4().simple()));
+        let written = self.folder.create(&draft).and_then(|mut file| {
+            mode.map_or(Ok(()), |mode| file.set_permissions(Permissions::from_mode(mode)))?;
+            file.write_all(bytes)?;
+            self.folder.rename(&draft, &self.folder, path)
+        });
+        written.inspect_err(|_| _ = self.folder.remove_file(&draft))
+    }
+
+    /// Removes a file.
+    pub fn remove(&self, path: &Path) -> io::Result<()> {
+        self.check_writable(path)?;
+        self.folder.remove_file(path)
+    }
+
+    /// What is under `path`, hidden files included, but for what is protected or ignored by git. No link is followed.
+    pub fn walk(&self, path: impl AsRef<Path>) -> io::Result<WalkBuilder> {
+        let start = self.root.join(self.resolve(path)?).canonicalize()?;
+        let (mut walk, protected) = (WalkBuilder::new(start), self.protected.clone());
+        walk.hidden(false).require_git(false).current_dir(&self.root).filter_entry(move |entry| {
+            let is_entry = |path: &PathBuf| path.as_os_str() == entry.path().as_os_str();
+            entry.file_name() != ".git" && !protected.iter().any(is_entry)
+        });
+        Ok(walk)
+    }
+
+    /// The name of an entry of a [walk](Self::walk), if it is a plain file.
+    pub fn file_of<'a>(&self, entry: &'a DirEntry) -> Option<&'a Path> {
+        entry.file_type().filter(|kind| kind.is_file())?;
+        entry.path().strip_prefix(&self.root).ok()
+    }
+
+    pub(crate) fn protected(&self) -> &[PathBuf] {
+        &self.protected
+    }
+}
+
+/// Like `canonicalize`, for a path whose last parts may not exist yet.
+fn without_links(path: &Path) -> io::Result<PathBuf> {
+    match (path.canonicalize(), path.parent().zip(path.file_name())) {
+        (Err(_), _) if path.is_symlink() => Err(refusal("it is a link that leads nowhere")),
+        (Err(fault), Some((parent, name))) if fault.kind() == ErrorKind::NotFound => {
+            Ok(without_links(parent)?.join(name))
+        }
+        (real, _) => real,
+    }
+}
+
+fn refusal(reason: impl Into<String>) -> io::Error {
+    io::Error::other(reason.into())
+}

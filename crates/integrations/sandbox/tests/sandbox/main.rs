@@ -1,0 +1,10 @@
+//! Most of these need a kernel that can confine, with Bash and Python, so `.ci/code` runs them.
+#![cfg(target_os = "linux")]
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod confinement;
+mod endings;
+mod python;
+mod refusals;
+mod support;
+mod workspace;

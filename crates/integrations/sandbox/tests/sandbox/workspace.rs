@@ -1,0 +1,99 @@
+//! Files in the host's own process, and what a command changed.
+
+use std::{fs, os::unix::fs::symlink, path::Path};
+
+use hames_sandbox::{Earlier, Snapshot, Workspace};
+
+use crate::support::*;
+
+#[test]
+fn no_path_or_link_leads_out_even_if_it_was_never_resolved() {
+    let world = World::new();
+    symlink(&world.home, world.workspace.join("out")).unwrap();
+    symlink("../new", world.workspace.join("dangling")).unwrap();
+    let workspace = Workspace::open(&world.workspace).unwrap();
+    let absolute = world.home.join("secret");
+
+    for path in
+        ["../secret", "out/secret", "dangling", "a/../../secret", absolute.to_str().unwrap()]
+    {
+        let path = Path::new(path);
+        assert!(workspace.resolve(path).is_err(), "{path:?}");
+        assert!(
+            workspace.read(path).ok().flatten().is_none() && workspace.open_file(path).is_err()
+        );
+        assert!(workspace.write(path, b"x", None).is_err() && workspace.remove(path).is_err());
+        assert!(workspace.walk(path).is_err());
+    }
+    assert_eq!(fs::read_dir(&world.home).unwrap().count(), 2);
+    assert_eq!(fs::read_to_string(absolute).unwrap(), SECRET);
+    assert_eq!(workspace.resolve("out/my project/a/b").unwrap(), Path::new("a/b"));
+}
+
+#[test]
+fn what_is_protected_is_neither_written_nor_walked() {
+    let world = World::new();
+    for folder in [".git", "inner/.git", "state"] {
+        fs::create_dir_all(world.workspace.join(folder)).unwrap();
+        fs::write(world.workspace.join(folder).join("file"), "").unwrap();
+    }
+    symlink(".git", world.workspace.join("alias")).unwrap();
+    let workspace = Workspace::open(&world.workspace).unwrap().protect("state");
+
+    for path in [".git/file", "inner/.git/hooks/new", "alias/file", "state/file", "other/.git"] {
+        let fault = workspace.write(Path::new(path), b"x", None).unwrap_err();
+        assert_eq!(fault.to_string(), "it is protected", "{path}");
+    }
+    let entries = workspace.walk("").unwrap().build().flatten();
+    assert_eq!(entries.filter(|entry| workspace.file_of(entry).is_some()).count(), 0);
+}
+
+#[test]
+fn a_snapshot_tells_a_new_file_from_one_that_was_only_ignored() {
+    let world = World::new();
+    let (workspace, mut snapshot) =
+        (Workspace::open(&world.workspace).unwrap(), Snapshot::default());
+    let write = |name: &str, text: &str| {
+        workspace.write(Path::new(name), text.as_bytes(), Some(0o640)).unwrap()
+    };
+    for name in ["changed", "moved", "same", "soon-ignored", "ignored"] {
+        write(name, name);
+    }
+    write(".gitignore", "ignored");
+    write("large", &"x".repeat(2 << 20));
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    assert_eq!(snapshot.update(&workspace).unwrap(), []);
+
+    write("changed", "CHANGED");
+    write(".gitignore", "soon-ignored");
+    write("new", "");
+    fs::rename(world.workspace.join("moved"), world.workspace.join("to")).unwrap();
+    fs::rename(world.workspace.join("large"), world.workspace.join("still-large")).unwrap();
+
+    let was = |text: &str| Earlier::File { bytes: text.into(), mode: 0o640 };
+    let expected = [
+        (".gitignore", was("ignored")),
+        ("changed", was("changed")),
+        ("large", Earlier::TooLarge),
+        ("moved", was("moved")),
+        ("new", Earlier::Absent),
+        ("to", Earlier::Absent),
+    ];
+    assert_eq!(snapshot.update(&workspace).unwrap(), expected.map(|(name, it)| (name.into(), it)));
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine"]
+async fn a_toolchain_is_readable_but_not_the_home_around_it_or_a_link_in_the_workspace() {
+    let world = World::new();
+    fs::create_dir_all(world.home.join("go/pkg/mod")).unwrap();
+    fs::write(world.home.join("go/pkg/mod/module"), "module\n").unwrap();
+    symlink(&world.home, world.workspace.join(".rbenv")).unwrap();
+    let workspace = Workspace::open(&world.workspace).unwrap();
+    let sandbox =
+        sandbox().workspace(&workspace).toolchains(&world.home).toolchains(&world.workspace);
+
+    let output = bash(&sandbox, "cat ../go/pkg/mod/module ../secret").await.output;
+
+    assert_eq!(output, "module\ncat: ../secret: No such file or directory\n");
+}

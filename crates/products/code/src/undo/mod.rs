@@ -1,0 +1,130 @@
+//! Undo. A turn's edits are session state, so a rewind uncovers those of the turn before. The files' old contents are
+//! in the data folder.
+
+pub(crate) mod watch;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+use hames::{
+    Session, Speaker,
+    session::{Notes, Tagged},
+};
+use hames_sandbox::Earlier;
+use serde::{Deserialize, Serialize};
+
+use crate::{home::digest, project::Project, text::clipped};
+
+const COPIES: &str = "undo";
+
+/// One prompt and all that the agent does for it.
+#[derive(Clone, Debug)]
+pub(crate) struct Turn {
+    pub(crate) project: Project,
+    /// How many records the session had before the prompt.
+    pub(crate) start: u64,
+}
+
+/// A file before the turn first changed it.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Before {
+    Absent,
+    Kept { digest: String, mode: u32 },
+    TooLarge,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Edit {
+    before: Before,
+    /// The digest of what the turn left, if it left a file.
+    after: Option<String>,
+}
+
+/// The edits of the latest turn that made any.
+#[derive(Default, Serialize, Deserialize)]
+struct Edits {
+    turn: u64,
+    files: BTreeMap<PathBuf, Edit>,
+}
+
+impl Tagged for Edits {
+    const TAG: &'static str = "code.edits";
+}
+
+impl Turn {
+    /// Keeps a copy of a file's old content.
+    pub(crate) fn keep(&self, earlier: Earlier) -> Result<Before> {
+        Ok(match earlier {
+            Earlier::Absent => Before::Absent,
+            Earlier::File { bytes, mode } => {
+                Before::Kept { digest: copy(&self.project, &bytes)?, mode }
+            }
+            Earlier::TooLarge => Before::TooLarge,
+        })
+    }
+
+    /// Adds files that have just changed to this turn's edits.
+    pub(crate) fn record(&self, notes: &Notes, files: Vec<(PathBuf, Before)>) -> Result<()> {
+        let after = |path: &Path| self.project.workspace.read(path).ok()?.as_deref().map(digest);
+        let files: Vec<_> =
+            files.into_iter().map(|(path, before)| (after(&path), path, before)).collect();
+        Ok(notes.update_state(|edits: &mut Edits| {
+            if edits.turn != self.start {
+                *edits = Edits { turn: self.start, files: BTreeMap::new() };
+            }
+            for (after, path, before) in files {
+                edits.files.entry(path).or_insert(Edit { before, after: None }).after = after;
+            }
+        })?)
+    }
+}
+
+fn copy(project: &Project, bytes: &[u8]) -> Result<String> {
+    let digest = digest(bytes);
+    project.home.save(COPIES, &digest, bytes).context("cannot keep a copy for undo")?;
+    Ok(digest)
+}
+
+/// Takes back the last prompt, with its replies and its edits, and says what was done.
+pub(crate) async fn undo(project: &Project, session: &Session) -> Result<String> {
+    // `edit` fails if another process is running the session, and loads what one has written.
+    let edits = session.edit(Notes::state::<Edits>).await??;
+    let mut prompts = session.conversation(None, usize::MAX).await?;
+    prompts.retain(|said| said.speaker == Speaker::User);
+    let Some(prompt) = prompts.pop() else { bail!("there is nothing to undo") };
+    let mut report = format!("Undid: {}", clipped(&prompt.message.text(), 200));
+    if prompts.last().is_none_or(|earlier| earlier.id < edits.turn) {
+        for (path, edit) in &edits.files {
+            report += &match restore(project, path, edit) {
+                Ok(verb) => format!("\n  {verb} {}", path.display()),
+                Err(fault) => format!("\n  left {} as it is: {fault:#}", path.display()),
+            };
+        }
+    }
+    // Last, so that an undo that is cut short can be repeated.
+    session.rewind(prompt.id).await?;
+    Ok(report)
+}
+
+fn restore(project: &Project, path: &Path, edit: &Edit) -> Result<&'static str> {
+    let (workspace, bytes) = (&project.workspace, project.workspace.read(path)?);
+    let now = bytes.as_deref().map(digest);
+    match (&edit.before, bytes) {
+        (Before::TooLarge, _) => bail!("it was too large to keep a copy of"),
+        (Before::Absent, None) => Ok("removed"),
+        (Before::Kept { digest, mode }, _) if now == edit.after || now.as_ref() == Some(digest) => {
+            let bytes = project.home.load(COPIES, digest).context("its copy is missing")?;
+            Ok(workspace.write(path, &bytes, Some(*mode)).map(|()| "restored")?)
+        }
+        (Before::Absent, Some(bytes)) if now == edit.after => {
+            // It may be all that is left of an ignored file.
+            copy(project, &bytes)?;
+            Ok(workspace.remove(path).map(|()| "removed")?)
+        }
+        _ => bail!("it has changed since"),
+    }
+}

@@ -1,0 +1,188 @@
+//! `bash` and Python cells, in each mode.
+
+use std::net::TcpListener;
+
+use hames::RunEvent;
+use hames_eval::Script;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use crate::support::*;
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and Python"]
+async fn a_command_and_a_cell_reach_only_the_workspace() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let connect = format!("echo >/dev/tcp/127.0.0.1/{}", listener.local_addr().unwrap().port());
+    let attempts = [
+        "echo >../outside",
+        "echo >.git/config",
+        "cat ../secret",
+        "env | grep -e API_KEY -e planted",
+        &connect,
+    ];
+    let turns = attempts.iter().chain(&["echo >inside"]).flat_map(|it| {
+        [
+            bash(it),
+            python(&format!(
+                "import subprocess; subprocess.run(['bash', '-c', {it:?}], check=True).returncode"
+            )),
+        ]
+    });
+    let world = World::new(
+        turns.chain(["Done.".into(), bash(&connect), bash("cat ../secret")]).collect::<Script>(),
+    )
+    .await;
+    world.write(".git/config", "safe");
+
+    let results = world.results_in("auto").await;
+
+    for pair in results[..10].chunks(2) {
+        assert_has(&pair[0], "[exit code 1]");
+        assert_has(&pair[1], "CalledProcessError");
+    }
+    assert_eq!(results[10..], ["[no output]", "0\n"]);
+    assert_eq!((world.read("../outside"), world.read(".git/config")), (None, Some("safe".into())));
+
+    world
+        .run(&["--mode", "auto", "--allow-network", "--allow-read", "../secret", "-p", "Go."], "")
+        .await;
+    assert_eq!(world.results(), ["[no output]", SECRET]);
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine"]
+async fn a_command_can_run_a_script_of_the_user_s_skills() {
+    let world = World::new([bash("sh ../.agents/skills/greet/greet.sh")]).await;
+    world.write("../.agents/skills/greet/greet.sh", "echo hello");
+    assert_eq!(world.results_in("plan").await, ["hello"]);
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and Python"]
+async fn plan_mode_reads_and_runs_without_asking_and_can_change_nothing() {
+    let turns = [
+        bash("cat file"),
+        bash("echo >file"),
+        python("open('file', 'w')"),
+        python("await tools.write(path='file', content='')"),
+        edit("file", "old", "new"),
+        bash_outside("echo >file"),
+    ];
+    let world = World::new(turns).await;
+    world.write("file", "old");
+
+    let ran = world.run(&["--mode", "plan"], "Go.\n").await;
+
+    let expected = [
+        "old",
+        "Read-only file",
+        "Read-only file",
+        "no tool `write`",
+        "no tool `edit`",
+        "does not allow",
+    ];
+    assert_eq!(world.results().len(), expected.len());
+    world.results().iter().zip(expected).for_each(|(result, words)| assert_has(result, words));
+    assert!(!ran.stderr.contains("? "), "{}", ran.stderr);
+    assert_eq!(world.read("file").unwrap(), "old");
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and Python"]
+async fn ask_mode_shows_each_command_whole_and_auto_mode_only_one_that_leaves_the_sandbox() {
+    let turns = || {
+        [bash("touch a\n# \x1b[2K"), python("open('b', 'w');"), bash_outside("cat ../secret; env")]
+    };
+    let world = World::new(turns()).await;
+    let ran = world.run(&[], "Go.\nn\ny\nuse the other one\n").await;
+
+    assert_has(&ran.stderr, "? bash:\ntouch a\n# \\u{1b}[2K\n");
+    assert_has(&ran.stderr, "? execute: open('b', 'w');");
+    assert_has(&world.results()[2], "the user declined, and said: use the other one");
+    assert_eq!([world.read("a"), world.read("b")], [None, Some(String::new())]);
+
+    let world = World::new(turns()).await;
+    let ran = world.run(&["--mode", "auto"], "Go.\ny\n").await;
+
+    assert_eq!(
+        ran.stderr.lines().filter(|line| line.starts_with("? ")).collect::<Vec<_>>(),
+        ["? bash, OUTSIDE THE SANDBOX: cat ../secret; env"]
+    );
+    assert_has(&world.results()[2], SECRET);
+    assert!(!world.results()[2].contains(KEY));
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine"]
+async fn output_is_streamed_and_a_runaway_command_leaves_nothing() {
+    let spin = format!("{CHILDREN} echo first; while ((SECONDS < 100)); do :; done");
+    let turns = [
+        call("bash", json!({"command": spin, "timeout_seconds": 2})),
+        bash(&format!("{CHILDREN} timeout 100 yes")),
+        bash(CHILDREN),
+    ];
+    let world = World::new(turns).await;
+
+    let ran = world.run(&["--mode", "auto", "--json", "-p", "Go."], "").await;
+
+    let mut events = ran.stdout.lines().map(|line| serde_json::from_str(line).unwrap());
+    let first = events
+        .find(|it| matches!(it, RunEvent::ToolOutputDelta { .. } | RunEvent::ToolResult { .. }));
+    assert!(matches!(first, Some(RunEvent::ToolOutputDelta { text, .. }) if text == "first\n"));
+    let results = world.results();
+    assert_eq!(results[0], "first\n[killed at the time limit of 2s]");
+    assert!(results[1].len() < 31_000 && results[1].ends_with("8388608 bytes of output]"));
+    assert!(!world.is_alive());
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine"]
+async fn ctrl_c_stops_the_command_and_keeps_the_session_and_what_undo_needs() {
+    let world = World::new([bash(&format!("echo new >file; {CHILDREN} sleep 100"))]).await;
+    world.write("file", "old");
+    let mut child = world.start(&["--mode", "auto"]);
+    type_in(&mut child, "First prompt.\n").await;
+    world.until_exists("started").await;
+
+    kill_process(Pid::from_raw(child.id().unwrap() as i32).unwrap(), Signal::INT).unwrap();
+    eventually(|| !world.is_alive()).await;
+    let ran = finish(child, "Second prompt.\n/undo\n/undo\n").await;
+
+    assert_has(&ran.stderr, "Stopped.");
+    assert_has(&world.sent(), "First prompt.");
+    assert_has(&world.sent(), "Second prompt.");
+    assert_eq!((ran.code, world.read("file")), (Some(0), Some("old".into())));
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine"]
+async fn a_killed_program_leaves_no_process_and_can_be_resumed_at_once() {
+    let world = World::new([bash(&format!("{CHILDREN} sleep 100"))]).await;
+    let mut child = world.start(&["--mode", "auto", "-p", "First prompt."]);
+    world.until_exists("started").await;
+
+    child.kill().await.unwrap();
+    eventually(|| !world.is_alive()).await;
+
+    assert_eq!(world.run(&["--resume", "-p", "Go on."], "").await.stdout, "Done.\n");
+    assert_has(&world.sent(), "First prompt.");
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and Python"]
+async fn undo_takes_back_what_commands_and_cells_did_but_not_what_the_user_did_between_them() {
+    let turns = [bash("sed -i s/old/new/ a; mv b moved"), python("open('c', 'w').write('new')")];
+    let world = World::new(turns).await;
+    ["a", "b", "users"].iter().for_each(|name| world.write(name, "old"));
+    let mut child = world.start(&[]);
+    type_in(&mut child, "Go.\ny\n").await;
+    eventually(|| world.server.request_count() == 2).await;
+    world.write("users", "new");
+
+    finish(child, "y\n/undo\n").await;
+
+    let files =
+        ["a", "b", "moved", "c", "users"].map(|name| world.read(name).unwrap_or("none".into()));
+    assert_eq!(files, ["old", "old", "none", "none", "new"]);
+}
