@@ -96,7 +96,7 @@ fn watch(plan: &Plan, events: &Receiver<Event>) -> Ending {
             continue;
         }
         // A command that keeps its use from being measured does not get to run unmeasured.
-        let Ok(usage) = Usage::measure() else { return Ending::Killed };
+        let Ok(usage) = Usage::measure(plan) else { return Ending::Killed };
         if let Some(Event::Renew) = event {
             cpu_time_before = usage.cpu_time;
         }

@@ -1,6 +1,8 @@
 //! What the processes in the sandbox use together, read from its own `/proc`.
 
-use std::{fs, io, time::Duration};
+use std::{fs, io, path::Path, time::Duration};
+
+use crate::plan::Plan;
 
 #[derive(Default)]
 pub(super) struct Usage {
@@ -10,10 +12,13 @@ pub(super) struct Usage {
 }
 
 impl Usage {
-    pub(super) fn measure() -> io::Result<Self> {
-        let tmp = rustix::fs::statvfs("/tmp")?;
-        let mut usage =
-            Self { memory: (tmp.f_blocks - tmp.f_bfree) * tmp.f_frsize, ..Self::default() };
+    pub(super) fn measure(plan: &Plan) -> io::Result<Self> {
+        let mut usage = Self::default();
+        // A granted `/tmp` is the host's, and not the sandbox's own in memory.
+        if !plan.grants.contains_key(Path::new("/tmp")) {
+            let tmp = rustix::fs::statvfs("/tmp")?;
+            usage.memory = (tmp.f_blocks - tmp.f_bfree) * tmp.f_frsize;
+        }
         let mut ticks = 0;
         for entry in fs::read_dir("/proc")? {
             let entry = entry?;

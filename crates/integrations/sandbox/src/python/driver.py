@@ -17,13 +17,13 @@ MAX_TRACEBACK = 16_000
 orders, to_host = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(0), "wb")
 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 os.environ.setdefault("MPLBACKEND", "Agg")
-driver_pid = os.getpid()
+driver_pid, first_folder = os.getpid(), os.getcwd()
 sending = threading.Lock()
 cells = queue.SimpleQueue()
 calls = {}
 call_ids = itertools.count()
-# The image files that this cell has written and not shown, in order.
-saved = {}
+# The image files that Python has opened for writing in this cell, in order, and those that the cell has shown.
+saved, shown = {}, set()
 
 
 def send(**message):
@@ -82,7 +82,7 @@ class Tools:
 def image(source):
     """Shows an image, given as a path or as its bytes."""
     if not isinstance(source, (bytes, bytearray, memoryview)):
-        saved.pop(os.path.abspath(os.fsdecode(source)), None)
+        shown.add(os.path.abspath(os.fsdecode(source)))
         with open(source, "rb") as file:
             source = file.read()
     send(type="image", data=base64.b64encode(source).decode())
@@ -95,8 +95,18 @@ def note_saved_image(event, arguments):
             saved[os.path.abspath(path)] = None
 
 
-def show_saved_images():
-    paths = [path for path in list(saved) if os.path.isfile(path) and os.path.getsize(path)]
+def images_in_first_folder():
+    """Finds what a subprocess or a C library saves in the first folder, which no audit hook sees."""
+    try:
+        files = [file for file in os.scandir(first_folder) if file.name.lower().endswith(IMAGE_SUFFIXES)]
+        return {(file.path, file.stat(follow_symlinks=False).st_mtime_ns) for file in files}
+    except OSError:
+        return set()
+
+
+def show_saved_images(before):
+    saved.update((path, None) for path, _ in sorted(images_in_first_folder() - before))
+    paths = [path for path in list(saved) if path not in shown and os.path.isfile(path) and os.path.getsize(path)]
     saved.clear()
     for path in paths[:MAX_SAVED_IMAGES]:
         image(path)
@@ -170,8 +180,10 @@ for number in itertools.count(1):
     most = resource.getrlimit(resource.RLIMIT_STACK)[1]
     stack = cell["stack"] if most == resource.RLIM_INFINITY else min(cell["stack"], most)
     resource.setrlimit(resource.RLIMIT_STACK, (stack, stack))
+    images = images_in_first_folder()
+    shown.clear()
     failure = attempt(run, cell["code"], f"<cell {number}>")
     if os.getpid() != driver_pid:
         os._exit(0)
-    failures = [failure, attempt(cancel_unfinished_work), attempt(show_saved_images)]
+    failures = [failure, attempt(cancel_unfinished_work), attempt(show_saved_images, images)]
     send(type="done", error=next(filter(None, failures), None))

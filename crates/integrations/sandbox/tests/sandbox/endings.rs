@@ -105,3 +105,12 @@ async fn output_keeps_its_order_and_a_character_that_is_split_between_writes() {
     assert_eq!(bash(&exact, "printf abc").await.ending, Ending::Exited(0));
     assert_eq!(bash(&exact, "printf abcd").await.ending, Ending::Output(3));
 }
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine"]
+async fn the_files_of_a_granted_tmp_are_not_the_process_s_memory() {
+    let world = World::within("/tmp".as_ref());
+    std::fs::write(world.home.join("large"), vec![1; 10 << 20]).unwrap();
+    let sandbox = sandbox().read("/tmp").limits(Limits { memory: 9 << 20, ..Limits::default() });
+    assert_eq!(bash(&sandbox, "sleep 0.2").await.ending, Ending::Exited(0));
+}

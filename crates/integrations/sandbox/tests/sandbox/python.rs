@@ -118,12 +118,14 @@ async fn a_saved_image_is_a_result_once() {
     let save = format!(
         "import base64; png = base64.b64decode('{PNG}')\nopen('plot.png', 'wb').write(png);"
     );
-    let script = [&save, "print('next')", "image('plot.png'); image(png)", "image(b'text')"];
+    let elsewhere = "import os, shutil; os.system('cp plot.png copy.png; mkdir a'); shutil.copy('plot.png', 'a')";
+    let script =
+        [&save, "print('next')", "image('plot.png'); image(png)", "image(b'text')", elsewhere];
     let outputs = play(script.map(execute), |agent| agent.with(cells(sandbox()))).await;
 
     let is_png = |piece: &&Content| matches!(piece, Content::Media(it) if it.base64() == PNG);
     let images = outputs.iter().map(|output| output.content.iter().filter(is_png).count());
-    assert_eq!(images.collect::<Vec<_>>(), [1, 0, 2, 0]);
+    assert_eq!(images.collect::<Vec<_>>(), [1, 0, 2, 0, 2]);
     assert_has(&outputs[3].text(), "not a PNG");
 }
 
