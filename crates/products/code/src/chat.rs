@@ -197,6 +197,9 @@ async fn follow(
             RunEvent::Model { event: Event::Usage(usage) } if !usage.unknown => {
                 context = usage.total_tokens()
             }
+            RunEvent::Model { event: Event::Retrying { error, wait } } => {
+                surface.note(&format!("[{error}. Trying again in {wait:.0?}.]"));
+            }
             RunEvent::Notice { notice } => {
                 notice.get::<FileProblem>().inspect(|problem| surface.note(&problem.to_string()));
             }

@@ -159,3 +159,11 @@ async fn agents_md_and_skills_reach_the_model() {
         assert_has(&world.sent(), words);
     }
 }
+
+#[tokio::test]
+async fn a_retry_is_shown() {
+    let world = World::new([Turn::new().error(ErrorKind::Overloaded, "too busy")]).await;
+    let ran = world.run(&["-p", "Go."], "").await;
+    assert_eq!(ran.stdout, "Done.\n");
+    assert_has(&ran.stderr, "Trying again in");
+}
