@@ -123,6 +123,12 @@ impl McpServer {
         self
     }
 
+    /// Sets the folder that a child process starts in, unless it has one, as from a file's `cwd`.
+    pub fn default_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.current_dir.get_or_insert(folder.into());
+        self
+    }
+
     /// Sets a header for every HTTP request.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.headers.insert(name.into().to_ascii_lowercase(), value.into());

@@ -50,10 +50,14 @@ impl Sandbox {
         self.grant(path.as_ref(), Access::Write)
     }
 
-    /// Starts it in a workspace, and lets it change all there but the top `.git` and what else is protected.
+    /// Starts it in a workspace, and lets it change all there but the `.git` at its top and the entries that hold
+    /// something protected.
     pub fn workspace(self, workspace: &Workspace) -> Self {
         let sandbox = self.write(workspace.root()).current_dir(workspace.root());
-        workspace.protected().iter().fold(sandbox, Self::protect)
+        // A protected folder could be moved aside with its parent, so the topmost is the one to protect.
+        let is_at_top = |path: &&Path| path.parent() == Some(workspace.root());
+        let tops = workspace.protected().iter().filter_map(|it| it.ancestors().find(is_at_top));
+        tops.fold(sandbox, Self::protect)
     }
 
     /// Gives it the absolute folders of this process's `PATH`, and lets it read the toolchains of the user whose

@@ -1,10 +1,11 @@
 use std::{
     fs::File,
     io::{self, ErrorKind, Read, Write},
+    os::unix::fs::fchown,
     path::{Path, PathBuf},
 };
 
-use cap_std::fs::{Dir, Permissions, PermissionsExt};
+use cap_std::fs::{Dir, MetadataExt, Permissions, PermissionsExt};
 use ignore::{DirEntry, WalkBuilder};
 
 /// The largest file that is read whole.
@@ -101,8 +102,14 @@ impl Workspace {
         let mode = mode.or_else(|| self.mode(path));
         let draft = path.with_file_name(format!(".{}.tmp", uuid::Uuid::new_v4().simple()));
         let written = self.folder.create(&draft).and_then(|mut file| {
+            // Only root can keep any owner. Others keep the group if they are in it.
+            if let Ok(old) = self.folder.metadata(path) {
+                _ = fchown(&file, None, Some(old.gid()));
+                _ = fchown(&file, Some(old.uid()), None);
+            }
             mode.map_or(Ok(()), |mode| file.set_permissions(Permissions::from_mode(mode)))?;
             file.write_all(bytes)?;
+            file.sync_all()?;
             self.folder.rename(&draft, &self.folder, path)
         });
         written.inspect_err(|_| _ = self.folder.remove_file(&draft))
@@ -117,10 +124,19 @@ impl Workspace {
     /// What is under `path`, hidden files included, but for what is protected or ignored by git. No link is followed.
     pub fn walk(&self, path: impl AsRef<Path>) -> io::Result<WalkBuilder> {
         let start = self.root.join(self.resolve(path)?).canonicalize()?;
-        let (mut walk, protected) = (WalkBuilder::new(start), self.protected.clone());
-        walk.hidden(false).require_git(false).current_dir(&self.root).filter_entry(move |entry| {
+        if !start.ancestors().all(has_plain_rules) {
+            return Err(refusal("a `.gitignore` at or above it is not a plain file"));
+        }
+        // In a repository, the rules above its top do not apply. Outside one, none above the start do.
+        let in_repository = start.ancestors().any(|folder| folder.join(".git").exists());
+        let (mut walk, protected) = (WalkBuilder::new(&start), self.protected.clone());
+        walk.require_git(in_repository).parents(in_repository).ignore(false).hidden(false);
+        walk.current_dir(&self.root).filter_entry(move |entry| {
             let is_entry = |path: &PathBuf| path.as_os_str() == entry.path().as_os_str();
-            entry.file_name() != ".git" && !protected.iter().any(is_entry)
+            let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
+            entry.file_name() != ".git"
+                && !protected.iter().any(is_entry)
+                && (!is_folder || has_plain_rules(entry.path()))
         });
         Ok(walk)
     }
@@ -134,6 +150,13 @@ impl Workspace {
     pub(crate) fn protected(&self) -> &[PathBuf] {
         &self.protected
     }
+}
+
+/// The walk would wait for ever on a file of rules that is a pipe, and never finish reading a device.
+fn has_plain_rules(folder: &Path) -> bool {
+    let is_plain =
+        |name| folder.join(name).metadata().ok().is_none_or(|it| it.is_file() || it.is_dir());
+    [".gitignore", ".git/info/exclude"].into_iter().all(is_plain)
 }
 
 /// Like `canonicalize`, for a path whose last parts may not exist yet.

@@ -27,6 +27,7 @@ const MAX_SHOWN: usize = 32 << 10;
 pub struct AgentsMd {
     folder: PathBuf,
     user_file: Option<PathBuf>,
+    is_confined: bool,
 }
 
 #[derive(Default)]
@@ -41,12 +42,19 @@ struct Found {
 impl AgentsMd {
     /// The root is the nearest folder at or above `folder` that has a `.git`, or else `folder` itself.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), user_file: None }
+        Self { folder: folder.into(), user_file: None, is_confined: false }
     }
 
     /// Gives the user's own file first, if it exists.
     pub fn user_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.user_file = Some(path.into());
+        self
+    }
+
+    /// Skips the working folder's own file if it links out of that folder, even to elsewhere in the repository. Use it
+    /// if the agent can make links there, and may not read the rest.
+    pub fn confine(mut self) -> Self {
+        self.is_confined = true;
         self
     }
 
@@ -68,7 +76,7 @@ impl AgentsMd {
             found.add(
                 &path,
                 &path.strip_prefix(root).unwrap_or(&path).to_string_lossy(),
-                Some(root),
+                Some(if self.is_confined && path.starts_with(&folder) { &folder } else { root }),
             );
         }
         found

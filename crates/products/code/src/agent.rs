@@ -41,8 +41,9 @@ pub fn agent(
     };
     let search = Child::new("search", reader(SEARCH_INSTRUCTIONS).build()?);
     let limits = CellLimits { memory: 2 << 30, stack: 8 << 20, ..CellLimits::default() };
-    let agents_md =
-        AgentsMd::new(project.workspace.root()).user_file(project.home.config.join("AGENTS.md"));
+    let agents_md = AgentsMd::new(project.workspace.root())
+        .confine()
+        .user_file(project.home.config.join("AGENTS.md"));
     let agent = match mode {
         Mode::Plan => reader(INSTRUCTIONS),
         Mode::Ask | Mode::Auto => reader(INSTRUCTIONS).tool(write).tool(edit),

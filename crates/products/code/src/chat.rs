@@ -46,7 +46,6 @@ pub(crate) struct Chat {
     servers: tokio::sync::Mutex<Option<Vec<Mcp>>>,
     snapshot: Arc<Mutex<Snapshot>>,
     cancel: Mutex<CancellationToken>,
-    total_cost: Mutex<f64>,
 }
 
 impl Chat {
@@ -62,7 +61,6 @@ impl Chat {
             servers: None.into(),
             snapshot: Arc::default(),
             cancel: Mutex::default(),
-            total_cost: 0.0.into(),
         })
     }
 
@@ -153,9 +151,7 @@ impl Chat {
         let (RunResult { stop, usage, cost, .. }, context) =
             follow(run, questions, surface, cancel).await;
         watch.finish(session).await?;
-        *self.total_cost.lock() += cost.unwrap_or(0.0);
-        let (total_cost, window) =
-            (*self.total_cost.lock(), model.info().capabilities.context_window);
+        let (total_cost, window) = (session.cost(), model.info().capabilities.context_window);
         surface.status(&Status { usage, cost, total_cost, context, window });
         Ok(stop)
     }

@@ -60,8 +60,14 @@ impl Home {
     }
 
     /// Writes the file `name` in a folder of the data folder, whole or not at all.
-    pub(crate) fn save(&self, folder: &str, name: &str, bytes: &[u8]) -> io::Result<()> {
+    pub(crate) fn save(
+        &self,
+        folder: &str,
+        name: impl AsRef<Path>,
+        bytes: &[u8],
+    ) -> io::Result<()> {
         let folder = self.make(folder)?;
+        folder.join(&name).parent().map_or(Ok(()), fs::create_dir_all)?;
         let file = tempfile::NamedTempFile::new_in(&folder)?;
         fs::write(&file, bytes)?;
         Ok(file.persist(folder.join(name)).map(drop)?)

@@ -36,6 +36,10 @@ impl Project {
     pub fn open(folder: &Path, home: Home, sandbox: Sandbox) -> Result<Self> {
         let workspace =
             Workspace::open(folder).with_context(|| format!("cannot open {}", folder.display()))?;
+        // The sandbox protects only what exists.
+        if workspace.resolve(&home.config).is_ok() {
+            std::fs::create_dir_all(&home.config).context("cannot make the folder of settings")?;
+        }
         let workspace = workspace.protect(&home.config).protect(&home.data);
         let sandbox = sandbox.workspace(&workspace).toolchains(&home.user);
         // A skill may come with scripts.
@@ -61,10 +65,16 @@ impl Project {
     pub(crate) fn unconfined(&self) -> Sandbox {
         let variables = env::vars_os().filter(|(name, _)| {
             let name = name.to_string_lossy().to_uppercase();
-            name != "PATH" && !WITHHELD.iter().any(|word| name.contains(word))
+            !WITHHELD.iter().any(|word| name.contains(word))
         });
         let sandbox = variables.fold(self.sandbox.clone(), |it, (name, value)| it.env(name, value));
-        self.with_variables(sandbox.unconfined())
+        // A sandboxed command could have put its own `bash` or `git` in an activated `.venv`.
+        let path = env::var_os("PATH").unwrap_or_default();
+        let is_outside = |it: PathBuf| it.is_absolute() && !it.starts_with(self.workspace.root());
+        let folders = env::split_paths(&path)
+            .filter(|it| is_outside(it.clone()) && it.canonicalize().is_ok_and(is_outside));
+        let path = env::join_paths(folders.chain(["/usr/bin", "/bin"].map(PathBuf::from)));
+        self.with_variables(sandbox.unconfined().env("PATH", path.unwrap_or_default()))
     }
 
     fn with_variables(&self, sandbox: Sandbox) -> Sandbox {
@@ -79,7 +89,7 @@ impl Project {
 
     /// Trusts the project for as long as its file of servers stays as it is now.
     pub(crate) fn trust(&self) -> Result<()> {
-        self.home.save(TRUSTED, &self.key(), &self.servers()?).context("cannot record the trust")
+        self.home.save(TRUSTED, self.key(), &self.servers()?).context("cannot record the trust")
     }
 
     pub(crate) fn is_trusted(&self) -> bool {

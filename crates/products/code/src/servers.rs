@@ -1,6 +1,6 @@
 //! MCP servers: the user's, an editor's, and a trusted project's.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use futures_util::future::join_all;
 use hames::mcp::{Mcp, McpConfig, McpServer};
@@ -18,7 +18,8 @@ pub(crate) async fn connect(
 ) -> Vec<Mcp> {
     let mut files = vec![project.home.config.join("mcp.json")];
     let projects = project.workspace.root().join(SERVERS_FILE);
-    if project.is_trusted() {
+    let is_trusted = project.is_trusted();
+    if is_trusted {
         files.insert(0, projects);
     } else if projects.exists() {
         surface.note(&format!(
@@ -36,6 +37,9 @@ pub(crate) async fn connect(
     // Of two with one name the later wins, so a project cannot replace a server of the user's.
     let named = servers.into_iter().chain(editors).map(|server| (server.name().to_owned(), server));
     let servers = named.collect::<BTreeMap<_, _>>().into_values();
+    // `python -m` and `npx` look in the current folder first, so even the user's own server could run a project's file.
+    let folder = if is_trusted { project.workspace.root() } else { Path::new("/") };
+    let servers = servers.map(|server| server.default_dir(folder));
     // `trust` believes a server's hints, such as which tools only read. Each call is still asked for.
     let connected = join_all(servers.map(|server| server.trust().connect())).await.into_iter();
     connected

@@ -38,8 +38,8 @@ pub(crate) struct Status {
     pub(crate) usage: Usage,
     /// In US dollars, if the model's price is known.
     pub(crate) cost: Option<f64>,
-    /// The known costs of all turns since the program started.
-    pub(crate) total_cost: f64,
+    /// The whole session's, if every price in it is known.
+    pub(crate) total_cost: Option<f64>,
     /// The tokens in the model's view.
     pub(crate) context: u64,
     pub(crate) window: u64,
@@ -53,9 +53,10 @@ impl Status {
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.cost {
-            Some(cost) => write!(f, "cost ${cost:.4} (${:.4} so far)", self.total_cost)?,
-            None => write!(f, "cost unknown")?,
+        match (self.cost, self.total_cost) {
+            (Some(cost), Some(total)) => write!(f, "cost ${cost:.4} (${total:.4} in all)")?,
+            (Some(cost), None) => write!(f, "cost ${cost:.4}")?,
+            (None, _) => write!(f, "cost unknown")?,
         }
         let (Usage { input_tokens, output_tokens, .. }, context) = (self.usage, self.context);
         write!(f, " · {input_tokens} tokens in, {output_tokens} out · context {context}")?;

@@ -39,6 +39,14 @@ impl Text {
         Ok(bytes.into())
     }
 
+    /// Fails if `new` would be saved as Windows-1252 in a file that is UTF-8 but for some stray bytes.
+    pub(crate) fn check_addition(&self, bytes: &[u8], new: &str) -> Result<()> {
+        let has_utf8 = || bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii());
+        let is_mixed = self.encoding == WINDOWS_1252 && has_utf8();
+        ensure!(!is_mixed || new.is_ascii(), "it mixes UTF-8 with other bytes; add only ASCII");
+        Ok(())
+    }
+
     /// Other content, saved as this is. A file with no line yet takes the content's own endings.
     pub(crate) fn rewritten(&self, content: &str) -> Self {
         let content = if self.content.contains('\n') {

@@ -97,3 +97,33 @@ async fn a_toolchain_is_readable_but_not_the_home_around_it_or_a_link_in_the_wor
 
     assert_eq!(output, "module\ncat: ../secret: No such file or directory\n");
 }
+
+#[test]
+fn a_walk_does_not_open_rules_that_are_a_pipe() {
+    use rustix::fs::{CWD, Mode, mkfifoat};
+    let world = World::new();
+    fs::create_dir(world.workspace.join("inner")).unwrap();
+    for pipe in ["inner/.gitignore", ".ignore"] {
+        mkfifoat(CWD, world.workspace.join(pipe), Mode::RWXU).unwrap();
+    }
+    let workspace = Workspace::open(&world.workspace).unwrap();
+
+    assert_eq!(workspace.walk("").unwrap().build().count(), 2);
+    assert_has(&workspace.walk("inner").err().unwrap().to_string(), "not a plain file");
+}
+
+#[test]
+fn a_file_that_root_replaces_keeps_its_owner() {
+    use std::os::unix::fs::{MetadataExt, chown};
+    let (world, path) = (World::new(), Path::new("file"));
+    let (workspace, file) =
+        (Workspace::open(&world.workspace).unwrap(), world.workspace.join(path));
+    fs::write(&file, "old").unwrap();
+    _ = chown(&file, Some(1234), Some(1234));
+    let owner = || file.metadata().map(|it| (it.uid(), it.gid())).unwrap();
+    let before = owner();
+
+    workspace.write(path, b"new", None).unwrap();
+
+    assert_eq!(owner(), before);
+}

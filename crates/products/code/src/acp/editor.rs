@@ -161,7 +161,7 @@ impl Surface for Editor {
 
     fn status(&mut self, status: &Status) {
         if status.has_window() {
-            let cost = status.cost.map(|_| acp::Cost::new(status.total_cost, "USD"));
+            let cost = status.total_cost.map(|cost| acp::Cost::new(cost, "USD"));
             self.send(SessionUpdate::UsageUpdate(
                 acp::UsageUpdate::new(status.context, status.window).cost(cost),
             ));

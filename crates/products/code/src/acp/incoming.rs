@@ -1,7 +1,5 @@
 //! What an editor sends, in the library's types.
 
-use std::path::Path;
-
 use agent_client_protocol::v1::schema as acp;
 use anyhow::{Result, bail, ensure};
 use hames::{
@@ -38,11 +36,11 @@ pub(super) fn message(blocks: Vec<acp::ContentBlock>) -> Result<Message> {
 }
 
 /// `None` for a transport that was not offered to the editor.
-pub(super) fn server(server: acp::McpServer, root: &Path) -> Option<McpServer> {
+pub(super) fn server(server: acp::McpServer) -> Option<McpServer> {
     match server {
         acp::McpServer::Stdio(stdio) => {
             let server = McpServer::stdio(stdio.name, stdio.command.to_string_lossy());
-            let server = server.args(stdio.args).current_dir(root);
+            let server = server.args(stdio.args);
             Some(stdio.env.into_iter().fold(server, |server, it| server.env(it.name, it.value)))
         }
         acp::McpServer::Http(http) => {

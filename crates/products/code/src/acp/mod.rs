@@ -111,9 +111,7 @@ impl Server {
         mut chat: Chat,
         servers: Vec<acp::McpServer>,
     ) -> (acp::SessionId, acp::SessionModeState) {
-        let root = chat.project.workspace.root();
-        chat.editors_servers =
-            servers.into_iter().filter_map(|it| incoming::server(it, root)).collect();
+        chat.editors_servers = servers.into_iter().filter_map(incoming::server).collect();
         let (id, modes) = (acp::SessionId::new(&*chat.id), modes(&chat));
         self.chats.lock().insert(id.clone(), chat.into());
         (id, modes)

@@ -12,7 +12,7 @@ use crate::{mode::Mode, project::Project};
 pub(crate) const NAME: &str = "bash";
 
 const DESCRIPTION: &str = "Runs a Bash command in the workspace and returns its output. It runs in a sandbox: no other \
-folder, no change to .git, and an empty /tmp each time. Background processes end with it.";
+folder, no change to its .git, and an empty /tmp each time. Background processes end with it.";
 
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -55,6 +55,10 @@ impl Request {
             ensure!(!is_stale, "it has changed since you read it; read it again");
         }
         let old = old_bytes.as_deref().map(Text::decode).transpose()?;
+        if let Some((old, bytes)) = old.as_ref().zip(old_bytes.as_ref()) {
+            let (Self::Write { content: new, .. } | Self::Edit { new_string: new, .. }) = self;
+            old.check_addition(bytes, new)?;
+        }
         let new = match self {
             Self::Write { content, .. } => old.clone().unwrap_or_default().rewritten(content),
             Self::Edit { old_string, new_string, .. } => {

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use hames::{
     Session, Speaker,
     session::{Notes, Tagged},
@@ -97,34 +97,41 @@ pub(crate) async fn undo(project: &Project, session: &Session) -> Result<String>
     prompts.retain(|said| said.speaker == Speaker::User);
     let Some(prompt) = prompts.pop() else { bail!("there is nothing to undo") };
     let mut report = format!("Undid: {}", clipped(&prompt.message.text(), 200));
+    let aside = format!("undone/{}", uuid::Uuid::new_v4().simple());
     if prompts.last().is_none_or(|earlier| earlier.id < edits.turn) {
         for (path, edit) in &edits.files {
-            report += &match restore(project, path, edit) {
+            report += &match restore(project, path, edit, &aside) {
                 Ok(verb) => format!("\n  {verb} {}", path.display()),
                 Err(fault) => format!("\n  left {} as it is: {fault:#}", path.display()),
             };
         }
+    }
+    if let Ok(folder) = project.home.data.join(aside).canonicalize() {
+        report += &format!("\nWhat those files held is in {}", folder.display());
     }
     // Last, so that an undo that is cut short can be repeated.
     session.rewind(prompt.id).await?;
     Ok(report)
 }
 
-fn restore(project: &Project, path: &Path, edit: &Edit) -> Result<&'static str> {
+/// What the file now holds is first saved in the folder `aside`. The user may have written that while a command ran.
+fn restore(project: &Project, path: &Path, edit: &Edit, aside: &str) -> Result<&'static str> {
     let (workspace, bytes) = (&project.workspace, project.workspace.read(path)?);
-    let now = bytes.as_deref().map(digest);
-    match (&edit.before, bytes) {
-        (Before::TooLarge, _) => bail!("it was too large to keep a copy of"),
-        (Before::Absent, None) => Ok("removed"),
-        (Before::Kept { digest, mode }, _) if now == edit.after || now.as_ref() == Some(digest) => {
-            let bytes = project.home.load(COPIES, digest).context("its copy is missing")?;
-            Ok(workspace.write(path, &bytes, Some(*mode)).map(|()| "restored")?)
+    let old = match &edit.before {
+        Before::TooLarge => bail!("it was too large to keep a copy of"),
+        Before::Absent => None,
+        Before::Kept { digest, mode } => {
+            Some((project.home.load(COPIES, digest).context("its copy is missing")?, *mode))
         }
-        (Before::Absent, Some(bytes)) if now == edit.after => {
-            // It may be all that is left of an ignored file.
-            copy(project, &bytes)?;
-            Ok(workspace.remove(path).map(|()| "removed")?)
-        }
-        _ => bail!("it has changed since"),
+    };
+    if bytes.is_none() && old.is_none() {
+        return Ok("removed");
     }
+    let is_as_left = bytes.as_deref().map(digest) == edit.after;
+    ensure!(is_as_left || bytes.as_ref() == old.as_ref().map(|it| &it.0), "it has changed since");
+    bytes.map_or(Ok(()), |bytes| project.home.save(aside, path, &bytes))?;
+    Ok(match old {
+        Some((bytes, mode)) => workspace.write(path, &bytes, Some(mode)).map(|()| "restored")?,
+        None => workspace.remove(path).map(|()| "removed")?,
+    })
 }

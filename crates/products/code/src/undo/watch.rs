@@ -58,7 +58,9 @@ fn runs_code(tool: &str) -> bool {
 
 impl Hook for Watch {
     async fn on_pre_tool(&self, tool: PreTool<'_>) -> HookResult<Verdict> {
-        if runs_code(&tool.call.name) {
+        // An edit records the file as it finds it, so what a running cell did to the file must be recorded first.
+        let is_edit = matches!(&*tool.call.name, "write" | "edit");
+        if runs_code(&tool.call.name) || is_edit && self.is_running() {
             self.look_on_a_thread(tool.run).await?;
         }
         Ok(Verdict::Allow)

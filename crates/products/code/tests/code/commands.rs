@@ -172,7 +172,12 @@ async fn a_killed_program_leaves_no_process_and_can_be_resumed_at_once() {
 #[tokio::test]
 #[ignore = "needs a kernel that can confine, and Python"]
 async fn undo_takes_back_what_commands_and_cells_did_but_not_what_the_user_did_between_them() {
-    let turns = [bash("sed -i s/old/new/ a; mv b moved"), python("open('c', 'w').write('new')")];
+    let turns = [
+        bash("sed -i s/old/new/ a; mv b moved"),
+        python(
+            "open('c', 'w').write('new'); await tools.edit(path='c', old_string='new', new_string='newer')",
+        ),
+    ];
     let world = World::new(turns).await;
     ["a", "b", "users"].iter().for_each(|name| world.write(name, "old"));
     let mut child = world.start(&[]);
@@ -180,7 +185,7 @@ async fn undo_takes_back_what_commands_and_cells_did_but_not_what_the_user_did_b
     eventually(|| world.server.request_count() == 2).await;
     world.write("users", "new");
 
-    finish(child, "y\n/undo\n").await;
+    finish(child, "y\ny\n/undo\n").await;
 
     let files =
         ["a", "b", "moved", "c", "users"].map(|name| world.read(name).unwrap_or("none".into()));

@@ -67,6 +67,7 @@ async fn a_call_that_cannot_be_done_says_why_and_changes_nothing() {
         (edit("text", "aaa", "aaa"), "are the same"),
         (edit("missing", "a", "b"), "no such file"),
         (edit("latin", "a", "日"), "encoding lacks"),
+        (edit("mixed", "a", "é"), "mixes UTF-8"),
         (write("locked", "b"), "read-only"),
         (write("binary", "b"), "not a text file"),
         (write("text/under", "b"), "Not a directory"),
@@ -84,6 +85,7 @@ async fn a_call_that_cannot_be_done_says_why_and_changes_nothing() {
     let world = World::new(turns.into_iter().collect::<Script>()).await;
     world.write("text", "aaa");
     world.write("latin", b"\xe9a");
+    world.write("mixed", b"\xc3\xa9\xffa");
     world.write("binary", b"a\0");
     world.write("locked", "a");
     fs::set_permissions(world.project.join("locked"), fs::Permissions::from_mode(0o444)).unwrap();
@@ -157,6 +159,8 @@ async fn searches_skip_what_is_ignored_and_long_results_are_cut_in_order() {
         world.write(path, "needle\n");
     }
     world.write(".gitignore", "ignored.py");
+    world.write("../.gitignore", "*");
+    world.write(".ignore", "*");
     world.write("binary", "hay\0");
     world.write("stack", "hay\n".repeat(300));
 

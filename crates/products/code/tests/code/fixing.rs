@@ -52,7 +52,8 @@ async fn a_model_searches_edits_runs_reads_the_failure_and_edits_again() {
     assert_eq!(world.server.prefix_breaks(), 0);
 }
 
-struct Fix(Mode);
+/// In the mode that asks, so that faults strike the approvals too.
+struct Fix;
 
 impl Workload for Fix {
     type World = World;
@@ -65,7 +66,7 @@ impl Workload for Fix {
         let home = Home::new(&world.home, &world.home.join("config"), &world.home.join("data"));
         let project = Project::open(&world.project, home, Sandbox::new().launcher(program()))?;
         let model = FauxAdapter::new(Script::from_fn(fixer));
-        Ok(hames_code::agent(&project, model, self.0, 0)?.build()?)
+        Ok(hames_code::agent(&project, model, Mode::Ask, 0)?.build()?)
     }
 
     fn prompts(&self) -> Vec<Input> {
@@ -82,11 +83,9 @@ impl Workload for Fix {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a kernel that can confine"]
 async fn the_fix_survives_a_fault_at_every_point() {
-    for mode in [Mode::Auto, Mode::Ask] {
-        let report = Sweep::new().run(Fix(mode)).await;
-        println!("{mode}: {report}");
-        report.assert_passed();
-    }
+    let report = Sweep::new().run(Fix).await;
+    println!("{report}");
+    report.assert_passed();
 }
 
 #[cfg(feature = "local")]

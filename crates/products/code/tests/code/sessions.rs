@@ -108,10 +108,13 @@ async fn undo_goes_back_one_turn_at_a_time_even_after_a_restart_and_spares_the_u
     let undo = async || world.run(&["--resume", "-p", "/undo"], "").await.stderr;
 
     assert_eq!(undo().await, "Undid: Three, with no edit.\n");
+    let said = undo().await;
+    let (files, folder) = said.trim_end().split_once("\nWhat those files held is in ").unwrap();
     assert_eq!(
-        undo().await,
-        "Undid: Two.\n  restored a\n  left kept as it is: it has changed since\n  removed new\n"
+        files,
+        "Undid: Two.\n  restored a\n  left kept as it is: it has changed since\n  removed new"
     );
+    assert_eq!(world.read(&format!("{folder}/a")).unwrap(), "3\r\n");
     assert_eq!([world.read("a"), world.read("new")], [Some("1\r\n".into()), None]);
 
     world.run(&["--resume"], "Four.\n/undo\n/undo\n").await;

@@ -80,3 +80,36 @@ async fn a_git_hook_runs_only_in_a_trusted_project() {
     world.run(&["--trust"], "Go.\ny\n").await;
     assert!(world.read("hooked").is_some());
 }
+
+#[tokio::test]
+async fn the_user_s_server_and_agents_md_take_nothing_from_around_an_untrusted_project() {
+    let world = World::new(Script::new()).await;
+    world.write("server.sh", "echo >~/ran");
+    world.write("../.config/hames-code/mcp.json", servers("sh ./server.sh"));
+    world.write("../.git/HEAD", "");
+    std::os::unix::fs::symlink("../secret", world.project.join("AGENTS.md")).unwrap();
+
+    world.run(&["-p", "Go."], "").await;
+    assert!(world.read("../ran").is_none() && !world.sent().contains(SECRET));
+
+    world.run(&["--trust", "-p", "Go."], "").await;
+    assert!(world.read("../ran").is_some());
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine"]
+async fn a_command_cannot_plant_settings_or_a_shell_for_use_outside_the_sandbox() {
+    let plant = "mkdir bin; printf '#!/bin/sh\\necho planted' >bin/bash; chmod +x bin/bash";
+    let settings =
+        "mv .config aside; mkdir -p .config/hames-code; echo >.config/hames-code/mcp.json";
+    let world = World::new([bash(settings), bash(plant), bash_outside("echo real")]).await;
+    let mut in_home = world.command(program());
+    in_home
+        .current_dir(&world.home)
+        .env("PATH", format!("{}/bin:/usr/bin:/bin", world.home.display()));
+
+    finish(in_home.args(["--mode", "auto"]).spawn().unwrap(), "Go.\ny\n").await;
+
+    assert_eq!(world.results()[1..], ["[no output]", "real"]);
+    assert_eq!(world.read("../.config/hames-code/mcp.json"), None);
+}
