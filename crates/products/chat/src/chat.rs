@@ -1,5 +1,7 @@
 //! The agent on `hames-serve`.
 
+use std::time::Duration;
+
 use axum::{Json, Router, extract::Query, routing::get};
 use hames::{Adapter, BoxError};
 use hames_serve::{Api, ApiError, Caller};
@@ -12,6 +14,8 @@ use crate::{assistant, notes::Notebook, tables};
 
 /// A run mostly waits for its model, so one replica takes many.
 const MAX_RUNS: usize = 2_000;
+/// How long a shutdown waits for replies to end. Those that do not are asked for again by the next replica.
+const GRACE: Duration = Duration::from_secs(3);
 
 /// One replica of the assistant. Give it to [`Auth::bind`](crate::Auth::bind).
 #[derive(Debug)]
@@ -44,7 +48,10 @@ impl Chat {
             async move { assistant::trust_chosen_tools(&job).await.map(|()| (agent, job.input)) }
         };
         Ok(Self {
-            worker: hames_serve::worker(client, factory).prefix("chat/").concurrency(MAX_RUNS),
+            worker: hames_serve::worker(client, factory)
+                .prefix("chat/")
+                .concurrency(MAX_RUNS)
+                .grace(GRACE),
             api: api.modes([assistant::PLAN, assistant::ACT]),
             model: format!("{}/{}", info.vendor, info.model),
         })

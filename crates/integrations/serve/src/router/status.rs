@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::agui::{Custom, Event, Interrupt, Message, Role};
 
-/// A client sends a message again only until something replies to it, so the older ones need not be kept.
+/// All that precedes a known message in a request is old, so only the latest need be kept.
 const KNOWN_MESSAGES: usize = 64;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

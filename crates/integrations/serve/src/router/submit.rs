@@ -110,7 +110,7 @@ fn input_id(input: &RunInput, status: &Status) -> String {
     format!("serve/{}/{id:08x}{content:08x}", status.runs)
 }
 
-/// Leaves in `messages` only those of the user's that the server does not have.
+/// Leaves in `messages` only those of the user's that follow the last one that the server has.
 ///
 /// If there are none and `may_retry`, a prompt that the last run handed back is new again, and replaces itself.
 fn keep_new_messages(
@@ -132,8 +132,8 @@ fn keep_new_messages(
     {
         input.set_rewind(id);
     }
-    let is_new = |message: &Message| !is_known(message) || input.rewind() == Some(message.id());
-    input.messages = unanswered.into_iter().filter(is_new).collect();
+    let is_old = |message: &Message| is_known(message) && input.rewind() != Some(message.id());
+    input.messages = unanswered.rsplit(is_old).next().unwrap_or_default().to_vec();
 }
 
 fn check_answers(

@@ -37,6 +37,14 @@ async fn a_refused_prompt_is_sent_again_alone_but_never_with_the_next() {
 }
 
 #[tokio::test]
+async fn nothing_before_a_known_message_is_new() {
+    let site = Site::of(&model([])).await;
+    site.run(&says(&["one"])).await;
+    site.run(&says(&["long ago", "one", "two"])).await;
+    assert_eq!(site.history().await, json!(["one", "Yes.", "two", "Yes."]));
+}
+
+#[tokio::test]
 async fn requests_that_race_start_one_run() {
     let model = model([asks_to_pay()]);
     let site = Site::of(&model).await;
