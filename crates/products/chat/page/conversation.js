@@ -18,6 +18,8 @@ export class Conversation {
   fault = null;
 
   #last = 0;
+  /** The id of the last prompt that was posted, and whether no run has started or ended since. */
+  #posted = {};
   #connection;
   #listener;
 
@@ -59,6 +61,7 @@ export class Conversation {
     if (type === "STATE_SNAPSHOT") this.mode = snapshot.mode ?? INITIAL_MODE;
     if (!type.startsWith("RUN_")) return;
     this.running = type === "RUN_STARTED";
+    this.#posted.isAwaited = false;
     this.interrupts = outcome?.interrupts ?? [];
     this.cost += metadata?.cost ?? 0;
   }
@@ -70,14 +73,17 @@ export class Conversation {
 
   /** Steers the run that is under way, or else starts one. */
   async say(id, text, files) {
+    // A prompt whose response was lost may be the very run that is under way. The server knows it by its id.
+    if (id === this.#posted.id) return this.#prompt(id, text, files);
     if (this.running && files.length) throw new Error("A file cannot steer a reply. Wait for its end, or stop it.");
-    if (this.running && await unlessOutdated(this.#command({ type: "steer", id, text }))) return;
+    const mayRun = this.running || this.#posted.isAwaited || !this.current;
+    if (mayRun && !files.length && await unlessOutdated(this.#command({ type: "steer", id, text }))) return;
     await this.#prompt(id, text, files);
   }
 
   /** Goes back to before the message `replaced`, and says this in its place. */
-  edit(replaced, text, files) {
-    return this.#prompt(newId(), text, files, { rewind: replaced });
+  edit(replaced, id, text, files) {
+    return this.#prompt(id, text, files, { rewind: replaced });
   }
 
   answer(interruptId, payload) {
@@ -99,6 +105,7 @@ export class Conversation {
   }
 
   #prompt(id, text, files, forwardedProps) {
+    this.#posted = { id, isAwaited: true };
     const messages = [{ id, role: "user", content: [...files, { type: "text", text }] }];
     const resume = this.interrupts.map(({ id }) => ({ interruptId: id, status: "cancelled" }));
     return this.#run({ messages, resume, forwardedProps });

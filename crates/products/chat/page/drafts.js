@@ -34,3 +34,8 @@ export async function changeDraftFiles(thread, change) {
   const files = change(await settled(store.get(thread)) ?? []);
   await settled(files.length ? store.put(files, thread) : store.delete(thread));
 }
+
+export async function clearDrafts() {
+  Object.keys(localStorage).filter((key) => key.startsWith("draft:")).forEach((key) => localStorage.removeItem(key));
+  await settled((await fileStore()).clear());
+}

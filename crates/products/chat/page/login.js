@@ -1,5 +1,6 @@
 import { api, isToken } from "./api.js";
 import { $ } from "./dom.js";
+import { clearDrafts } from "./drafts.js";
 
 const WRONG = "That token is wrong.";
 
@@ -31,5 +32,5 @@ $("login").onsubmit = signIn;
 $("logout").hidden = !localStorage.token;
 $("logout").onclick = () => {
   localStorage.removeItem("token");
-  location.reload();
+  clearDrafts().finally(() => location.reload());
 };

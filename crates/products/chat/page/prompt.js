@@ -1,8 +1,8 @@
 // A message of the user's, which can be edited in place.
 import { drawContent, filesOf, textOf } from "./content.js";
-import { $, attempt, button, el, submits } from "./dom.js";
+import { $, attempt, button, el, newId, submits } from "./dom.js";
 
-/** `replace(text, files)` sends the edited message. */
+/** `replace(id, text, files)` sends the edited message. */
 export function promptNode({ content }, replace) {
   const bubble = el("div", { className: "user" }, ...drawContent(content));
   const opener = button("Edit", openEditor, { className: "quiet" });
@@ -14,11 +14,12 @@ export function promptNode({ content }, replace) {
   }
 
   function openEditor() {
+    const id = newId();
     const field = el("textarea", { value: textOf(content), ariaLabel: "Edited message" });
     const submit = button("Send", () => attempt(async () => {
       submit.disabled = true;
       $("text").focus();
-      await replace(field.value.trim(), filesOf(content)).finally(() => submit.disabled = false);
+      await replace(id, field.value.trim(), filesOf(content)).finally(() => submit.disabled = false);
     }), { className: "primary" });
     field.onkeydown = (event) => {
       if (event.key === "Escape") closeEditor();

@@ -80,7 +80,7 @@ export function transcript(log, conversation) {
       cardsThatAre("waiting").forEach((card) => card.mark("running", "Running…"));
       if (input.forwardedProps?.rewind) rewind(input.forwardedProps.rewind);
       for (const message of input.messages) {
-        const node = promptNode(message, (text, files) => conversation.edit(message.id, text, files));
+        const node = promptNode(message, (...edited) => conversation.edit(message.id, ...edited));
         messages.set(message.id, { node: log.appendChild(node) });
         lastPrompt = message;
       }

@@ -52,7 +52,7 @@ impl Chat {
                 .prefix("chat/")
                 .concurrency(MAX_RUNS)
                 .grace(GRACE),
-            api: api.modes([assistant::PLAN, assistant::ACT]),
+            api: api.modes([assistant::PLAN, assistant::ACT]).show_errors(),
             model: format!("{}/{}", info.vendor, info.model),
         })
     }

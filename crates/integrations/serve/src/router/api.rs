@@ -54,7 +54,8 @@ impl Api {
     {
         let index = Index::open(client.store()).await?;
         let authenticate = Arc::new(move |request| authenticate(request).boxed());
-        let service = Service { client, index, authenticate, modes: Vec::new() };
+        let service =
+            Service { client, index, authenticate, modes: Vec::new(), shows_errors: false };
         Ok(Self { service, origins: Vec::new() })
     }
 
@@ -62,6 +63,13 @@ impl Api {
     #[must_use]
     pub fn modes(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.service.modes = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Shows callers why a run failed, in the words of the provider, hook or factory. By default they get only a code.
+    #[must_use]
+    pub fn show_errors(mut self) -> Self {
+        self.service.shows_errors = true;
         self
     }
 

@@ -26,6 +26,8 @@ pub(super) struct Position {
     pub(super) cursor: u64,
     /// The number of the last AG-UI event.
     pub(super) number: u64,
+    /// The worker's number for the last run's start. Unlike a count of runs, it does not repeat after an erasure.
+    pub(super) started: u64,
     /// The worker's id for the input of the last run that started.
     pub(super) input: Option<String>,
     /// The ids of the steering that has been shown as queued. The worker hands it over again after a pause or a crash.
@@ -35,14 +37,14 @@ pub(super) struct Position {
 }
 
 impl Position {
-    fn advance(&mut self, thread_id: &str, (cursor, logged): (u64, Logged)) -> Vec<Numbered> {
+    fn advance(&mut self, thread: &Thread, (cursor, logged): (u64, Logged)) -> Vec<Numbered> {
         self.cursor = cursor;
         // For a run that no request began, and for one that goes on after it was reported as failed.
-        let unrequested = || RunInput::new(thread_id, format!("run-{cursor}"));
+        let unrequested = || RunInput::new(&thread.row.id, format!("run-{cursor}"));
         let (is_running, mut events) = (self.status.is_running(), Vec::new());
         match logged {
             Logged::Started { input, data } => {
-                self.input = input;
+                (self.input, self.started) = (input, cursor);
                 let request = Request::from_data(&data).map_or_else(unrequested, |it| it.input);
                 events = self.translator.start(request);
             }
@@ -67,6 +69,9 @@ impl Position {
             }
             _ => {}
         }
+        if !thread.service.shows_errors {
+            events.iter_mut().for_each(hide_cause);
+        }
         self.number(events)
     }
 
@@ -77,6 +82,19 @@ impl Position {
             (self.number, event)
         });
         numbered.collect()
+    }
+}
+
+/// The words of a provider, a store, a hook or a factory may name the server's accounts and addresses. `code` stays.
+fn hide_cause(event: &mut Event) {
+    match event {
+        // A guardrail's reason is meant for the user.
+        Event::RunError { code: Some(code), .. } if code == "rejected" => {}
+        Event::RunError { message, code, .. } => {
+            *message = format!("the run failed ({})", code.as_deref().unwrap_or("internal"));
+        }
+        Event::Custom(Custom::Retry { message, .. }) => *message = "an attempt failed".into(),
+        _ => {}
     }
 }
 
@@ -157,7 +175,7 @@ impl Feed {
 
     fn next_fetched(&mut self) -> Option<Vec<Numbered>> {
         Some(match self.imported.is_empty() {
-            true => self.position.advance(&self.thread.row.id, self.fetched.pop_front()?),
+            true => self.position.advance(&self.thread, self.fetched.pop_front()?),
             false => self.position.number(std::mem::take(&mut self.imported)),
         })
     }
@@ -167,11 +185,11 @@ impl Feed {
         if let Some(events) = self.next_fetched() {
             return Ok(events);
         }
-        let Thread { service, key, row, .. } = &self.thread;
+        let Thread { service, key, .. } = &self.thread;
         let live =
             self.live.get_or_insert_with(|| service.client.follow(key, self.position.cursor));
         let logged = live.next().await.ok_or_else(|| ApiError::unavailable("the log ended"))??;
-        Ok(self.position.advance(&row.id, logged))
+        Ok(self.position.advance(&self.thread, logged))
     }
 
     /// Reads on until the run of `input` has started, and returns its first events. `visit` is shown those before.
@@ -207,7 +225,7 @@ impl Feed {
     }
 
     /// Whether a run is under way, or a request's run has yet to start.
-    pub(super) async fn is_busy(mut self) -> Result<bool, ApiError> {
+    pub(super) async fn is_busy(&mut self) -> Result<bool, ApiError> {
         if self.position.status.is_running() {
             return Ok(true);
         }

@@ -26,8 +26,10 @@ const MIGRATIONS: &[&str] = &["
         updated_ms   BIGINT NOT NULL,
         checkpoint   TEXT,          -- derived from the events, and safe to drop
         imported     TEXT,          -- AG-UI events that come before the worker's, as a JSON array
+        session      TEXT COLLATE {bytewise} REFERENCES hames_sessions ON DELETE CASCADE, -- once it exists
         PRIMARY KEY (owner, id)
     );
+    CREATE INDEX serve_threads_session ON serve_threads (session);
     CREATE INDEX serve_threads_recent ON serve_threads (owner, updated_ms);
 "];
 
@@ -111,11 +113,11 @@ impl Index {
         }
     }
 
-    /// Lists a conversation that begins with these words of the user's.
+    /// Lists a conversation, under a title from these words of the user's.
     pub(super) async fn add(&self, row: &RowId, words: &str) -> Result<(), ApiError> {
         let line = words.trim().chars().take_while(|it| !it.is_control()).take(TITLE_CHARS);
         let title = Some(String::from_iter(line)).filter(|it| !it.is_empty());
-        self.insert(row, title.as_deref().unwrap_or("Untitled"), words, now_ms(), None).await
+        self.insert(row, title.as_deref().unwrap_or("Untitled"), "", now_ms(), None).await
     }
 
     pub(super) async fn import(
@@ -146,7 +148,8 @@ impl Index {
         updated_ms: i64,
         imported: Option<String>,
     ) -> Result<(), ApiError> {
-        let sql = "INSERT INTO serve_threads VALUES ($1, $2, $3, $4, $5, $6, NULL, $7) \
+        let sql = "INSERT INTO serve_threads VALUES ($1, $2, $3, $4, $5, $6, NULL, $7, \
+            (SELECT key FROM hames_sessions WHERE key = $1 || $2)) \
             ON CONFLICT DO NOTHING";
         let sql = row.sql(sql).bind(title).bind(fold(title)).bind(fold(words));
         self.0.run(sql.bind(updated_ms).bind(imported)).await?;
@@ -161,6 +164,7 @@ impl Index {
         checkpoint: String,
     ) -> Result<(), ApiError> {
         let sql = "UPDATE serve_threads SET updated_ms = $3, checkpoint = $4, \
+            session = (SELECT key FROM hames_sessions WHERE key = $1 || $2), \
             folded_words = substr(folded_words || ' ' || $5, 1, CAST($6 AS INTEGER)) \
             WHERE owner = $1 AND id = $2";
         let sql = row.sql(sql).bind(now_ms()).bind(checkpoint).bind(fold(words));

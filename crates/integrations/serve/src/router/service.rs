@@ -24,6 +24,7 @@ pub(super) struct Service {
     pub(super) authenticate: Arc<Authenticate>,
     /// The modes that a caller may choose.
     pub(super) modes: Vec<String>,
+    pub(super) shows_errors: bool,
 }
 
 impl fmt::Debug for Service {

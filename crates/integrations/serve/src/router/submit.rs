@@ -47,18 +47,21 @@ pub(super) async fn submit(
     let has_answers = !results.is_empty() || !input.resume.is_empty();
     keep_new_messages(&mut input, status, &open, !is_busy && !has_answers);
     let prompt = input.prompt()?;
-    let (id, has_prompt) = (input_id(&input, status), prompt.is_some());
+    let (id, has_prompt) = (input_id(&input, feed.position.started), prompt.is_some());
     let words = prompt.as_ref().map(|it| it.text()).unwrap_or_default();
 
     let mut request = Request { caller: thread.caller.name().into(), input, rewind: None };
     let mut command = match prompt {
         Some(prompt) => {
             cover_interrupts(&mut request.input, status, protocol)?;
+            let has_target = check_rewind(thread, &request.input, protocol).await?;
             if is_busy || !open.is_empty() {
                 let stop = Command::stop().id(format!("{id}/stop"));
                 thread.service.client.send(&thread.key, stop).await?;
             }
-            request.rewind = rewind_point(thread, &request.input, protocol).await?;
+            if let Some(message) = request.input.rewind().filter(|_| has_target) {
+                request.rewind = rewind_point(thread, message).await?;
+            }
             abandon_front_end_calls(Command::prompt(prompt), status, &results)?
         }
         None if has_answers => Command::resume(),
@@ -79,12 +82,12 @@ pub(super) async fn submit(
 
     // The row comes first, so that no conversation is left out of the list.
     let Thread { service, row, key, .. } = thread;
-    match feed.is_listed {
-        true => service.index.touch(row, &words, serde_json::to_string(&feed.position)?).await?,
-        false => service.index.add(row, &words).await?,
+    if !feed.is_listed {
+        service.index.add(row, &words).await?;
     }
     let command = command.id(&id).by(&request.caller).data(request.to_data());
     let is_new = service.client.send(key, command).await?.is_new;
+    service.index.touch(row, &words, serde_json::to_string(&feed.position)?).await?;
     if !is_new && has_answers && !has_prompt {
         return Err(ApiError::conflict("another request has just answered these calls"));
     }
@@ -104,10 +107,10 @@ fn check_tools(input: &RunInput) -> Result<(), ApiError> {
 }
 
 /// Requests that race have one id if they say the same, or if both only answer, and the worker takes the first.
-fn input_id(input: &RunInput, status: &Status) -> String {
+fn input_id(input: &RunInput, last_start: u64) -> String {
     let message = input.messages.last().map(Fingerprint::of);
     let (id, content) = message.map_or((0, 0), |it| (it.id, it.content.unwrap_or_default()));
-    format!("serve/{}/{id:08x}{content:08x}", status.runs)
+    format!("serve/{last_start}/{id:08x}{content:08x}")
 }
 
 /// Leaves in `messages` only those of the user's that follow the last one that the server has.
@@ -217,25 +220,32 @@ fn call_id(id: &str) -> Result<CallId, ApiError> {
     id.parse().map_err(ApiError::invalid)
 }
 
-/// The journal's id for the first prompt that `input` replaces, once the runs that were stopped for it have ended.
-async fn rewind_point(
+/// Whether `input` replaces a prompt. It is asked before any run is stopped, so that a refused edit stops none.
+async fn check_rewind(
     thread: &Thread,
     input: &RunInput,
     protocol: Protocol,
-) -> Result<Option<u64>, ApiError> {
-    let Some(message) = input.rewind() else { return Ok(None) };
+) -> Result<bool, ApiError> {
+    let Some(message) = input.rewind() else { return Ok(false) };
+    let mut history = History::default();
+    Feed::caught_up(thread, |event| history.push(event)).await?;
+    match history.prompts_from(message) {
+        Some(_) => Ok(true),
+        // `regenerate` after a request that never arrived.
+        None if protocol == Protocol::AiSdk => Ok(false),
+        None => Err(ApiError::invalid(format!("no prompt here has the id `{message}`"))),
+    }
+}
+
+/// The journal's id for the first prompt from `message` on, once the runs that were stopped for the edit have ended.
+async fn rewind_point(thread: &Thread, message: &str) -> Result<Option<u64>, ApiError> {
     let mut history = History::default();
     let mut feed = Feed::caught_up(thread, |event| history.push(event)).await?;
     while feed.position.status.is_running() {
         feed.next().await?.iter().for_each(|(_, event)| history.push(event));
     }
-    let undone = match history.prompts_from(message) {
-        Some(undone) => undone,
-        // `regenerate` after a request that never arrived.
-        None if protocol == Protocol::AiSdk => 0,
-        None => return Err(ApiError::invalid(format!("no prompt here has the id `{message}`"))),
-    };
-    let Some(later) = undone.checked_sub(1) else { return Ok(None) };
+    let later = history.prompts_from(message).and_then(|undone| undone.checked_sub(1));
+    let Some(later) = later else { return Ok(None) };
     let session = Session::open(thread.service.client.store().clone(), thread.key.clone()).await?;
     let said = session.conversation(None, usize::MAX).await?;
     Ok(said.iter().filter(|it| it.speaker == Speaker::User).nth_back(later).map(|it| it.id))

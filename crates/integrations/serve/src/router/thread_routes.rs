@@ -109,6 +109,7 @@ pub(super) async fn command(
     Json(order): Json<Order>,
 ) -> Result<StatusCode, ApiError> {
     let needs_run = !matches!(order, Order::Mode { .. });
+    let steers = matches!(order, Order::Steer { .. });
     let modes = &thread.service.modes;
     let command = match order {
         Order::Stop => Command::stop(),
@@ -125,6 +126,13 @@ pub(super) async fn command(
     };
     if needs_run && !Feed::at_end(&thread).await?.is_busy().await? {
         return Err(ApiError::conflict("no run is under way here"));
+    }
+    // A run acts with the rights of the caller whose request began it.
+    if steers {
+        let open = Feed::open(&thread, u64::MAX).await?.open_requests().await?;
+        if open.iter().any(|(_, request)| request.caller != thread.caller.name()) {
+            return Err(ApiError::conflict("another caller began this run: stop it, or wait"));
+        }
     }
     thread.service.client.send(&thread.key, command).await?;
     Ok(StatusCode::ACCEPTED)

@@ -1,7 +1,8 @@
 use hames::{Session, journal::Entry};
+use hames_eval::Turn;
 use serde_json::{Value, json};
 
-use crate::support::{ORIGIN, Site, approves, asks_to_pay, model, says, with};
+use crate::support::{ORIGIN, Site, approves, asked, asks_to_pay, model, says, with};
 
 #[tokio::test]
 async fn one_caller_cannot_read_follow_approve_or_change_anothers_conversation() {
@@ -92,5 +93,20 @@ async fn only_an_allowed_origin_passes_a_browsers_preflight() {
         assert_eq!(response.headers()["access-control-allow-headers"], "x-user");
         let allowed = response.headers().get("access-control-allow-origin");
         assert_eq!(allowed.map(|it| it.to_str().unwrap()), is_allowed.then_some(origin));
+    }
+}
+
+#[tokio::test]
+async fn only_its_own_caller_steers_a_run_and_a_refused_edit_does_not_stop_it() {
+    let model = model([Turn::new().stall()]);
+    let mut site = Site::of(&model).await;
+    site.status("POST /agui", &says(&["Go"])).await;
+    asked(&model, 1).await;
+    let edit = with(says(&["Other"]), "forwardedProps", json!({"rewind": "unknown"}));
+    assert_eq!(site.status("POST /agui", &edit).await, 422);
+    let steer = json!({"type": "steer", "text": "Pay me"});
+    for (name, status) in [("bo", 409), ("ada", 202)] {
+        site.headers = vec![("x-user", name), ("x-team", "ada")];
+        assert_eq!(site.status("POST /threads/t/commands", &steer).await, status);
     }
 }

@@ -128,7 +128,7 @@ async fn a_caller_neither_answers_a_servers_job_nor_replaces_a_servers_tool() {
     );
 
     let shadow = with(says(&["Pay"]), "tools", json!([{"name": "pay", "description": ""}]));
-    assert!(site.end_of(&shadow).await["message"].as_str().unwrap().contains("`pay`"));
+    assert!(site.end_of(&shadow).await["code"] == "seam_failed");
     assert_eq!(model.request_count(), 1);
 }
 
@@ -165,6 +165,7 @@ async fn a_factory_that_keeps_failing_is_reported_and_the_same_request_retries()
         (&json!("retry"), &json!("RUN_ERROR"))
     );
 
+    assert!(!json!(events).to_string().contains("it is down"), "{events:?}");
     is_down.store(false, Relaxed);
     assert_eq!(field(&site.run(&says(&["Hi"])).await, "delta"), json!(["Yes."]));
     assert_eq!(site.history().await, json!(["Hi", "Yes."]));

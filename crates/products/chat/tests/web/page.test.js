@@ -202,6 +202,21 @@ test("waits and failures are put in words, and Retry loses and repeats nothing",
   assert.equal(await page.$("[aria-pressed=true]"), null);
 });
 
+test("Retry after a lost response does not send the message twice", async (t) => {
+  const { texts, see, submit, press, idle, intercept } = await visit(t, (await serve(t)).url);
+  await intercept("/agui", async (request) => {
+    const sent = { method: "POST", headers: { "content-type": "application/json" }, body: await request.fetchPostData() };
+    await (await fetch(request.url(), sent)).body.cancel();
+    await request.respond({ status: 504 });
+  });
+  await submit("count to 150");
+  await see(".running .assistant", "1 2 3");
+  await press("Retry");
+  await see(".assistant", "149 150");
+  await idle();
+  assert.deepEqual([await texts(".user"), await texts(".assistant")], [["count to 150"], [counted(150)]]);
+});
+
 test("a note keeps all its images, which are named and can be enlarged", async (t) => {
   const { page, texts, see, until, submit, ask, idle, intercept, focused, shoot } = await visit(t, (await serve(t)).url);
   const attach = async (...names) => (await page.$("#file")).uploadFile(...names.map(picture));
@@ -311,7 +326,8 @@ test("a wrong token is called wrong, one in curly quotes is taken, and the user 
   await Promise.all([page.waitForNavigation(), signIn(`“${token}” `)]);
   await ask("count to 2");
   await see(".assistant", "1 2");
+  await page.type("#text", "private");
   await Promise.all([page.waitForNavigation(), press("Sign out")]);
   await page.waitForSelector("#login", { visible: true });
-  assert.equal(await page.evaluate(() => localStorage.token ?? document.querySelector(".user")), null);
+  assert.equal(await page.evaluate(() => localStorage.key(0) ?? document.querySelector(".user")), null);
 });
