@@ -55,10 +55,9 @@ pub(super) async fn carry_out(
     };
     let limit = run.0.state().result_limit;
     let finished = run.0.writer.finish_call(id, output, limit)?;
-    // A failure has halted the run; the result stays queued for the next save.
-    _ = run.0.commit().await;
     let FinishedCall { call, output } = finished.clone();
-    run.send(RunEvent::ToolResult { call, output, latency }).await;
+    // A failure has halted the run; the result stays queued for the next save.
+    _ = run.commit_and_send(RunEvent::ToolResult { call, output, latency }).await;
     Some(finished)
 }
 
@@ -161,16 +160,13 @@ async fn defer(context: &ToolContext, ticket: Value) -> Result<(), ToolOutput> {
     if is_too_deep(&ticket) {
         return Err(fail(&format!("its ticket nests deeper than {MAX_DEPTH} levels")));
     }
-    let (child_waits, ticket) = (activity.child_paused.load(Relaxed), Arc::new(ticket));
-    match child_waits {
-        true => _ = run.0.writer.append(Entry::Suspended { call: call.id }),
-        false => {
-            run.0.begin_wait(call.id, Entry::Deferred { call: call.id, ticket: ticket.clone() })
-        }
-    }
-    _ = run.0.commit().await;
-    if !child_waits {
-        run.send(RunEvent::ToolDeferred { call: call.clone(), ticket }).await;
+    if activity.child_paused.load(Relaxed) {
+        run.0.writer.append(Entry::Suspended { call: call.id });
+        _ = run.0.commit().await;
+    } else {
+        let ticket = Arc::new(ticket);
+        run.0.begin_wait(call.id, Entry::Deferred { call: call.id, ticket: ticket.clone() });
+        _ = run.commit_and_send(RunEvent::ToolDeferred { call: call.clone(), ticket }).await;
     }
     Ok(())
 }

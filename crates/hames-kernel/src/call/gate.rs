@@ -162,8 +162,8 @@ async fn request_approval(
     if !matches!(ready.state, CallState::Asked(_)) {
         let (call, prepared) = (ready.call.id, ready.prepared());
         run.0.begin_wait(call, Entry::Asked { call, prepared, reason: reason.clone() });
-        run.0.commit().await.map_err(|_| NotAdmitted::StaysOpen)?;
-        run.send(RunEvent::ApprovalRequested { call: ready.call.clone(), reason }).await;
+        let asked = RunEvent::ApprovalRequested { call: ready.call.clone(), reason };
+        run.commit_and_send(asked).await.map_err(|_| NotAdmitted::StaysOpen)?;
     }
     Ok(())
 }

@@ -72,7 +72,8 @@ impl ToolContext {
 
 fn child_context(parent: Parent, scheduler: Scheduler) -> RunContext {
     let above = &parent.run.0;
-    let suspended = parent.can_pause.then(|| above.handle.0.suspended.clone()).unwrap_or_default();
+    let suspended =
+        if parent.can_pause { above.handle.0.suspended.clone() } else { Default::default() };
     let handle = RunHandle::new(&parent.terms.agent, above.cancel.child_token(), suspended);
     RunContext(Arc::new(Scope {
         writer: above.writer.for_child(parent.child.id),

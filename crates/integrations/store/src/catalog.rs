@@ -99,7 +99,7 @@ impl SqlStore {
     }
 
     async fn read_infos(&self, select: Sql<'_>) -> Result<Vec<SessionInfo>, StoreError> {
-        self.database.run(select).await?.iter().map(SessionInfo::read).collect()
+        self.run(select).await?.iter().map(SessionInfo::read).collect()
     }
 
     /// Removes a session for good, if there is one, with its journal, inputs and events.
@@ -109,7 +109,7 @@ impl SqlStore {
         let key = checked(key)?;
         let delete = Sql::new("DELETE FROM hames_sessions WHERE key = $1 AND expires_ms <= {now}");
         let find = Sql::new("SELECT 1 FROM hames_sessions WHERE key = $1");
-        let rows = self.database.transaction([delete.bind(key), find.bind(key)]).await?;
+        let rows = self.transaction([delete.bind(key), find.bind(key)]).await?;
         if rows.iter().all(Vec::is_empty) { Ok(()) } else { Err(StoreError::Leased) }
     }
 }

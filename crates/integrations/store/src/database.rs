@@ -152,7 +152,6 @@ async fn sqlite(options: &SqliteConnectOptions) -> sqlx::Result<Database> {
     let options = options
         .clone()
         .create_if_missing(true)
-        .disable_statement_logging()
         .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Full)
         .busy_timeout(TIMEOUT);

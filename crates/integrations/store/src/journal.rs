@@ -9,7 +9,7 @@ use hames_kernel::{
 use hames_protocol::run::to_unix_ms;
 
 use crate::{
-    sql::{Sql, Value, failed, signed},
+    sql::{MAX_ROWS, Sql, Value, failed, signed},
     store::{SqlStore, checked},
 };
 
@@ -39,7 +39,7 @@ impl SessionStore for SqlStore {
         let sql = "SELECT records, line FROM hames_sessions LEFT JOIN hames_records AS it \
             ON it.key = $1 AND seq >= $2 AND seq < $3 AND seq < records \
             WHERE hames_sessions.key = $1 ORDER BY seq";
-        let rows = self.database.run(Sql::new(sql).bind(key).bind(from).bind(end)).await?;
+        let rows = self.run(Sql::new(sql).bind(key).bind(from).bind(end)).await?;
         let end = end.min(rows.first().map_or(Ok(0), |row| row.get(0))?);
         let lines = rows.iter().filter_map(|row| row.get(1).transpose());
         let lines = lines.collect::<Result<Vec<String>, _>>()?;
@@ -69,6 +69,7 @@ impl SessionStore for SqlStore {
         records: &[String],
         replaced: &[(u64, String)],
     ) -> Result<(), StoreError> {
+        self.check_erasure(session, replaced).await?;
         let change = Change { at, records, replaced, standing: None };
         self.commit(session, holder, change, Vec::new()).await
     }
@@ -79,6 +80,7 @@ impl SessionStore for SqlStore {
         holder: &str,
         write: Write<'_>,
     ) -> Result<(), StoreError> {
+        self.check_erasure(session, write.replaced).await?;
         self.commit(session, holder, write.into(), Vec::new()).await
     }
 
@@ -93,12 +95,12 @@ impl SessionStore for SqlStore {
             SELECT key, $3 FROM hames_sessions WHERE key = $1 AND holder = $2 {lock} \
             ON CONFLICT (key) DO UPDATE SET state = excluded.state RETURNING 1";
         let save = Sql::new(sql).bind(checked(&session.key)?).bind(holder).bind(checkpoint);
-        self.database.run(save).await?.first().map(drop).ok_or(StoreError::Leased)
+        self.run(save).await?.first().map(drop).ok_or(StoreError::Leased)
     }
 
     async fn load_checkpoint(&self, session: &SessionRef) -> Result<Option<String>, StoreError> {
         let load = Sql::new("SELECT state FROM hames_checkpoints WHERE key = $1");
-        let rows = self.database.run(load.bind(checked(&session.key)?)).await?;
+        let rows = self.run(load.bind(checked(&session.key)?)).await?;
         rows.first().map(|row| row.get(0)).transpose()
     }
 
@@ -109,7 +111,7 @@ impl SessionStore for SqlStore {
             ON CONFLICT (key) DO UPDATE SET holder = $2, expires_ms = {now} + $3 \
             WHERE it.holder = $2 OR it.expires_ms <= {now} RETURNING 1";
         let take = Sql::new(sql).bind(checked(&session.key)?).bind(holder);
-        let taken = self.database.run(take.bind(signed(self.term.as_millis()))).await?;
+        let taken = self.run(take.bind(signed(self.term.as_millis()))).await?;
         taken.first().map(|_| self.term).ok_or(StoreError::Leased)
     }
 
@@ -117,7 +119,7 @@ impl SessionStore for SqlStore {
         let sql = "UPDATE hames_sessions SET holder = NULL, expires_ms = 0 \
             WHERE key = $1 AND holder = $2 RETURNING status IS NULL";
         let release = Sql::new(sql).bind(checked(&session.key)?).bind(holder);
-        match self.database.run(release).await?.first().map(|row| row.get(0)).transpose()? {
+        match self.run(release).await?.first().map(|row| row.get(0)).transpose()? {
             // A store that wraps this one has passed on its records alone.
             Some(true) => self.fill_in_status(&session.key).await,
             _ => Ok(()),
@@ -147,8 +149,8 @@ impl SqlStore {
             };
         }
         let mut statements = vec![lock(key, holder)];
-        if !records.is_empty() {
-            let rows = (signed(at)..).zip(records).map(|(seq, line)| vec![seq.into(), line.into()]);
+        for (first, lines) in (signed(at)..).step_by(MAX_ROWS).zip(records.chunks(MAX_ROWS)) {
+            let rows = (first..).zip(lines).map(|(seq, line)| vec![seq.into(), line.into()]);
             let insert = fenced!(
                 "INSERT INTO hames_records SELECT key, column1, column2 \
                  FROM hames_sessions, (VALUES $4) AS added WHERE",
@@ -173,14 +175,15 @@ impl SqlStore {
         let update = fenced!(
             "UPDATE hames_sessions SET records = records + $4, affinity = coalesce($5, affinity), \
              updated_ms = {now}, pending = $7, deadline_ms = $8, \
-             status = CASE WHEN $6 = 'idle' AND queued_ms IS NOT NULL THEN 'due' ELSE $6 END, \
+             status = CASE WHEN status = 'parked' THEN status \
+                 WHEN $6 = 'idle' AND queued_ms IS NOT NULL THEN 'due' ELSE $6 END, \
              wake_ms = CASE WHEN inputs > 0 AND coalesce(wake_ms, $8) >= $8 THEN $8 ELSE wake_ms END WHERE",
             ""
         );
         statements
             .push(bind_standing(update.bind(signed(records.len())).bind(affinity), standing)?);
 
-        let (rows, is_repeat) = self.database.retried(&statements).await?;
+        let (rows, is_repeat) = self.retried(&statements).await?;
         match rows.first().and_then(|locked| locked.first()).map(|row| row.count(0)).transpose()? {
             Some(had) if had == at => Ok(()),
             // Only its acknowledgement was lost.
@@ -193,13 +196,35 @@ impl SqlStore {
         }
     }
 
+    /// Refuses to erase while a worker's run is open, as the queue then has a copy of that run's input.
+    async fn check_erasure(
+        &self,
+        session: &SessionRef,
+        replaced: &[(u64, String)],
+    ) -> Result<(), StoreError> {
+        if replaced.is_empty() {
+            return Ok(());
+        }
+        let sql = "SELECT open_run IS NOT NULL FROM hames_events WHERE key = $1 ORDER BY seq DESC LIMIT 1";
+        match self
+            .run(Sql::new(sql).bind(&session.key))
+            .await?
+            .first()
+            .map(|row| row.get(0))
+            .transpose()?
+        {
+            Some(true) => Err(failed("a worker's run has not ended; stop it before erasing")),
+            _ => Ok(()),
+        }
+    }
+
     /// Works out the statuses that an earlier release did not keep.
     pub(crate) async fn fill_in_statuses(&self) -> Result<(), StoreError> {
         let mut after = None;
         loop {
             let sql = "SELECT key FROM hames_sessions WHERE status IS NULL AND ($1 IS NULL OR key > $1) \
                 ORDER BY key LIMIT 256";
-            let rows = self.database.run(Sql::new(sql).bind(after.take())).await?;
+            let rows = self.run(Sql::new(sql).bind(after.take())).await?;
             for row in &rows {
                 self.fill_in_status(after.insert(row.get::<String>(0)?)).await?;
             }
@@ -226,7 +251,7 @@ impl SqlStore {
         };
         let sql = "UPDATE hames_sessions SET status = $2, pending = $3, deadline_ms = $4 \
             WHERE key = $1 AND status IS NULL";
-        self.database.run(bind_standing(Sql::new(sql).bind(key), Some(&standing))?).await.map(drop)
+        self.run(bind_standing(Sql::new(sql).bind(key), Some(&standing))?).await.map(drop)
     }
 }
 

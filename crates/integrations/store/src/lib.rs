@@ -27,6 +27,7 @@ mod migrate;
 pub mod queue;
 mod sql;
 mod store;
+mod transact;
 
 pub use catalog::SessionInfo;
 pub use database::{Database, Dialect};

@@ -1,19 +1,14 @@
-//! Statements that run on both databases, behind any pooler, and are sent again if the connection breaks.
-//!
-//! A whole transaction goes to PostgreSQL as one simple query, with its values quoted in the text. So it needs no
-//! prepared statement, takes one round trip, and holds no lock while its process is frozen.
+//! Statements that are written once for both databases, with their values and their rows.
 
-use std::{borrow::Cow, fmt, time::Duration};
+use std::{borrow::Cow, fmt};
 
-use futures_util::{Stream, TryStreamExt};
 use hames_kernel::{BoxError, seams::ops::StoreError};
-use sqlx::{
-    AssertSqlSafe, Decode, Either, Postgres, Row as _, Sqlite, Type, postgres::PgRow, raw_sql,
-    sqlite::SqliteRow,
-};
-use tokio::time::{Instant, sleep};
+use sqlx::{Decode, Either, Postgres, Row as _, Sqlite, Type, postgres::PgRow, sqlite::SqliteRow};
 
-use crate::database::{Database, Dialect, TIMEOUT};
+use crate::database::Dialect;
+
+/// How many rows or keys one statement takes, so that it stays within both databases' limits on bound values.
+pub(crate) const MAX_ROWS: usize = 1000;
 
 /// One statement and its values.
 ///
@@ -54,57 +49,83 @@ impl<'a> Sql<'a> {
         self
     }
 
-    fn render(&self, is_postgres: bool, out: &mut String) -> Result<(), StoreError> {
-        let words = match is_postgres {
-            true => [Postgres::NOW, "FOR UPDATE", "FOR UPDATE SKIP LOCKED"],
-            false => [Sqlite::NOW, "", ""],
+    pub(crate) fn render(&self, style: Style) -> Result<Rendered<'_>, StoreError> {
+        let words = match style {
+            Style::Sqlite => [Sqlite::NOW, "", ""],
+            Style::Postgres | Style::PostgresQuoted => {
+                [Postgres::NOW, "FOR UPDATE", "FOR UPDATE SKIP LOCKED"]
+            }
         };
         let words = ["{now}", "{lock}", "{skip_locked}"].into_iter().zip(words);
         let text = words.fold(self.text.to_owned(), |text, (name, sql)| text.replace(name, sql));
-        let mut pieces = text.split('$');
-        out.extend(pieces.next());
+        let (mut pieces, mut out) =
+            (text.split('$'), Rendered { style, text: String::new(), bound: Vec::new() });
+        out.text.extend(pieces.next());
         for piece in pieces {
             let rest = piece.trim_start_matches(|it: char| it.is_ascii_digit());
             let number = piece[..piece.len() - rest.len()].parse::<usize>().ok();
             let value = number.and_then(|number| self.values.get(number.checked_sub(1)?));
-            let missing = || failed(format!("a `$` has no value in `{}`", self.text));
-            value.ok_or_else(missing)?.render(is_postgres, out)?;
-            out.push_str(rest);
+            out.push(
+                value.ok_or_else(|| failed(format!("a `$` has no value in `{}`", self.text)))?,
+            )?;
+            out.text.push_str(rest);
         }
-        out.push_str("\n;");
-        Ok(())
+        Ok(out)
     }
 }
 
-impl Value<'_> {
-    fn render(&self, is_postgres: bool, out: &mut String) -> Result<(), StoreError> {
-        let tuple = |values: &[Self], out: &mut String| {
-            out.push('(');
-            for (place, value) in values.iter().enumerate() {
-                out.push_str(if place == 0 { "" } else { "," });
-                value.render(is_postgres, out)?;
-            }
-            out.push_str(if values.is_empty() { "NULL)" } else { ")" });
-            Ok(())
-        };
-        match self {
-            Self::Null => out.push_str("NULL"),
+/// Which database a statement is for, and how its text values reach it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Style {
+    Sqlite,
+    Postgres,
+    /// They are quoted in the statement, and not bound to it.
+    PostgresQuoted,
+}
+
+/// A statement as it is sent.
+pub(crate) struct Rendered<'a> {
+    style: Style,
+    pub(crate) text: String,
+    pub(crate) bound: Vec<&'a str>,
+}
+
+impl<'a> Rendered<'a> {
+    fn push(&mut self, value: &'a Value<'_>) -> Result<(), StoreError> {
+        match value {
+            Value::Null => self.text.push_str("NULL"),
             // After a minus sign, a negative number would start a comment.
-            Self::Int(number) => out.push_str(&format!("({number})")),
-            Self::Text(text) if text.contains('\0') => return Err(failed("text may have no NUL")),
+            Value::Int(number) => self.text.push_str(&format!("({number})")),
+            Value::Text(text) if text.contains('\0') => return Err(failed("text may have no NUL")),
             // An escape string reads the same whatever `standard_conforming_strings` says.
-            Self::Text(text) if is_postgres => {
-                out.extend([" E'", &text.replace('\\', "\\\\").replace('\'', "''"), "'"]);
+            Value::Text(text) if self.style == Style::PostgresQuoted => {
+                self.text.extend([" E'", &text.replace('\\', "\\\\").replace('\'', "''"), "'"]);
             }
-            Self::Text(text) => out.extend([" '", &text.replace('\'', "''"), "'"]),
-            Self::Tuple(values) => tuple(values, out)?,
-            Self::Rows(rows) => {
+            Value::Text(text) => {
+                self.bound.push(text);
+                self.text.push_str(&match self.style {
+                    Style::Sqlite => "?".into(),
+                    _ => format!("${}", self.bound.len()),
+                });
+            }
+            Value::Tuple(values) => self.push_tuple(values)?,
+            Value::Rows(rows) => {
                 for (place, row) in rows.iter().enumerate() {
-                    out.push_str(if place == 0 { "" } else { "," });
-                    tuple(row, out)?;
+                    self.text.push_str(if place == 0 { "" } else { "," });
+                    self.push_tuple(row)?;
                 }
             }
         }
+        Ok(())
+    }
+
+    fn push_tuple(&mut self, values: &'a [Value<'_>]) -> Result<(), StoreError> {
+        self.text.push('(');
+        for (place, value) in values.iter().enumerate() {
+            self.text.push_str(if place == 0 { "" } else { "," });
+            self.push(value)?;
+        }
+        self.text.push_str(if values.is_empty() { "NULL)" } else { ")" });
         Ok(())
     }
 }
@@ -147,7 +168,7 @@ impl<'a, T: Into<Value<'a>>> FromIterator<T> for Value<'a> {
 }
 
 /// One row that a statement returned.
-pub struct Row(Either<SqliteRow, PgRow>);
+pub struct Row(pub(crate) Either<SqliteRow, PgRow>);
 
 impl fmt::Debug for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -170,89 +191,6 @@ impl Row {
     pub(crate) fn count(&self, column: usize) -> Result<u64, StoreError> {
         self.get(column).map(i64::unsigned_abs)
     }
-}
-
-impl Database {
-    /// Runs one statement, as [`transaction`](Self::transaction) does, and returns its rows.
-    pub async fn run(&self, statement: Sql<'_>) -> Result<Vec<Row>, StoreError> {
-        Ok(self.transaction([statement]).await?.pop().unwrap_or_default())
-    }
-
-    /// Runs all of `statements` or none, and returns the rows of each.
-    ///
-    /// If the connection breaks they are sent again, for up to 30 s, so running them twice must be harmless.
-    pub async fn transaction<'a>(
-        &self,
-        statements: impl IntoIterator<Item = Sql<'a>>,
-    ) -> Result<Vec<Vec<Row>>, StoreError> {
-        Ok(self.retried(&Vec::from_iter(statements)).await?.0)
-    }
-
-    /// Also says whether an earlier attempt may have been committed.
-    pub(crate) async fn retried(
-        &self,
-        statements: &[Sql<'_>],
-    ) -> Result<(Vec<Vec<Row>>, bool), StoreError> {
-        let mut text = String::new();
-        let is_postgres = matches!(self, Self::Postgres(_));
-        statements.iter().try_for_each(|it| it.render(is_postgres, &mut text))?;
-        let (deadline, mut pause) = (Instant::now() + TIMEOUT, Duration::ZERO);
-        loop {
-            match self.attempt(&text, statements.len() > 1).await {
-                Err(error) if is_transient(&error) && Instant::now() < deadline => {
-                    sleep(pause).await;
-                    pause = (pause * 2).clamp(Duration::from_millis(5), Duration::from_millis(500));
-                }
-                ended => return ended.map(|rows| (rows, !pause.is_zero())).map_err(failed),
-            }
-        }
-    }
-
-    async fn attempt(&self, text: &str, are_many: bool) -> sqlx::Result<Vec<Vec<Row>>> {
-        match self {
-            // Each statement must see what was committed while the one before it waited for a lock.
-            Self::Postgres(pool) if are_many => {
-                let text = ["SET TRANSACTION ISOLATION LEVEL READ COMMITTED;", text].concat();
-                let results = raw_sql(AssertSqlSafe(text)).fetch_many(pool);
-                Ok(grouped(results, Either::Right).await?.into_iter().skip(1).collect())
-            }
-            Self::Postgres(pool) => {
-                grouped(raw_sql(AssertSqlSafe(text)).fetch_many(pool), Either::Right).await
-            }
-            Self::Sqlite(pool) if are_many => {
-                let mut tx = pool.begin_with(Sqlite::BEGIN).await?;
-                let results = raw_sql(AssertSqlSafe(text)).fetch_many(&mut *tx);
-                let rows = grouped(results, Either::Left).await?;
-                tx.commit().await.map(|()| rows)
-            }
-            Self::Sqlite(pool) => {
-                grouped(raw_sql(AssertSqlSafe(text)).fetch_many(pool), Either::Left).await
-            }
-        }
-    }
-}
-
-/// The rows of each statement, from a stream in which a count ends each.
-async fn grouped<Count, R>(
-    mut results: impl Stream<Item = sqlx::Result<Either<Count, R>>> + Unpin,
-    wrap: fn(R) -> Either<SqliteRow, PgRow>,
-) -> sqlx::Result<Vec<Vec<Row>>> {
-    let (mut all, mut rows) = (Vec::new(), Vec::new());
-    while let Some(result) = results.try_next().await? {
-        match result {
-            Either::Left(_) => all.push(std::mem::take(&mut rows)),
-            Either::Right(row) => rows.push(Row(wrap(row))),
-        }
-    }
-    Ok(all)
-}
-
-fn is_transient(error: &sqlx::Error) -> bool {
-    // A lost connection, a server that is stopping or starting, a serialisation failure and a deadlock.
-    const STATES: [&str; 4] = ["08", "57P", "40001", "40P01"];
-    let state = error.as_database_error().and_then(|error| error.code());
-    matches!(error, sqlx::Error::Io(_))
-        || state.is_some_and(|state| STATES.iter().any(|it| state.starts_with(it)))
 }
 
 pub(crate) fn signed(number: impl TryInto<i64>) -> i64 {

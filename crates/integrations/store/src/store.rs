@@ -6,6 +6,8 @@ use crate::{
     database::{Database, failed},
     error::OpenError,
     migrate, on_pool,
+    sql::{Row, Sql},
+    transact::Rows,
 };
 
 /// The longest key or affinity, in bytes.
@@ -16,6 +18,8 @@ pub const MAX_KEY_BYTES: usize = 1024;
 pub struct SqlStore {
     pub(crate) database: Database,
     pub(crate) term: Duration,
+    /// Whether the pool is known to log no statement.
+    owns_pool: bool,
 }
 
 impl SqlStore {
@@ -23,13 +27,17 @@ impl SqlStore {
     ///
     /// It brings its tables, whose names start with `hames_`, up to date. Any number of processes may do so at once.
     pub async fn open(location: impl AsRef<OsStr>) -> Result<Self, OpenError> {
-        Self::from_pool(Database::connect(location.as_ref()).await?).await
+        Self::on(Database::connect(location.as_ref()).await?, true).await
     }
 
     /// Like [`open`](Self::open), on a `PgPool` or `SqlitePool` of your own. SQLite's must enforce foreign keys, as
-    /// sqlx does by default. The text of a statement holds its values, so disable the pool's statement logging.
+    /// sqlx does by default.
     pub async fn from_pool(pool: impl Into<Database>) -> Result<Self, OpenError> {
-        let store = Self { database: pool.into(), term: Duration::from_secs(15) };
+        Self::on(pool.into(), false).await
+    }
+
+    async fn on(database: Database, owns_pool: bool) -> Result<Self, OpenError> {
+        let store = Self { database, term: Duration::from_secs(15), owns_pool };
         store.migrate("hames", migrate::SESSIONS).await?;
         store.fill_in_statuses().await.map_err(|cause| failed(store.database.name(), cause))?;
         Ok(store)
@@ -75,6 +83,21 @@ impl SqlStore {
     /// Waits for what is under way and closes the connections, for every clone.
     pub async fn close(&self) {
         on_pool!(&self.database, |pool| pool.close().await);
+    }
+
+    pub(crate) async fn run(&self, statement: Sql<'_>) -> Result<Vec<Row>, StoreError> {
+        Ok(self.transaction([statement]).await?.pop().unwrap_or_default())
+    }
+
+    pub(crate) async fn transaction<'a>(
+        &self,
+        statements: impl IntoIterator<Item = Sql<'a>>,
+    ) -> Result<Rows, StoreError> {
+        Ok(self.retried(&Vec::from_iter(statements)).await?.0)
+    }
+
+    pub(crate) async fn retried(&self, statements: &[Sql<'_>]) -> Result<(Rows, bool), StoreError> {
+        self.database.retried(statements, self.owns_pool).await
     }
 }
 

@@ -11,7 +11,7 @@ use tokio::{sync::mpsc, time::sleep};
 use crate::tenure::Tenure;
 
 /// How long an event may wait for others, on a quiet worker.
-pub(crate) const MIN_WAIT: Duration = Duration::from_millis(20);
+const MIN_WAIT: Duration = Duration::from_millis(20);
 /// The wait grows by this for each session of the last batch, which bounds the rows that a worker adds in a second.
 const WAIT_PER_SESSION: Duration = Duration::from_micros(500);
 const MAX_WAIT: Duration = Duration::from_secs(1);
@@ -42,7 +42,8 @@ async fn store_batches(mut added: mpsc::UnboundedReceiver<Arc<Tenure>>) {
     }
 }
 
-/// Stores one batch, and returns its size. It leaves in `waiting` the sessions that were in mid-write.
+/// Stores one batch, and returns its size. It leaves in `waiting` the sessions that were in mid-write, and those
+/// whose events wait for their journals.
 async fn store(waiting: &mut Vec<Arc<Tenure>>) -> usize {
     let (mut batch, mut seen) = (Vec::new(), HashMap::new());
     for tenure in std::mem::take(waiting) {
@@ -55,11 +56,18 @@ async fn store(waiting: &mut Vec<Arc<Tenure>>) -> usize {
             continue;
         }
         seen.insert(tenure.key().to_owned(), tenure.claim.holder.clone());
-        match tenure.writing.clone().try_lock_owned().map(|lock| (tenure.seal(false), lock)) {
-            Ok((Ok(Some(sealed)), lock)) => batch.push((tenure, sealed, lock)),
-            Ok((Ok(None), _)) => {}
-            Ok((Err(_), _)) => tenure.ended.cancel(),
-            Err(_) => waiting.push(tenure),
+        let Ok(lock) = tenure.writing.clone().try_lock_owned() else {
+            waiting.push(tenure);
+            continue;
+        };
+        let sealed = tenure.seal(tenure.saved());
+        if tenure.has_unstored() {
+            tenure.needs_save.notify_one();
+            waiting.push(tenure.clone());
+        }
+        match sealed {
+            Ok(sealed) => batch.extend(sealed.map(|sealed| (tenure, sealed, lock))),
+            Err(_) => tenure.ended.cancel(),
         }
     }
     let Some(hub) = batch.first().map(|(tenure, ..)| tenure.hub.clone()) else { return 0 };

@@ -12,6 +12,7 @@ use hames_store::{
     Database, MAX_KEY_BYTES, SqlStore,
     queue::{NewInput, Next, Queue},
 };
+use tokio::time::timeout;
 
 use crate::{
     command::{Action, Command},
@@ -21,6 +22,9 @@ use crate::{
     hub::Hub,
     tenure::Tenure,
 };
+
+/// After this long without an event, a wait checks that one can still come.
+const QUIET: Duration = Duration::from_secs(3);
 
 /// Sends [`Command`]s to sessions and follows their [`Event`]s. It needs only the store, whatever the engine.
 ///
@@ -169,28 +173,32 @@ impl Client {
 
     /// Waits for the end of the run that a prompt, a signal or a resume starts. Other commands may start none.
     pub async fn wait(&self, sent: &Sent) -> Result<RunResult, Error> {
-        let (mut events, mut has_started) = (self.follow(&sent.key, sent.cursor), false);
-        let mut is_parked = true;
+        let (mut events, mut seen, mut has_started) =
+            (self.follow(&sent.key, sent.cursor), sent.cursor, false);
         loop {
-            // A session that was parked before the command came gives no event.
-            if std::mem::take(&mut is_parked)
-                && self
-                    .store()
-                    .info(&sent.key)
-                    .await?
-                    .is_some_and(|it| it.status == SessionStatus::Parked)
-                && self.queued(&sent.key).await?.iter().any(|it| it.id == sent.id)
-            {
-                return Err(Error::Parked("send it a resume or a stop".into()));
-            }
-            match events.try_next().await?.map(|(_, event)| event) {
-                Some(Event::Started { input, .. }) => {
-                    has_started = input.as_ref() == Some(&sent.id)
-                }
-                Some(Event::Run(RunEvent::RunEnd { result })) if has_started => return Ok(*result),
-                Some(Event::Parked { .. }) => is_parked = true,
+            let Ok(next) = timeout(QUIET, events.try_next()).await else {
+                self.check_awaited(sent, seen).await?;
+                continue;
+            };
+            let Some((number, event)) = next? else { return Err(Error::NoRun) };
+            seen = number;
+            match event {
+                Event::Started { input, .. } => has_started = input.as_ref() == Some(&sent.id),
+                Event::Run(RunEvent::RunEnd { result }) if has_started => return Ok(*result),
+                Event::Parked { .. } => self.check_awaited(sent, seen).await?,
                 _ => {}
             }
+        }
+    }
+
+    /// Fails if no event after number `seen` can end the command's run.
+    async fn check_awaited(&self, sent: &Sent, seen: u64) -> Result<(), Error> {
+        if self.queued(&sent.key).await?.iter().all(|it| it.id != sent.id) {
+            return self.events(&sent.key, seen).await?.first().map(drop).ok_or(Error::NoRun);
+        }
+        match self.store().info(&sent.key).await?.map(|it| it.status) {
+            Some(SessionStatus::Parked) => Err(Error::Parked("send it a resume or a stop".into())),
+            _ => Ok(()),
         }
     }
 

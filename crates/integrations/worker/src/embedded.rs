@@ -70,8 +70,8 @@ impl Engine for Embedded {
 }
 
 /// Claims sessions that are due, and starts a step for each.
-async fn start(worker: &Worker, steps: &mut Steps, attempts: Range<u64>, limit: usize) -> Vec<Id> {
-    let filter = Filter { prefix: &worker.prefix, attempts, limit };
+async fn start(worker: &Worker, steps: &mut Steps, crashes: Range<u64>, limit: usize) -> Vec<Id> {
+    let filter = Filter { prefix: &worker.prefix, crashes, limit };
     let claims = worker.setup.hub.queue.claim_due(filter).await.unwrap_or_else(|error| {
         tracing::warn!(%error, "could not look for work");
         Vec::new()

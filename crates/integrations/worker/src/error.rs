@@ -23,9 +23,14 @@ pub enum Error {
     /// A stored input or event is unreadable. A later release may have written it.
     #[error("a stored input or event is unreadable: {0}")]
     Unreadable(#[from] serde_json::Error),
-    /// Workers have given up on the session, for this reason.
+    /// Workers have given up on the session. The text says what to do.
     #[error("the session is parked: {0}")]
     Parked(String),
+    /// The command is done, and no run of its own is in the log.
+    #[error(
+        "the command has no run to wait for: it started none, was cancelled, or its events were erased"
+    )]
+    NoRun,
     /// The engine failed.
     #[error("the engine failed: {0}")]
     Engine(#[source] BoxError),

@@ -22,7 +22,7 @@ pub struct Job {
 pub trait Factory: Send + Sync + 'static {
     /// Called before each run, and again whenever another worker resumes it. Return [`Job::input`] with any additions.
     ///
-    /// After an error or a panic it is called again later, and in the end the session is parked.
+    /// After an error, a panic or 60 s it is called again later, and in the end the session is parked.
     fn build(&self, job: Job) -> impl Future<Output = Result<(Agent, Input), BoxError>> + Send;
 }
 

@@ -38,7 +38,10 @@ impl Cause {
     /// The cause of the run that is open, or else of the first that a command asks for.
     pub(crate) fn first(inbox: &Inbox, due: &Due) -> Option<Self> {
         let Some(id) = &inbox.open_run else {
-            return due.iter().find(|(command, _)| !command.is_live()).map(Self::sent);
+            // No run may overtake a change of mode.
+            let mut next =
+                due.iter().take_while(|(it, _)| !matches!(it.action, Action::SetMode(_)));
+            return next.find(|(command, _)| !command.is_live()).map(Self::sent);
         };
         let sent = due.iter().find(|(command, _)| command.id == *id).map(Self::sent);
         sent.or_else(|| Some(Self::made_up(Command::resume().id(id), inbox, due)))

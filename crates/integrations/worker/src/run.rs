@@ -4,18 +4,18 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use hames_kernel::{
-    Agent, Awaiting, CallId, FinishedCall, Hook, Input, ModeChange, ModeError, RunContext,
-    RunEvent, RunHandle, RunResult, RunStop, Session,
+    Agent, FinishedCall, Hook, Input, ModeChange, ModeError, RunContext, RunEvent, RunHandle,
+    RunResult, RunStop, Session, journal::Entry,
 };
-use hames_protocol::{CancellationToken, Event as ModelEvent, Message};
+use hames_protocol::{CancellationToken, Message};
 use hames_session::Writer;
-use tokio::{sync::watch, time::sleep};
+use tokio::sync::watch;
 
 use crate::{
-    batcher::{Batcher, MIN_WAIT},
+    batcher::Batcher,
     command::Action,
     error::Error,
-    event::{self, Event},
+    event::Event,
     plan::{self, Cause, Due},
     tenure::Tenure,
 };
@@ -38,13 +38,20 @@ pub(crate) struct Arrivals<'a> {
     pub(crate) changes: watch::Receiver<Option<u64>>,
 }
 
-struct Recorder(Arc<Tenure>, Arc<Batcher>);
+/// Logs the events of a run.
+struct Recorder {
+    tenure: Arc<Tenure>,
+    batcher: Arc<Batcher>,
+    session: Session,
+}
 
 impl Hook for Recorder {
     fn on_event(&self, event: &RunEvent, _: &RunContext) {
         // The end is logged with the release, and only if no worker is to go on.
-        if !matches!(event, RunEvent::RunEnd { .. }) && self.0.log_run(event) {
-            self.1.add(self.0.clone());
+        if !matches!(event, RunEvent::RunEnd { .. })
+            && self.tenure.log_run(event, self.session.record_count())
+        {
+            self.batcher.add(self.tenure.clone());
         }
     }
 }
@@ -58,14 +65,17 @@ impl Live<'_> {
         stopping: &CancellationToken,
     ) -> Result<RunResult, Error> {
         let tenure = self.tenure;
-        let run =
-            agent.run(self.session, input.hook(Recorder(tenure.clone(), self.batcher.clone())));
+        let (batcher, session) = (self.batcher.clone(), self.session);
+        let run = agent.run(
+            session,
+            input.hook(Recorder { tenure: tenure.clone(), batcher, session: session.clone() }),
+        );
         let handle = run.handle();
         self.hand_over(arrivals.due, &handle);
         let mut finished = pin!(run.finish());
         // Dropping a run aborts it. This is dropped first, so that the abort is not saved and the run can be resumed.
         let crash = tenure.ended.clone().drop_guard();
-        let (over, session) = (CancellationToken::new(), self.session);
+        let over = CancellationToken::new();
         let attending = async {
             let commands = async {
                 loop {
@@ -124,12 +134,22 @@ impl Live<'_> {
                 }
                 // A mode that was set after a queued prompt must also be set after that prompt's own.
                 Action::SetMode(name) if is_next && !self.modes.contains(id) => {
-                    match handle.change_mode(ModeChange::Set(name.clone())) {
-                        Ok(()) => {
-                            self.log(Event::Run(RunEvent::ModeChanged { mode: Some(name.clone()) }))
-                        }
-                        Err(ModeError::Ended) => continue,
-                        Err(error) => tracing::warn!(%error, "ignored a change of mode"),
+                    let (writer, change) =
+                        (Writer::from(self.session), ModeChange::Set(name.clone()));
+                    match (!writer.notes().has_taken(id))
+                        .then(|| handle.change_mode(change.clone()))
+                    {
+                        // Journalled here with its id, so that a crash can neither lose nor repeat it.
+                        Some(Ok(())) => writer.atomically(|| {
+                            writer.append(Entry::ModeChanged { change });
+                            writer.append(Entry::Taken { id: id.clone() });
+                            let changed = RunEvent::ModeChanged { mode: Some(name.clone()) };
+                            self.tenure.log_run(&changed, self.session.record_count());
+                            self.batcher.add(self.tenure.clone());
+                        }),
+                        Some(Err(ModeError::Ended)) => continue,
+                        Some(Err(error)) => tracing::warn!(%error, "ignored a change of mode"),
+                        None => {}
                     }
                     self.modes.push(id.clone());
                 }
@@ -151,7 +171,9 @@ impl Live<'_> {
             let close = |_: &_| {
                 let cause = format!("the run ended ({})", RunStop::Aborted);
                 for done in writer.close_calls(&cause, |it| !(it.is_detached && writer.waits(it))) {
-                    self.tenure.log_run(&result_of(done));
+                    let FinishedCall { call, output } = done;
+                    let result = RunEvent::ToolResult { call, output, latency: Duration::ZERO };
+                    self.tenure.log_run(&result, self.session.record_count());
                 }
                 writer.end_run(RunStop::Aborted);
             };
@@ -173,64 +195,13 @@ impl Live<'_> {
         }
         Ok(result)
     }
-
-    /// Logs what a crashed run saved and did not live to announce: results, and calls that began to wait.
-    pub(crate) async fn announce_saved(&self, last_event: u64) -> Result<(), Error> {
-        let waiting = self.session.pending().into_iter().filter(|it| it.path.is_empty());
-        let waiting = waiting.map(|it| match it.awaiting {
-            Awaiting::Approval { reason } => RunEvent::ApprovalRequested { call: it.call, reason },
-            Awaiting::Result { ticket } => RunEvent::ToolDeferred { call: it.call, ticket },
-        });
-        let finished = Writer::from(self.session).finished_calls().into_iter().map(result_of);
-        let mut missing: Vec<_> = finished.chain(waiting).collect();
-        let (queue, mut before) = (&self.tenure.hub.queue, last_event + 1);
-        while !missing.is_empty() {
-            let chunks = queue.events_before(self.tenure.key(), before, 16).await?;
-            let Some(oldest) = chunks.last() else { break };
-            before = oldest.last;
-            let mut has_reply = false;
-            for chunk in &chunks {
-                for (_, event) in event::decode(chunk)? {
-                    let Event::Run(event) = event else { continue };
-                    has_reply |= matches!(event, RunEvent::Model { event: ModelEvent::Stop(_) });
-                    missing.retain(|it| subject(it) != subject(&event));
-                }
-            }
-            // These events follow the last reply, but for a call that was detached from an earlier one.
-            if has_reply && missing.iter().all(|it| matches!(it, RunEvent::ToolResult { .. })) {
-                break;
-            }
-        }
-        missing.into_iter().for_each(|event| self.log(Event::Run(event)));
-        Ok(())
-    }
 }
 
-/// Saves the journal whenever events have waited for that too long, as they do while a run waits for its children.
-/// It returns once the run is `over`, and never in mid-write.
+/// Saves the journal whenever events have waited for that, as they do while a run waits for its children. It returns
+/// once the run is `over`, and never in mid-write.
 async fn save_for_events(tenure: &Tenure, session: &Session, over: &CancellationToken) {
-    let too_long = || tenure.needs_save.notified().then(|()| sleep(MIN_WAIT));
-    while over.run_until_cancelled(too_long()).await.is_some() {
-        let writer = Writer::from(session);
+    while over.run_until_cancelled(tenure.needs_save.notified()).await.is_some() {
         // A failure ends the tenure, and with it the run.
-        match tenure.awaits_journal() {
-            true if writer.first_unsaved() < session.record_count() => _ = writer.save().await,
-            true => _ = tenure.store_events().await,
-            false => {}
-        }
-    }
-}
-
-fn result_of(FinishedCall { call, output }: FinishedCall) -> RunEvent {
-    RunEvent::ToolResult { call, output, latency: Duration::ZERO }
-}
-
-/// The call that an event is about, and which of its events it is.
-fn subject(event: &RunEvent) -> Option<(CallId, u8)> {
-    match event {
-        RunEvent::ApprovalRequested { call, .. } => Some((call.id, 0)),
-        RunEvent::ToolDeferred { call, .. } => Some((call.id, 1)),
-        RunEvent::ToolResult { call, .. } => Some((call.id, 2)),
-        _ => None,
+        _ = Writer::from(session).save().await;
     }
 }

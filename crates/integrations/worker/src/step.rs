@@ -6,7 +6,7 @@ use hames_kernel::{
     Agent, Input, ModeChange, RunEvent, RunResult, RunStop, Session, journal::Entry,
     seams::ops::SessionStore,
 };
-use hames_protocol::{CancellationToken, guard::attempt};
+use hames_protocol::{CancellationToken, guard::guarded};
 use hames_session::Writer;
 use hames_store::queue::{Claim, Inbox, Next};
 use tokio::sync::watch;
@@ -25,6 +25,7 @@ use crate::{
 };
 
 const METRICS: &str = "hames_worker::metrics";
+const FACTORY_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_BACKOFF: Duration = Duration::from_hours(1);
 
 /// What a step needs of its worker.
@@ -131,7 +132,6 @@ impl Step<'_> {
             tenure.log(Event::Resumed, Some(id));
             if session.last_stop().is_none() && session.record_count() > 1 {
                 info!(target: METRICS, { monotonic_counter.hames.recoveries = 1_u64 }, "recovered a run");
-                live.announce_saved(self.inbox.last_event).await?;
             }
         }
         setup.batcher.add(tenure.clone());
@@ -222,7 +222,7 @@ impl Step<'_> {
         };
         let (key, input) = (self.tenure.key().into(), command.input().sent_at(*at));
         let job = Job { key, session: session.clone(), data, input };
-        Ok(attempt(self.setup.factory.build(job)).await?)
+        Ok(guarded(FACTORY_TIMEOUT, self.setup.factory.build(job)).await?)
     }
 
     async fn finish(&self, session: &Session, goes_on: bool) -> Result<Option<Duration>, Error> {

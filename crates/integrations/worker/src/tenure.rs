@@ -19,6 +19,9 @@ use crate::{
     hub::Hub,
 };
 
+/// A tenure that saves this many records, which is several turns, shows that the session is not what crashed the last.
+const PROGRESS: u64 = 32;
+
 #[derive(Debug)]
 pub(crate) struct Tenure {
     pub(crate) hub: Arc<Hub>,
@@ -27,7 +30,7 @@ pub(crate) struct Tenure {
     pub(crate) ended: CancellationToken,
     /// Held for each write, so that events are stored in order.
     pub(crate) writing: Arc<tokio::sync::Mutex<()>>,
-    /// Notified when events begin to wait for a write to the journal.
+    /// Notified when events wait for a write to the journal.
     pub(crate) needs_save: Notify,
     events: Mutex<Events>,
     journal: Mutex<Known>,
@@ -38,9 +41,15 @@ struct Events {
     /// The number of the last event, stored or not.
     last: u64,
     open_run: Option<String>,
-    unstored: Numbered,
-    /// Whether one of them tells of a record that is not saved. Stored alone, it would come again after a crash.
-    awaits_journal: bool,
+    unstored: Vec<Unstored>,
+}
+
+#[derive(Debug)]
+struct Unstored {
+    number: u64,
+    event: Event,
+    /// The length of the journal that it tells of. Stored before that, it would come again after a crash.
+    records: u64,
 }
 
 /// What need not be asked of the database, since nobody else can write.
@@ -83,7 +92,10 @@ impl Tenure {
                 // A tool that blocks its thread can hold up tokio's timers, but not this one.
                 futures_timer::Delay::new(self.hub.queue.store().lease_term() / 3).await;
                 // Writes are fenced, so a renewal that fails is safe.
-                if let Err(StoreError::Leased) = self.hub.queue.renew(&self.claim).await {
+                let has_progressed = self.saved() >= self.claim.records + PROGRESS;
+                if let Err(StoreError::Leased) =
+                    self.hub.queue.renew(&self.claim, has_progressed).await
+                {
                     return self.ended.cancel();
                 }
             }
@@ -95,56 +107,47 @@ impl Tenure {
     pub(crate) fn log(&self, event: Event, open_run: Option<&str>) {
         let mut events = self.events.lock();
         events.open_run = open_run.map(Into::into);
-        events.push(event);
+        events.push(event, 0);
     }
 
-    /// Adds an event of the open run. True if no other was waiting to be stored.
-    pub(crate) fn log_run(&self, event: &RunEvent) -> bool {
+    /// Adds an event of the open run, whose journal has this many `records`. True if no other was waiting to be stored.
+    pub(crate) fn log_run(&self, event: &RunEvent, records: u64) -> bool {
         let mut events = self.events.lock();
-        if events.unstored.last_mut().is_some_and(|(_, last)| last.join(event)) {
+        if events.unstored.last_mut().is_some_and(|last| last.event.join(event)) {
             return false;
         }
         let own = match event {
             RunEvent::Child { event, .. } => event,
             event => event,
         };
-        if matches!(
-            own,
-            RunEvent::MessageAdded { .. } | RunEvent::Model { event: ModelEvent::Stop(_) }
-        ) {
-            events.awaits_journal = true;
-            self.needs_save.notify_one();
-        }
-        events.push(Event::Run(event.clone()));
+        // A reply is journalled just after its last event.
+        let is_stop = matches!(own, RunEvent::Model { event: ModelEvent::Stop(_) });
+        events.push(Event::Run(event.clone()), records + u64::from(is_stop));
         events.unstored.len() == 1
     }
 
-    pub(crate) fn awaits_journal(&self) -> bool {
-        self.events.lock().awaits_journal
+    pub(crate) fn has_unstored(&self) -> bool {
+        !self.events.lock().unstored.is_empty()
     }
 
-    /// Takes the events that are not stored. Unless they go `with_journal`, none if they must wait for it.
-    pub(crate) fn seal(&self, with_journal: bool) -> Result<Option<Sealed>, StoreError> {
-        let (events, last, open_run) = {
-            let mut events = self.events.lock();
-            if events.unstored.is_empty() || (events.awaits_journal && !with_journal) {
-                return Ok(None);
-            }
-            events.awaits_journal = false;
-            (std::mem::take(&mut events.unstored), events.last, events.open_run.clone())
+    /// How many records the store has.
+    pub(crate) fn saved(&self) -> u64 {
+        self.journal.lock().records
+    }
+
+    /// Takes the events that may be stored with a journal of this many `records`.
+    pub(crate) fn seal(&self, records: u64) -> Result<Option<Sealed>, StoreError> {
+        let (events, open_run) = {
+            let Events { unstored, open_run, .. } = &mut *self.events.lock();
+            let ready = unstored.iter().take_while(|it| it.records <= records).count();
+            (
+                Vec::from_iter(unstored.drain(..ready).map(|it| (it.number, it.event))),
+                open_run.clone(),
+            )
         };
+        let Some(&(last, _)) = events.last() else { return Ok(None) };
         let lines = event::encode(&events).map_err(|error| StoreError::Failed(error.into()))?;
         Ok(Some(Sealed { chunk: Chunk { last, open_run, lines }, events }))
-    }
-
-    /// Stores the events that were waiting for a journal that has nothing more to save.
-    pub(crate) async fn store_events(&self) -> Result<(), StoreError> {
-        self.with_events(async |chunk| {
-            let Some(chunk) = chunk else { return Ok(()) };
-            let kept = self.hub.queue.append(&[(&self.claim, chunk)]).await?;
-            kept.first().map(drop).ok_or(StoreError::Leased)
-        })
-        .await
     }
 
     /// Gives the lease back, and returns how long it is until the session is due.
@@ -156,7 +159,7 @@ impl Tenure {
         lag: Duration,
     ) -> Result<Option<Duration>, Error> {
         let queue = &self.hub.queue;
-        let released = self.with_events(async |events| {
+        let released = self.with_events(u64::MAX, async |events| {
             queue.release(&self.claim, Release { events, done, data, next, lag }).await
         });
         let wait = released.await;
@@ -164,9 +167,10 @@ impl Tenure {
         Ok(wait?)
     }
 
-    /// Makes a write that carries the events so far. If it fails, the tenure ends as a crash would end it.
+    /// Makes a write that carries the events of the first `records`. If it fails, the tenure ends as a crash would end it.
     async fn with_events<T>(
         &self,
+        records: u64,
         write: impl AsyncFnOnce(Option<&Chunk>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         let _in_order = self.writing.lock().await;
@@ -174,7 +178,7 @@ impl Tenure {
             return Err(StoreError::Leased);
         }
         let failed = self.ended.clone().drop_guard();
-        let sealed = self.seal(true)?;
+        let sealed = self.seal(records)?;
         let written = write(sealed.as_ref().map(|it| &it.chunk)).await?;
         failed.disarm();
         sealed.into_iter().for_each(|it| self.hub.publish(self.key(), it.events));
@@ -183,9 +187,9 @@ impl Tenure {
 }
 
 impl Events {
-    fn push(&mut self, event: Event) {
+    fn push(&mut self, event: Event, records: u64) {
         self.last += 1;
-        self.unstored.push((self.last, event));
+        self.unstored.push(Unstored { number: self.last, event, records });
     }
 }
 
@@ -214,10 +218,12 @@ impl SessionStore for Tenure {
     }
 
     async fn write(&self, _: &SessionRef, _: &str, write: Write<'_>) -> Result<(), StoreError> {
-        self.with_events(async |events| self.hub.queue.write(&self.claim, write, events).await)
-            .await?;
-        *self.journal.lock() =
-            Known { records: write.at + write.records.len() as u64, ends: [None, None] };
+        let records = write.at + write.records.len() as u64;
+        self.with_events(records, async |events| {
+            self.hub.queue.write(&self.claim, write, events).await
+        })
+        .await?;
+        *self.journal.lock() = Known { records, ends: [None, None] };
         Ok(())
     }
 

@@ -15,7 +15,7 @@ use crate::{
     step::{Setup, step},
 };
 
-/// A session is a suspect after this many claims in a row that did not end well. A worker starts suspects one at a
+/// A session is a suspect after this many crashes in a row. A worker starts suspects one at a
 /// time, so that one that crashes it does not get the others parked too.
 pub(crate) const SUSPECT: u64 = 2;
 /// How long the runs that outlast the grace period have to give their leases back.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use hames_protocol::{
     Message,
     guard::caught_now,
-    run::{FinishedCall, Notice, RunEvent, Source, StateError, Tagged},
+    run::{FinishedCall, Notice, RunEvent, RunStop, Source, StateError, Tagged},
 };
 use hames_session::Entry;
 
@@ -21,7 +21,19 @@ impl RunContext {
     }
 
     /// Shows an event to the hooks, each ancestor's included, and queues it for the consumer.
-    pub(crate) fn post(&self, mut event: RunEvent) {
+    pub(crate) fn post(&self, event: RunEvent) {
+        self.0.events.push(self.show_hooks(event));
+    }
+
+    /// Saves the journal, and sends the event of its last entry. Hooks see that first, so that they can store it too.
+    pub(crate) async fn commit_and_send(&self, event: RunEvent) -> Result<(), RunStop> {
+        let (event, saved) = (self.show_hooks(event), self.0.commit().await);
+        self.0.events.push(event);
+        self.wait_for_consumer().await;
+        saved
+    }
+
+    fn show_hooks(&self, mut event: RunEvent) -> RunEvent {
         for run in self.chain() {
             for hook in run.0.hooks() {
                 if let Err(panic) = caught_now(|| hook.on_event(&event, run)) {
@@ -32,7 +44,7 @@ impl RunContext {
                 event = event.under(parent.child.clone());
             }
         }
-        self.0.events.push(event);
+        event
     }
 
     /// Posts an event, then waits for the consumer to keep up.

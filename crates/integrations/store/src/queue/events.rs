@@ -4,7 +4,7 @@ use hames_kernel::seams::ops::{StoreError, Write};
 
 use super::{Queue, schedule::Claim};
 use crate::{
-    sql::{Row, Sql, Value, signed},
+    sql::{MAX_ROWS, Row, Sql, Value, signed},
     store::checked,
 };
 
@@ -39,31 +39,12 @@ impl Queue {
 
     /// Adds events to many sessions at once. Returns the keys of those whose claims still held.
     pub async fn append(&self, chunks: &[(&Claim, &Chunk)]) -> Result<Vec<String>, StoreError> {
-        if chunks.is_empty() {
-            return Ok(Vec::new());
-        }
-        let keys = chunks.iter().map(|(claim, _)| claim.session.key.as_str());
-        let rows = chunks.iter().map(|(claim, Chunk { last, open_run, lines })| {
-            let (key, holder) = (&claim.session.key, &claim.holder);
-            vec![
-                key.into(),
-                holder.into(),
-                signed(*last).into(),
-                open_run.as_ref().into(),
-                lines.into(),
-            ]
-        });
-        // `DO UPDATE` returns the row again if the statement is repeated.
-        let insert = Sql::new(
-            "WITH held AS MATERIALIZED (SELECT key, holder FROM hames_sessions WHERE key IN $1 ORDER BY key {lock}) \
-             INSERT INTO hames_events SELECT key, column3, column4, column5 FROM held, (VALUES $2) AS added \
-             WHERE key = column1 AND holder = column2 \
-             ON CONFLICT (key, seq) DO UPDATE SET seq = excluded.seq RETURNING key",
-        );
-        let insert = insert.bind(Value::from_iter(keys.clone())).bind(Value::Rows(rows.collect()));
-        let statements = Vec::from_iter([insert].into_iter().chain(self.notify(false, keys)));
-        let rows = self.store.database.transaction(statements).await?;
-        rows.iter().take(1).flatten().map(|row| row.get(0)).collect()
+        let mut statements = Vec::from_iter(chunks.chunks(MAX_ROWS).map(insert_all));
+        let inserts = statements.len();
+        statements
+            .extend(self.notify(false, chunks.iter().map(|(claim, _)| claim.session.key.as_str())));
+        let rows = self.store.transaction(statements).await?;
+        rows.iter().take(inserts).flatten().map(|row| row.get(0)).collect()
     }
 
     /// The statements that add `events`, for a transaction that has locked the session's row.
@@ -88,29 +69,27 @@ impl Queue {
     ) -> Result<Vec<Chunk>, StoreError> {
         let sql = "SELECT seq, open_run, lines FROM hames_events \
             WHERE key = $1 AND seq > $2 ORDER BY seq LIMIT $3";
-        self.read_chunks(sql, key, after, limit).await
+        let select = Sql::new(sql).bind(checked(key)?).bind(signed(after)).bind(signed(limit));
+        self.store.run(select).await?.iter().map(Chunk::read).collect()
     }
+}
 
-    /// Up to `limit` chunks that end before event number `before`, the latest first.
-    pub async fn events_before(
-        &self,
-        key: &str,
-        before: u64,
-        limit: usize,
-    ) -> Result<Vec<Chunk>, StoreError> {
-        let sql = "SELECT seq, open_run, lines FROM hames_events \
-            WHERE key = $1 AND seq < $2 ORDER BY seq DESC LIMIT $3";
-        self.read_chunks(sql, key, before, limit).await
-    }
-
-    async fn read_chunks(
-        &self,
-        sql: &'static str,
-        key: &str,
-        bound: u64,
-        limit: usize,
-    ) -> Result<Vec<Chunk>, StoreError> {
-        let select = Sql::new(sql).bind(checked(key)?).bind(signed(bound)).bind(signed(limit));
-        self.store.database.run(select).await?.iter().map(Chunk::read).collect()
-    }
+/// Adds each chunk whose claim holds, and returns its key. `DO UPDATE` returns it again if the statement is repeated.
+fn insert_all<'a>(chunks: &[(&'a Claim, &'a Chunk)]) -> Sql<'a> {
+    let keys = Value::from_iter(chunks.iter().map(|(claim, _)| &claim.session.key));
+    let rows =
+        chunks.iter().map(|&(Claim { session, holder, .. }, Chunk { last, open_run, lines })| {
+            vec![
+                (&session.key).into(),
+                holder.into(),
+                signed(*last).into(),
+                open_run.as_ref().into(),
+                lines.into(),
+            ]
+        });
+    let sql = "WITH held AS MATERIALIZED (SELECT key, holder FROM hames_sessions WHERE key IN $1 ORDER BY key {lock}) \
+        INSERT INTO hames_events SELECT key, column3, column4, column5 FROM held, (VALUES $2) AS added \
+        WHERE key = column1 AND holder = column2 \
+        ON CONFLICT (key, seq) DO UPDATE SET seq = excluded.seq RETURNING key";
+    Sql::new(sql).bind(keys).bind(Value::Rows(rows.collect()))
 }

@@ -22,7 +22,7 @@ pub struct NewInput<'a> {
     pub at: Option<SystemTime>,
     /// Whether it is meant for the run that is under way, and so does not wait its turn.
     pub is_live: bool,
-    /// Whether it sets a parked session going again.
+    /// Whether it sets a session going that is parked or backing off.
     pub unparks: bool,
 }
 
@@ -73,8 +73,8 @@ impl Queue {
              ON CONFLICT (key) DO UPDATE SET inputs = it.inputs + 1, \
              queued_ms = CASE WHEN it.queued_ms < excluded.queued_ms THEN it.queued_ms ELSE excluded.queued_ms END, \
              status = CASE WHEN it.status IN ('idle', $4) THEN 'due' ELSE it.status END, \
-             attempts = CASE WHEN it.status = $4 THEN 0 ELSE it.attempts END, \
-             wake_ms = CASE WHEN it.status = 'parked' AND $4 IS NULL THEN NULL \
+             attempts = CASE WHEN $4 IS NULL THEN it.attempts ELSE 0 END, \
+             wake_ms = CASE WHEN it.attempts > 0 AND it.holder IS NULL AND $4 IS NULL THEN it.wake_ms \
                  WHEN it.wake_ms < excluded.wake_ms THEN it.wake_ms ELSE excluded.wake_ms END \
              WHERE NOT EXISTS (SELECT 1 FROM hames_inputs WHERE key = $1 AND id = $2)",
         );
@@ -87,14 +87,14 @@ impl Queue {
             wake.bind(key).bind(id).bind(at).bind(input.unparks.then_some("parked")),
             insert.bind(key).bind(id).bind(at).bind(i64::from(input.is_live)).bind(input.body),
         ];
-        let database = &self.store.database;
+        let store = &self.store;
         let rows =
-            database.transaction(statements.into_iter().chain(self.notify(true, [key]))).await?;
+            store.transaction(statements.into_iter().chain(self.notify(true, [key]))).await?;
         if let Some(inserted) = rows.iter().take(2).flatten().next() {
             return Ok((inserted.count(0)?, true));
         }
         let find = Sql::new("SELECT after_event FROM hames_inputs WHERE key = $1 AND id = $2");
-        let found = database.run(find.bind(key).bind(id)).await?.pop();
+        let found = store.run(find.bind(key).bind(id)).await?.pop();
         Ok((found.ok_or_else(|| failed("the session was deleted"))?.count(0)?, false))
     }
 
@@ -105,14 +105,14 @@ impl Queue {
         let cancel = "UPDATE hames_inputs SET body = NULL \
             WHERE key = $1 AND id = $2 AND body IS NOT NULL AND due_ms > {now} RETURNING 1";
         let statements = [wake, cancel].map(|sql| Sql::new(sql).bind(key).bind(id));
-        Ok(self.store.database.transaction(statements).await?.iter().any(|rows| !rows.is_empty()))
+        Ok(self.store.transaction(statements).await?.iter().any(|rows| !rows.is_empty()))
     }
 
     /// All the inputs of a session that are not done, in the order that they are due.
     pub async fn queued(&self, key: &str) -> Result<Vec<Queued>, StoreError> {
         let sql = "SELECT body, due_ms FROM hames_inputs \
             WHERE key = $1 AND body IS NOT NULL ORDER BY due_ms, seq";
-        self.store.database.run(Sql::new(sql).bind(key)).await?.iter().map(Queued::read).collect()
+        self.store.run(Sql::new(sql).bind(key)).await?.iter().map(Queued::read).collect()
     }
 
     /// What a session's holder has to do now.
@@ -127,7 +127,7 @@ impl Queue {
                 UNION ALL SELECT body, due_ms, seq FROM hames_inputs WHERE key = $1 AND is_live = 1 AND body IS NOT NULL \
             ) AS queued ON due_ms <= {now} \
             WHERE key = $1 ORDER BY due_ms, queued.seq";
-        let rows = self.store.database.run(Sql::new(sql).bind(key)).await?;
+        let rows = self.store.run(Sql::new(sql).bind(key)).await?;
         let first = rows.first().ok_or(StoreError::Leased)?;
         let due = rows.iter().filter(|row| !matches!(row.get::<Option<i64>>(1), Ok(None)));
         Ok(Inbox {

@@ -9,7 +9,7 @@ use sqlx::postgres::{PgListener, PgPoolOptions};
 use super::Queue;
 use crate::{
     database::Database,
-    sql::{Sql, Value},
+    sql::{MAX_ROWS, Sql, Value},
 };
 
 const CHANNEL: &str = "hames";
@@ -62,13 +62,18 @@ impl Queue {
         }
     }
 
-    /// How far each of these sessions has come, in one query. Those that do not exist are left out.
-    pub async fn progress(&self, keys: &[impl AsRef<str>]) -> Result<Vec<Progress>, StoreError> {
+    /// How far each of these sessions has come, in one transaction. Those that do not exist are left out.
+    pub async fn progress<'a, K: AsRef<str>>(
+        &self,
+        keys: &'a [K],
+    ) -> Result<Vec<Progress>, StoreError> {
         let sql = "SELECT key, inputs, coalesce((SELECT max(seq) FROM hames_events WHERE key = it.key), 0) \
             FROM hames_sessions AS it WHERE key IN $1";
-        let select = Sql::new(sql).bind(Value::from_iter(keys.iter().map(AsRef::as_ref)));
-        let rows = self.store.database.run(select).await?;
-        let read = rows.iter().map(|row| {
+        let select =
+            |keys: &'a [K]| Sql::new(sql).bind(Value::from_iter(keys.iter().map(AsRef::as_ref)));
+        let rows =
+            self.store.transaction(Vec::from_iter(keys.chunks(MAX_ROWS).map(select))).await?;
+        let read = rows.iter().flatten().map(|row| {
             Ok(Progress { key: row.get(0)?, sent: row.count(1)?, last_event: row.count(2)? })
         });
         read.collect()
@@ -95,6 +100,8 @@ impl Queue {
             notices.last_mut().into_iter().for_each(|it| it.keys.push(key.into()));
         }
         let payloads = notices.iter().filter_map(|notice| serde_json::to_string(notice).ok());
-        payloads.map(|payload| Sql::new("NOTIFY hames, $1").bind(payload)).collect()
+        payloads
+            .map(|payload| Sql::new("SELECT pg_notify($1, $2)").bind(CHANNEL).bind(payload))
+            .collect()
     }
 }

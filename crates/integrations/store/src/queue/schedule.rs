@@ -39,8 +39,8 @@ pub struct Claim {
 pub struct Filter<'a> {
     /// Those whose keys start with this.
     pub prefix: &'a str,
-    /// Those with this many claims in a row that did not end well.
-    pub attempts: Range<u64>,
+    /// Those with this many [attempts](Claim::attempts) if the last one's lease ran out, and otherwise with 0.
+    pub crashes: Range<u64>,
     /// At most this many, the longest due first.
     pub limit: usize,
 }
@@ -69,7 +69,7 @@ pub enum Next<'a> {
     Work { status: SessionStatus, at: Option<SystemTime>, waiting: &'a [String] },
     /// The claim failed, and the next is after this long.
     Retry(Duration),
-    /// Not until an input [unparks](super::NewInput::unparks) it.
+    /// Not until an input [unparks](super::NewInput::unparks) it, which one may have done during the claim.
     Park,
 }
 
@@ -97,7 +97,8 @@ macro_rules! update_due {
         Sql::new(concat!(
             "WITH due AS MATERIALIZED ( \
                  SELECT key FROM hames_sessions WHERE wake_ms <= {now} AND expires_ms <= {now} \
-                 AND substr(key, 1, length($1)) = $1 AND attempts >= $2 AND attempts < $3 \
+                 AND substr(key, 1, length($1)) = $1 \
+                 AND CASE WHEN holder IS NULL THEN 0 ELSE attempts END BETWEEN $2 AND $3 - 1 \
                  ORDER BY wake_ms LIMIT $4 {skip_locked} \
              ) UPDATE hames_sessions SET ",
             $set,
@@ -105,8 +106,8 @@ macro_rules! update_due {
             $returning
         ))
         .bind($filter.prefix)
-        .bind(signed($filter.attempts.start))
-        .bind(signed($filter.attempts.end))
+        .bind(signed($filter.crashes.start))
+        .bind(signed($filter.crashes.end))
         .bind(signed($filter.limit))
     };
 }
@@ -119,15 +120,20 @@ impl Queue {
             "holder = $5, expires_ms = {now} + $6, attempts = attempts + 1",
             "key, affinity, holder, attempts, records, data"
         );
-        let rows = self.store.database.run(claim.bind(new_holder()).bind(self.term())).await?;
+        let rows = self.store.run(claim.bind(new_holder()).bind(self.term())).await?;
         rows.iter().map(Claim::read).collect()
     }
 
     /// The keys of the sessions that [`claim_due`](Self::claim_due) would take, for another scheduler. None of them is
-    /// returned again for one lease's term.
-    pub async fn hand_over_due(&self, filter: Filter<'_>) -> Result<Vec<String>, StoreError> {
-        let postpone = update_due!(filter, "wake_ms = {now} + $5", "key").bind(self.term());
-        self.store.database.run(postpone).await?.iter().map(|row| row.get(0)).collect()
+    /// returned again for `delay`, unless it is sent an input.
+    pub async fn hand_over_due(
+        &self,
+        filter: Filter<'_>,
+        delay: Duration,
+    ) -> Result<Vec<String>, StoreError> {
+        let postpone =
+            update_due!(filter, "wake_ms = {now} + $5", "key").bind(signed(delay.as_millis()));
+        self.store.run(postpone).await?.iter().map(|row| row.get(0)).collect()
     }
 
     /// Takes the lease of one session, due or not. `None` if there is no such session or it is parked, and
@@ -140,26 +146,26 @@ impl Queue {
              WHERE key = $1 AND (expires_ms <= {now} OR holder = $2) AND coalesce(status, '') <> 'parked' \
              RETURNING key, affinity, holder, attempts, records, data",
         );
-        let taken =
-            self.store.database.run(take.bind(key).bind(new_holder()).bind(self.term())).await?;
+        let taken = self.store.run(take.bind(key).bind(new_holder()).bind(self.term())).await?;
         if let Some(row) = taken.first() {
             return Claim::read(row).map(Some);
         }
         let find = Sql::new(
             "SELECT 1 FROM hames_sessions WHERE key = $1 AND coalesce(status, '') <> 'parked'",
         );
-        self.store
-            .database
-            .run(find.bind(key))
-            .await?
-            .first()
-            .map_or(Ok(None), |_| Err(StoreError::Leased))
+        self.store.run(find.bind(key)).await?.first().map_or(Ok(None), |_| Err(StoreError::Leased))
     }
 
     /// Extends a claim by one term. Fails with [`StoreError::Leased`] if anyone has taken the session since.
-    pub async fn renew(&self, claim: &Claim) -> Result<(), StoreError> {
-        let sql = "UPDATE hames_sessions SET expires_ms = {now} + $3 WHERE key = $1 AND holder = $2 RETURNING 1";
-        let renewed = self.store.database.run(claim.bind(sql).bind(self.term())).await?;
+    ///
+    /// Once it `has_progressed`, the attempts before it no longer count.
+    pub async fn renew(&self, claim: &Claim, has_progressed: bool) -> Result<(), StoreError> {
+        let sql = "UPDATE hames_sessions SET expires_ms = {now} + $3, attempts = coalesce($4, attempts) \
+            WHERE key = $1 AND holder = $2 RETURNING 1";
+        let renewed = self
+            .store
+            .run(claim.bind(sql).bind(self.term()).bind(has_progressed.then_some(1)))
+            .await?;
         renewed.first().map(drop).ok_or(StoreError::Leased)
     }
 
@@ -201,9 +207,13 @@ impl Queue {
             .bind(at.map(|at| signed(to_unix_ms(at))))
             .bind(Value::from_iter(waiting)),
             Next::Retry(delay) => free_and_set!("wake_ms = {now} + $4 + $5").bind(signed(delay.as_millis())),
-            Next::Park => free_and_set!("wake_ms = NULL, status = 'parked'"),
+            Next::Park => free_and_set!(
+                "wake_ms = CASE WHEN attempts = $5 THEN NULL ELSE {now} END, \
+                 status = CASE WHEN attempts = $5 THEN 'parked' ELSE status END"
+            )
+            .bind(signed(claim.attempts)),
         });
-        let rows = self.store.database.transaction(statements).await?;
+        let rows = self.store.transaction(statements).await?;
         let wait: Option<i64> =
             rows.last().and_then(|rows| rows.first()).ok_or(StoreError::Leased)?.get(0)?;
         Ok(wait.map(|ms| Duration::from_millis(ms.max(0) as u64)))

@@ -10,6 +10,7 @@ use hames_eval::{FauxAdapter, Script, Turn};
 use hames_protocol::ErrorKind;
 use hames_store::{Sql, SqlStore, sqlx};
 use serde_json::json;
+use tracing_subscriber::filter::LevelFilter;
 
 use crate::place::{Place, decide, decisions};
 
@@ -137,6 +138,28 @@ async fn it_works_on_a_pool_of_the_caller_s(place: Place) {
         }
         false => SqlStore::from_pool(sqlx::PgPool::connect(&place.url).await.unwrap()).await,
     };
-    decide(&store.unwrap(), "s", "go").await;
-    assert_eq!(decisions(&place.open().await, "s").await, ["go"]);
+    let session = Session::open(store.unwrap(), "s").await.unwrap();
+    // More records than a statement can bind values.
+    session.edit(|notes| (0..33_000).for_each(|_| notes.hand_off("a secret"))).await.unwrap();
+
+    assert_eq!(Session::open(place.open().await, "s").await.unwrap().record_count(), 33_001);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn no_pool_logs_a_conversation() {
+    let (place, file) = (Place::postgres().await, tempfile::NamedTempFile::new().unwrap());
+    let writer = std::sync::Arc::new(file.reopen().unwrap());
+    tracing_subscriber::fmt().with_max_level(LevelFilter::DEBUG).with_writer(writer).init();
+
+    decide(&place.open().await, "own", "a secret").await;
+    decide(
+        &SqlStore::from_pool(sqlx::PgPool::connect(&place.url).await.unwrap()).await.unwrap(),
+        "given",
+        "a secret",
+    )
+    .await;
+
+    let logged = std::fs::read_to_string(file.path()).unwrap();
+    assert!(logged.contains("INSERT INTO hames_records") && !logged.contains("a secret"));
 }

@@ -4,7 +4,7 @@ mod workflow;
 
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use hames_kernel::BoxError;
 use hames_protocol::CancellationToken;
 use hames_store::queue::Filter;
@@ -15,7 +15,7 @@ use temporalio_sdk::{
     Runtime, WorkerOptions,
     runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder},
 };
-use tokio::{runtime::Handle, task::spawn_blocking, time::timeout};
+use tokio::{runtime::Handle, task::spawn_blocking, time::sleep};
 use uuid::Uuid;
 use workflow::{Activities, SessionWorkflow, Start};
 
@@ -24,8 +24,11 @@ use crate::{
     worker::{Engine, Worker},
 };
 
-/// How late Temporal may be with a session before the store offers it again, in case its workflow was terminated.
+/// How late Temporal may be with a session before the store offers it again, in case its workflow was terminated or
+/// a worker died before it could signal.
 const LAG: Duration = Duration::from_secs(60);
+/// The wait before a signal that failed is sent again.
+const RETRY: Duration = Duration::from_secs(1);
 /// How many workflows are signalled at once.
 const SIGNALS: usize = 32;
 /// What Temporal's SQL schemas allow.
@@ -92,14 +95,8 @@ impl Temporal {
             let polling = poll(own_client, own_queue, own_worker, dropped.clone());
             Handle::current().block_on(dropped.run_until_cancelled(polling))
         });
-        let relaying = async {
-            worker.setup.stopping.run_until_cancelled(relay(&client, &task_queue, &worker)).await;
-            std::future::pending().await
-        };
-        tokio::select! {
-            polled = polling => polled?.unwrap_or(Ok(())),
-            never = relaying => never,
-        }
+        let relaying = relay(&client, &task_queue, &worker).map(Ok);
+        tokio::try_join!(async { polling.await?.unwrap_or(Ok(())) }, relaying).map(drop)
     }
 }
 
@@ -126,6 +123,7 @@ async fn poll(
         .register_workflow::<SessionWorkflow>()?
         .register_activities(Activities::new(worker.clone(), dropped))
         .tuner(tuner.build())
+        .max_heartbeat_throttle_interval(worker.setup.hub.queue.store().lease_term() / 4)
         // A workflow that a dead worker had cached waits this long.
         .sticky_queue_schedule_to_start_timeout(Duration::from_secs(2));
     let runtime = Runtime::from_current_tokio(Default::default())?;
@@ -142,29 +140,38 @@ async fn poll(
     }
 }
 
-/// Signals the workflow of each session that has been sent something. One that fails is tried again after a lease's term.
+/// Signals the workflow of each session that has been sent something, until the worker stops.
 async fn relay(client: &Client, task_queue: &str, worker: &Worker) {
     let (hub, mut work) = (&worker.setup.hub, worker.setup.hub.watch_work());
     let lease_ms = hub.queue.store().lease_term().as_millis() as u64;
     let signal = |key: String| async move {
-        let options = WorkflowStartOptions::new(task_queue, workflow_id(task_queue, &key)).build();
-        let (start, wake) = (Start { key, lease_ms }, SessionWorkflow::wake);
-        if let Err(error) =
-            client.signal_with_start_workflow(SessionWorkflow::run, start, wake, (), options).await
-        {
-            tracing::warn!(%error, "could not signal a workflow");
+        loop {
+            let options =
+                WorkflowStartOptions::new(task_queue, workflow_id(task_queue, &key)).build();
+            let (start, wake) = (Start { key: key.clone(), lease_ms }, SessionWorkflow::wake);
+            let signalled =
+                client.signal_with_start_workflow(SessionWorkflow::run, start, wake, (), options);
+            match signalled.await {
+                Ok(_) => return,
+                Err(error) => tracing::warn!(%error, "could not signal a workflow"),
+            }
+            sleep(RETRY).await;
         }
     };
-    loop {
-        let filter = Filter { prefix: &worker.prefix, attempts: 0..u64::MAX, limit: SIGNALS };
-        let keys = hub.queue.hand_over_due(filter).await.unwrap_or_else(|error| {
+    while !worker.setup.stopping.is_cancelled() {
+        let filter = Filter { prefix: &worker.prefix, crashes: 0..u64::MAX, limit: SIGNALS };
+        let keys = hub.queue.hand_over_due(filter, LAG).await.unwrap_or_else(|error| {
             tracing::warn!(%error, "could not look for work");
             Vec::new()
         });
         let has_more = keys.len() == SIGNALS;
         stream::iter(keys).for_each_concurrent(None, signal).await;
         if !has_more {
-            _ = timeout(hub.poll, work.changed()).await;
+            tokio::select! {
+                _ = work.changed() => {}
+                () = sleep(hub.poll) => {}
+                () = worker.stopping() => {}
+            }
         }
     }
 }

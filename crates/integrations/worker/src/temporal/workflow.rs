@@ -131,7 +131,8 @@ impl Activities {
         is_suspect: bool,
         lease: Duration,
     ) -> Result<Option<u64>, Error> {
-        let trial = if is_suspect { Some(self.trial.lock().await) } else { None };
+        // Temporal tries a suspect again later, so that it holds no slot while another is on trial.
+        let trial = is_suspect.then(|| self.trial.try_lock()).transpose().or(Err(Error::Busy))?;
         let trusting = async {
             sleep(lease).await;
             drop(trial);
@@ -139,14 +140,17 @@ impl Activities {
         };
         let advancing = async {
             while !self.worker.setup.stopping.is_cancelled() {
-                match self.worker.advance(key).await? {
-                    Advanced::Idle => return Ok(None),
-                    Advanced::Due(at) => {
+                match self.worker.advance(key).await {
+                    Ok(Advanced::Idle) => return Ok(None),
+                    Ok(Advanced::Due(at)) => {
                         let wait = at.duration_since(SystemTime::now()).unwrap_or_default();
                         return Ok(Some(wait.as_micros().div_ceil(1000) as u64));
                     }
-                    Advanced::Busy => sleep(lease / 8).await,
+                    Ok(Advanced::Busy) => {}
+                    // The activity does not fail, as its attempts are to count crashes alone.
+                    Err(error) => tracing::warn!(%error, "could not advance a session"),
                 }
+                sleep(lease / 8).await;
             }
             Ok(Some(0))
         };

@@ -8,23 +8,29 @@ use std::{
 
 use hames::{prelude::*, session::SessionStatus};
 use hames_eval::{Gate, Turn};
-use hames_worker::{Command, Error, Event, Job, Worker};
+use hames_store::queue::{Filter, Queue};
+use hames_worker::{Advanced, Client, Command, Error, Event, Job, Worker};
 use parking_lot::Mutex;
 use serde_json::json;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::{
     place::Place,
-    support::{Log, Running, World, ask, call, connect, said, soon, start, until_status},
+    support::{
+        Log, Running, World, ask, call, connect, expire_leases, said, soon, start, until_status,
+    },
 };
 
 on_both! {
     a_reply_that_a_crash_cut_off_is_made_again_by_another_worker,
-    a_result_that_was_saved_and_not_announced_is_announced_once,
+    a_result_and_its_event_are_stored_together,
+    a_lease_is_renewed_and_a_worker_that_lost_it_does_no_more,
     a_shutdown_finishes_the_running_call_and_leaves_the_next,
     a_call_that_outlasts_the_grace_period_is_recovered_as_after_a_crash,
     a_session_that_keeps_crashing_its_workers_is_parked_until_it_is_stopped,
     a_failing_factory_backs_off_and_parks_until_a_resume,
+    a_back_off_holds_and_no_prompt_overtakes_a_change_of_mode,
+    a_change_of_mode_is_not_repeated_after_a_crash,
     a_crashed_session_that_no_worker_ran_is_adopted_by_a_resume,
 }
 
@@ -35,7 +41,7 @@ async fn a_reply_that_a_crash_cut_off_is_made_again_by_another_worker(place: Pla
     client.send("s", "Hi.").await.unwrap();
     log.until("text").await;
 
-    drop(first);
+    first.crash(&place).await;
     let _second = start(&place, world.agent(["Hello.".into()])).await;
 
     assert_eq!(log.end().await.text(), "Hello.");
@@ -43,21 +49,16 @@ async fn a_reply_that_a_crash_cut_off_is_made_again_by_another_worker(place: Pla
     assert_eq!(said(&client, "s").await.iter().filter(|it| *it == "Hi.").count(), 1);
 }
 
-async fn a_result_that_was_saved_and_not_announced_is_announced_once(place: Place) {
-    /// Never lets the next turn begin, so that no write follows the result.
+async fn a_result_and_its_event_are_stored_together(place: Place) {
+    /// Crashes its worker before the second turn, which is as soon as the result is saved.
     struct Crash(Arc<Mutex<Option<Running>>>);
     impl Hook for Crash {
-        async fn on_pre_llm(&self, _: hames::PreLlm<'_>) -> HookResult<hames::TurnPlan> {
-            if self.0.lock().is_none() {
+        async fn on_pre_llm(&self, turn: hames::PreLlm<'_>) -> HookResult<hames::TurnPlan> {
+            if turn.turn == 2 {
+                self.0.lock().take();
                 std::future::pending::<()>().await;
             }
             Ok(hames::TurnPlan::default())
-        }
-
-        fn on_event(&self, event: &RunEvent, _: &hames::RunContext) {
-            if matches!(event, RunEvent::ToolResult { .. }) {
-                self.0.lock().take();
-            }
         }
     }
     let (client, world, slot) =
@@ -69,13 +70,41 @@ async fn a_result_that_was_saved_and_not_announced_is_announced_once(place: Plac
     );
     let mut log = Log::new(&client);
     client.send("s", "Go.").await.unwrap();
-    log.until("call").await;
+    log.until("result").await;
+    soon(async {
+        while slot.lock().is_some() {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    })
+    .await;
 
+    expire_leases(&place).await;
     let _second = start(&place, world.agent(turns())).await;
 
     log.end().await.answer().unwrap();
-    assert_eq!(log.outline(), "started message call resumed result end");
+    assert_eq!(log.outline(), "started message call result resumed end");
     assert_eq!(world.worked.load(SeqCst), 1);
+}
+
+async fn a_lease_is_renewed_and_a_worker_that_lost_it_does_no_more(place: Place) {
+    let (client, stale) = (connect(&place).await, World::default());
+    let turns = || [call("work"), call("work"), "Done.".into()];
+    let brief = Client::new(place.open().await.with_lease(Duration::from_millis(300)));
+    let (first, mut log) = (Worker::new(brief, stale.agent(turns())), Log::new(&client));
+    client.send("s", "Go.").await.unwrap();
+    let first = tokio::spawn(async move { first.advance("s").await });
+    log.until("call").await;
+    expire_leases(&place).await;
+    soon(async { while !client.store().info("s").await.unwrap().unwrap().leased {} }).await;
+
+    place.sql("UPDATE hames_sessions SET holder = 'another', expires_ms = 0").await;
+    stale.may_finish.cancel();
+
+    assert_eq!(soon(first).await.unwrap().unwrap(), Advanced::Busy);
+    assert_eq!(stale.worked.load(SeqCst), 1);
+    let _second = start(&place, stale.agent(turns())).await;
+    log.end().await.answer().unwrap();
+    assert_eq!(log.outline(), "started message call resumed result call result end");
 }
 
 async fn a_shutdown_finishes_the_running_call_and_leaves_the_next(place: Place) {
@@ -86,8 +115,7 @@ async fn a_shutdown_finishes_the_running_call_and_leaves_the_next(place: Place) 
     log.until("call").await;
 
     first.begin_shutdown();
-    // Longer than the lease, which must still be renewed.
-    tokio::time::sleep(Duration::from_secs(1)).await;
+    tokio::time::sleep(Duration::from_millis(100)).await;
     world.may_finish.cancel();
     first.shut_down().await;
     let info = client.store().info("s").await.unwrap().unwrap();
@@ -128,14 +156,19 @@ async fn a_session_that_keeps_crashing_its_workers_is_parked_until_it_is_stopped
     let mut log = Log::new(&client);
     let sent = client.send("s", "Go.").await.unwrap();
     for _ in 0..3 {
-        let _crashes = start(Turn::new().text("Hel").stall()).await;
+        let worker = start(Turn::new().text("Hel").stall()).await;
         log.until("text").await;
+        worker.crash(&place).await;
     }
 
     let _worker = start("Hello.".into()).await;
 
     assert!(matches!(soon(client.wait(&sent)).await, Err(Error::Parked(_))));
     client.send("s", "Anyone?").await.unwrap();
+    let session = Session::open(client.store().clone(), "s").await.unwrap();
+    let erased = session.erase(session.conversation(None, 1).await.unwrap()[0].id).await;
+    assert!(erased.unwrap_err().to_string().contains("stop it before erasing"));
+    session.edit(|notes| notes.record_decision("Look into it.")).await.unwrap();
     until_status(&client, "s", SessionStatus::Parked).await;
     client.stop("s").await.unwrap();
     assert_eq!(log.end().await.stop, RunStop::Aborted);
@@ -172,6 +205,46 @@ async fn a_failing_factory_backs_off_and_parks_until_a_resume(place: Place) {
     assert_eq!(log.outline().matches("started").count(), 1);
 }
 
+async fn a_back_off_holds_and_no_prompt_overtakes_a_change_of_mode(place: Place) {
+    let (client, world) = (connect(&place).await, World::default());
+    let failing = Worker::new(client.clone(), |_: Job| async { Err("not now".into()) });
+    client.send("s", Command::set_mode("plan")).await.unwrap();
+    client.send("s", "Go.").await.unwrap();
+    failing.backoff(Duration::from_hours(1)).advance("s").await.unwrap();
+    client.send("s", "And again.").await.unwrap();
+    let (queue, all) =
+        (Queue::new(client.store().clone()), Filter { prefix: "", crashes: 0..9, limit: 9 });
+    assert!(queue.claim_due(all).await.unwrap().is_empty());
+
+    world.may_finish.cancel();
+    let agent =
+        world.builder([call("work"), "Done.".into()]).mode(ModeProfile::new("plan").tools(["job"]));
+    Worker::new(client.clone(), agent.build().unwrap()).advance("s").await.unwrap();
+
+    assert_eq!((world.worked.load(SeqCst), client.queued("s").await.unwrap()), (0, Vec::new()));
+}
+
+async fn a_change_of_mode_is_not_repeated_after_a_crash(place: Place) {
+    let (client, world) = (connect(&place).await, World::default());
+    let agent = |turn| world.builder([turn]).mode(ModeProfile::new("plan")).build().unwrap();
+    let (first, mut log) =
+        (start(&place, agent(Turn::new().text("Hel").stall())).await, Log::new(&client));
+    client.send("s", "Hi.").await.unwrap();
+    log.until("text").await;
+    client.send("s", Command::set_mode("plan")).await.unwrap();
+    log.until("mode").await;
+
+    first.crash(&place).await;
+    let _second = start(&place, agent("Hello.".into())).await;
+
+    log.end().await.answer().unwrap();
+    assert_eq!(log.outline(), "started message mode resumed end");
+    assert_eq!(
+        Session::open(client.store().clone(), "s").await.unwrap().identity().modes,
+        ["plan"]
+    );
+}
+
 async fn a_crashed_session_that_no_worker_ran_is_adopted_by_a_resume(place: Place) {
     let (client, world) = (connect(&place).await, World::default());
     let session = Session::new();
@@ -197,7 +270,7 @@ async fn metrics_count_the_queue_delay_runs_recoveries_and_parked_sessions() {
     let (first, mut log) = (start(&place, agent.clone()).await, Log::new(&client));
     client.send("s", "Hi.").await.unwrap();
     log.until("text").await;
-    drop(first);
+    first.crash(&place).await;
     let second = start(&place, agent).await;
     log.until("resumed").await;
     gate.open();

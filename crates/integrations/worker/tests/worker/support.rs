@@ -61,7 +61,7 @@ pub(crate) fn call(tool: &str) -> Turn {
 
 /// A client as another process would have it.
 pub(crate) async fn connect(place: &Place) -> Client {
-    let store = place.open().await.with_lease(Duration::from_millis(900));
+    let store = place.open().await.with_lease(Duration::from_secs(600));
     Client::new(store).with_poll(Duration::from_millis(20))
 }
 
@@ -75,6 +75,13 @@ impl Running {
         Self(AbortOnDropHandle::new(task), shutdown)
     }
 
+    /// Drops the worker, and has its leases run out.
+    pub(crate) async fn crash(self, place: &Place) {
+        self.0.abort();
+        _ = self.0.await;
+        expire_leases(place).await;
+    }
+
     pub(crate) fn begin_shutdown(&self) {
         self.1.cancel();
     }
@@ -83,6 +90,10 @@ impl Running {
         self.begin_shutdown();
         soon(self.0).await.unwrap().unwrap();
     }
+}
+
+pub(crate) async fn expire_leases(place: &Place) {
+    place.sql("UPDATE hames_sessions SET expires_ms = 0").await;
 }
 
 /// A worker with a client of its own.

@@ -37,6 +37,7 @@ async fn a_timer_wakes_its_session_unless_it_is_cancelled(place: Place) {
     assert!(client.cancel("s", &late.id).await.unwrap());
     until_status(&client, "s", SessionStatus::Idle).await;
     assert!(!client.cancel("s", &late.id).await.unwrap());
+    assert!(matches!(client.wait(&late).await, Err(hames_worker::Error::NoRun)));
     assert_eq!(said(&client, "s").await, ["Now.", "Awake."]);
 }
 
