@@ -25,11 +25,16 @@ struct Arguments {
     /// The model, as `vendor/model`. Without it, a scripted one plays every part.
     #[arg(long, env = "HAMES_MODEL")]
     model: Option<String>,
+    /// Schedule on the Temporal server at this address, such as http://localhost:7233.
+    #[cfg(feature = "temporal")]
+    #[arg(long, value_name = "ADDRESS")]
+    temporal: Option<String>,
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let Arguments { brief, dir, status, profile, model } = Arguments::parse();
+    let arguments = Arguments::parse();
+    let Arguments { brief, dir, status, profile, model, .. } = arguments;
     if status {
         println!("{}", serde_json::to_string(&Reel::open(&dir).await?.status()?)?);
         return Ok(());
@@ -42,8 +47,24 @@ async fn main() -> Result<()> {
             director(&profile, scripted()).await?
         }
     };
-    let reel = Reel::create(dir).await?;
-    let made = reel.make(&director, brief.as_deref(), bars()?).await;
+    let (reel, brief) = (Reel::create(&dir).await?, brief.as_deref());
+    #[cfg(not(feature = "temporal"))]
+    let made = reel.make(&director, brief, bars()?).await;
+    #[cfg(feature = "temporal")]
+    let made = match arguments.temporal {
+        // Each folder is a store of its own, so it has its own task queue.
+        Some(address) => {
+            let queue = format!("hames-reel:{}", dir.canonicalize()?.display());
+            reel.make_on(
+                hames_worker::Temporal::new(address).task_queue(queue),
+                &director,
+                brief,
+                bars()?,
+            )
+            .await
+        }
+        None => reel.make(&director, brief, bars()?).await,
+    };
     report(&reel.status()?);
     made.map(|()| println!("\n{}", reel.video().display()))
 }

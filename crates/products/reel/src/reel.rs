@@ -1,15 +1,19 @@
-//! One video's folder, and the loop that takes it from wherever it is to the end.
+//! One video's folder, and the worker that takes its session from wherever it is to the end.
 
 use std::{
     collections::BTreeMap,
     fs::{self, File},
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use futures_util::TryStreamExt;
 use hames::{Awaiting, prelude::*, tools::CallId};
 use hames_store::SqlStore;
+use hames_worker::{Action, Client, Command, Embedded, Engine, Event, Worker};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -19,6 +23,7 @@ use crate::{
 };
 
 const DATABASE: &str = "session.db";
+const KEY: &str = "reel";
 const DEFAULT_BRIEF: &str = "Why there are two tides a day";
 /// How long a restart waits for a process that was killed.
 const LEASE: Duration = Duration::from_secs(2);
@@ -27,7 +32,9 @@ const LEASE: Duration = Duration::from_secs(2);
 #[derive(Debug)]
 pub struct Reel {
     folder: PathBuf,
-    session: Session,
+    client: Client,
+    /// The session as it was opened, or as the worker's latest run has it.
+    session: Arc<Mutex<Session>>,
 }
 
 /// How far a [`Reel`] has come.
@@ -64,7 +71,8 @@ impl Reel {
         let folder = folder.into();
         fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
         let store = SqlStore::open(folder.join(DATABASE)).await?.with_lease(LEASE);
-        Ok(Self { session: Session::open(store, "reel").await?, folder })
+        let session = Mutex::new(Session::open(store.clone(), KEY).await?).into();
+        Ok(Self { folder, client: Client::new(store), session })
     }
 
     /// Opens a reel that exists, even while another process is making it.
@@ -83,6 +91,17 @@ impl Reel {
         &self,
         director: &Agent,
         brief: Option<&str>,
+        show: impl FnMut(&Status),
+    ) -> Result<()> {
+        self.make_on(Embedded, director, brief, show).await
+    }
+
+    /// Like [`make`](Self::make), on another engine.
+    pub async fn make_on(
+        &self,
+        engine: impl Engine,
+        director: &Agent,
+        brief: Option<&str>,
         mut show: impl FnMut(&Status),
     ) -> Result<()> {
         // The session's lease covers runs, but not the render between them.
@@ -91,50 +110,86 @@ impl Reel {
         ffmpeg(&self.folder, &["-version"]).await?;
         let mut show = || self.status().map(|status| show(&status));
 
-        let mut input = self.opening(brief)?;
-        while self.status()?.stage != Stage::Done {
-            let mut run = director.run(&self.session, input);
-            while let Some(event) = run.next().await {
-                if matches!(event, RunEvent::TurnEnd { .. } | RunEvent::Child { .. }) {
-                    show()?;
-                }
+        let cursor = self.client.cursor(KEY).await?;
+        if !self.begin(brief).await? {
+            return show();
+        }
+        let (director, latest) = (director.clone(), self.session.clone());
+        let factory = move |job: hames_worker::Job| {
+            *latest.lock() = job.session;
+            std::future::ready(Ok((director.clone(), job.input)))
+        };
+        // Whoever starts the program again decides how often to try.
+        let worker = Worker::new(self.client.clone(), factory)
+            .max_attempts(u32::MAX)
+            .backoff(Duration::ZERO);
+        tokio::select! {
+            made = self.follow(cursor, &mut show) => made,
+            Err(error) = worker.run_until(engine, std::future::pending()) => Err(error.into()),
+        }
+    }
+
+    /// Sends the brief for a new reel; for one that was begun, no more than "go on". False if the reel is done.
+    async fn begin(&self, brief: Option<&str>) -> Result<bool> {
+        let queued = self.client.queued(KEY).await?;
+        let unread = queued.iter().find_map(|command| match &command.action {
+            Action::Prompt(brief) => Some(brief.text()),
+            _ => None,
+        });
+        let command = match self.session.lock().identity().user_words.into_iter().next().or(unread)
+        {
+            Some(begun) => {
+                let is_same = brief.is_none_or(|brief| brief == begun);
+                ensure!(
+                    is_same,
+                    "{} holds the reel {begun:?}; choose another folder",
+                    self.folder.display()
+                );
+                Command::resume()
             }
-            input = match (run.await.stop, self.job()?) {
-                (RunStop::ModeStop { mode }, _) if mode == "render" && self.video().exists() => {
-                    break;
-                }
-                (RunStop::Busy, _) => {
-                    tokio::time::sleep(LEASE / 8).await;
-                    self.opening(brief)?
-                }
-                (RunStop::Paused, Some((call, job))) => {
-                    job.run(&self.video(), &mut show).await?;
-                    Input::resume().deliver(call, "The video is rendered.")
-                }
-                (stop, _) => bail!("the director stopped: {stop}"),
-            };
+            None => {
+                let brief = brief.unwrap_or(DEFAULT_BRIEF);
+                ensure!(
+                    !brief.trim().is_empty(),
+                    "the brief is blank; say what the video is about"
+                );
+                Command::prompt(brief)
+            }
+        };
+        let is_done = self.status()?.stage == Stage::Done;
+        if queued.is_empty() && !is_done {
+            self.client.send(KEY, command).await?;
+        }
+        Ok(!is_done)
+    }
+
+    /// Shows the director's progress, and renders the video when it is asked to.
+    async fn follow(&self, cursor: u64, mut show: impl FnMut() -> Result<()>) -> Result<()> {
+        let mut events = self.client.follow(KEY, cursor);
+        while let Some((_, event)) = events.try_next().await? {
+            match event {
+                Event::Run(RunEvent::TurnEnd { .. } | RunEvent::Child { .. }) => show()?,
+                Event::Run(RunEvent::RunEnd { result }) => match (result.stop, self.job()?) {
+                    (RunStop::ModeStop { mode }, _)
+                        if mode == "render" && self.video().exists() =>
+                    {
+                        break;
+                    }
+                    (RunStop::Paused, Some((call, job))) => {
+                        job.run(&self.video(), &mut show).await?;
+                        self.client.deliver(KEY, call, "The video is rendered.").await?;
+                    }
+                    (stop, _) => bail!("the director stopped: {stop}"),
+                },
+                Event::Retrying { error, .. } => bail!("the director cannot go on: {error}"),
+                _ => {}
+            }
         }
         show()
     }
 
-    /// The brief for a new reel; for one that was begun, no more than "go on".
-    fn opening(&self, brief: Option<&str>) -> Result<Input> {
-        let Some(begun) = self.session.identity().user_words.into_iter().next() else {
-            let brief = brief.unwrap_or(DEFAULT_BRIEF);
-            ensure!(!brief.trim().is_empty(), "the brief is blank; say what the video is about");
-            return Ok(Input::new(brief));
-        };
-        let is_same = brief.is_none_or(|brief| brief == begun);
-        ensure!(
-            is_same,
-            "{} holds the reel {begun:?}; choose another folder",
-            self.folder.display()
-        );
-        Ok(Input::resume())
-    }
-
     fn job(&self) -> Result<Option<(CallId, Job)>> {
-        for pending in self.session.pending() {
+        for pending in self.session.lock().pending() {
             if let Awaiting::Result { ticket } = pending.awaiting {
                 return Ok(Some((pending.call.id, Job::deserialize(&*ticket)?)));
             }
@@ -144,8 +199,9 @@ impl Reel {
 
     /// How far it has come. Another process's later work shows once the reel is opened again.
     pub fn status(&self) -> Result<Status> {
-        let (film, stop) = (self.session.state::<Film>()?, self.session.last_stop());
-        let stage = match (&stop, self.session.identity().modes.last().map(String::as_str)) {
+        let session = self.session.lock().clone();
+        let (film, stop) = (session.state::<Film>()?, session.last_stop());
+        let stage = match (&stop, session.identity().modes.last().map(String::as_str)) {
             (Some(RunStop::ModeStop { .. }), Some("render")) if self.video().exists() => {
                 Stage::Done
             }
@@ -163,7 +219,7 @@ impl Reel {
             cards: film.shots.iter().filter(|(_, card)| card.is_some()).count(),
             clips: if stage == Stage::Done { shots } else { clips },
             error: stop.filter(|stop| !is_planned(stop)).map(|stop| stop.to_string()),
-            costs: self.session.state::<Costs>()?.0,
+            costs: session.state::<Costs>()?.0,
         })
     }
 }
