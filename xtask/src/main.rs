@@ -1,6 +1,8 @@
 //! Development tasks. Each lives in a module of its own.
 
 mod bench;
+mod cargo;
+mod fleet;
 mod install;
 mod matrix;
 mod models;
@@ -19,6 +21,7 @@ use hames_cli::{inspect, replay};
 enum Task {
     Bench(bench::Args),
     CheckInstall(install::Args),
+    Fleet(fleet::Args),
     Inspect(inspect::Args),
     Matrix(matrix::Args),
     Models(models::Args),
@@ -33,6 +36,7 @@ async fn main() -> ExitCode {
     hames_cli::exit_code(match Task::parse() {
         Task::Bench(args) => bench::run(&args),
         Task::CheckInstall(install::Args) => install::run(),
+        Task::Fleet(args) => fleet::run(&args),
         Task::Inspect(args) => inspect::run(args).await,
         Task::Matrix(args) => matrix::run(args).await,
         Task::Models(args) => models::run(&args),
