@@ -26,6 +26,7 @@ pages! {
     adapters: "docs/adapters.md",
     compaction: "docs/compaction.md",
     conversations: "docs/conversations.md",
+    deployment: "docs/deployment.md",
     hooks_and_modes: "docs/hooks-and-modes.md",
     evaluation: "docs/evaluation.md",
     models: "docs/models.md",
