@@ -73,15 +73,28 @@ impl Audit {
         }
     }
 
-    pub(super) fn event(&mut self, event: &RunEvent, crashed: bool) {
-        if let Err(fault) = self.follow(event, crashed) {
+    /// Takes note of an event that reached the consumer.
+    pub(super) fn consumed(&mut self, event: &RunEvent, crashed: bool) {
+        match event {
+            RunEvent::Child { event, .. } => self.consumed(event, crashed),
+            RunEvent::ToolResult { call, output, latency }
+                if !(crashed || self.write_failed || latency.is_zero()) =>
+            {
+                self.calls.entry(call.id).or_default().shown = Some(output.clone());
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn event(&mut self, event: &RunEvent) {
+        if let Err(fault) = self.follow(event) {
             self.broken.get_or_insert(fault);
         }
     }
 
-    fn follow(&mut self, event: &RunEvent, crashed: bool) -> Result<(), String> {
+    fn follow(&mut self, event: &RunEvent) -> Result<(), String> {
         match event {
-            RunEvent::Child { event, .. } => self.follow(event, crashed)?,
+            RunEvent::Child { event, .. } => self.follow(event)?,
             RunEvent::ContextAssembled { .. } => {
                 require!(self.start(None), "a request was sent before it was saved");
             }
@@ -92,11 +105,6 @@ impl Audit {
                 seen.runs += usize::from(runs);
                 let first = seen.input.get_or_insert_with(|| call.input.clone());
                 require!(*first == call.input, "the input of call {id} was {first}, and changed");
-            }
-            RunEvent::ToolResult { call, output, latency }
-                if !(crashed || self.write_failed || latency.is_zero()) =>
-            {
-                self.calls.entry(call.id).or_default().shown = Some(output.clone());
             }
             RunEvent::Model { event: Event::Stop(stop) } => {
                 if let Some(error) = &stop.error {

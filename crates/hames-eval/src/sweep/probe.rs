@@ -68,7 +68,7 @@ pub(super) struct Watcher {
 impl Hook for Watcher {
     fn on_event(&self, event: &RunEvent, _: &RunContext) {
         let mut log = self.process.log.lock();
-        log.audit.event(event, self.process.crashed.is_cancelled());
+        log.audit.event(event);
         match log.pass(true) {
             Some(Interruption::Abort) => self.handle.get().into_iter().for_each(RunHandle::abort),
             Some(Interruption::Drop) => self.dropped.cancel(),

@@ -147,9 +147,15 @@ impl<W: Workload, S: SessionStore> Trial<W, S> {
         };
         let (handle, dropped) = Default::default();
         let watcher = Watcher { process: process.clone(), handle, dropped };
-        let run = agent.run(session, input.hook(watcher.clone()));
+        let mut run = agent.run(session, input.hook(watcher.clone()));
         watcher.handle.get_or_init(|| run.handle());
-        let result = watcher.dropped.run_until_cancelled(run.finish()).await;
+        let consuming = async move {
+            while let Some(event) = run.next().await {
+                self.log.lock().audit.consumed(&event, process.crashed.is_cancelled());
+            }
+            run.finish().await
+        };
+        let result = watcher.dropped.run_until_cancelled(consuming).await;
 
         let log = self.log.lock();
         match result.map(|result| result.stop) {
