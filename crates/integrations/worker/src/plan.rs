@@ -11,8 +11,10 @@ use crate::{
     error::Error,
 };
 
-/// The commands that are due, in order, each with the time at which it became so.
-pub(crate) type Due = Vec<(Command, SystemTime)>;
+/// A command, and the time at which it became due.
+pub(crate) type Timed = (Command, SystemTime);
+/// The commands that are due, in order.
+pub(crate) type Due = Vec<Timed>;
 
 pub(crate) fn due(inbox: &Inbox) -> Result<Due, Error> {
     inbox.due.iter().map(|it| Ok((serde_json::from_str(&it.body)?, it.due))).collect()
@@ -47,7 +49,7 @@ impl Cause {
         sent.or_else(|| Some(Self::made_up(Command::resume().id(id), inbox, due)))
     }
 
-    fn sent((command, at): &(Command, SystemTime)) -> Self {
+    fn sent((command, at): &Timed) -> Self {
         Self { command: command.clone(), at: *at, is_sent: true }
     }
 
@@ -62,10 +64,7 @@ impl Cause {
     }
 
     /// The commands before this one, and those from it on.
-    pub(crate) fn split<'a>(
-        &self,
-        due: &'a Due,
-    ) -> (&'a [(Command, SystemTime)], &'a [(Command, SystemTime)]) {
+    pub(crate) fn split<'a>(&self, due: &'a Due) -> (&'a [Timed], &'a [Timed]) {
         due.split_at(due.iter().position(|(it, _)| it.id == self.command.id).unwrap_or(0))
     }
 
