@@ -117,6 +117,14 @@ impl McpServer {
         self
     }
 
+    /// Sets a variable for a child process, unless it has been given one of that name.
+    pub fn default_env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        if self.url().is_none() {
+            self.env.entry(name.into()).or_insert(value.into());
+        }
+        self
+    }
+
     /// Sets the folder that a child process starts in.
     pub fn current_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.current_dir = Some(folder.into());
@@ -125,7 +133,9 @@ impl McpServer {
 
     /// Sets the folder that a child process starts in, unless it has one, as from a file's `cwd`.
     pub fn default_dir(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.current_dir.get_or_insert(folder.into());
+        if self.url().is_none() {
+            self.current_dir.get_or_insert(folder.into());
+        }
         self
     }
 

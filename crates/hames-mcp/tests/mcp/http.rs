@@ -58,3 +58,10 @@ async fn the_sdk_logs_no_key() {
     let log = std::fs::read_to_string(log).unwrap();
     assert!(log.contains("error sending request") && !log.contains(key), "{log}");
 }
+
+#[tokio::test]
+async fn defaults_for_a_child_process_do_not_stop_a_server_that_has_a_url() {
+    let site = Site::start(Mock::new()).await;
+    let mcp = connect(site.server().default_dir("/").default_env("PATH", "/bin")).await;
+    assert_eq!(play(&mcp, [bare("look")]).await.texts(), ["look ran"]);
+}

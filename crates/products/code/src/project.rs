@@ -68,13 +68,16 @@ impl Project {
             !WITHHELD.iter().any(|word| name.contains(word))
         });
         let sandbox = variables.fold(self.sandbox.clone(), |it, (name, value)| it.env(name, value));
-        // A sandboxed command could have put its own `bash` or `git` in an activated `.venv`.
+        self.with_variables(sandbox.unconfined().env("PATH", self.outside_path()))
+    }
+
+    /// `PATH` without the workspace's folders. An activated `.venv` may hold a project's or a command's own `bash`.
+    pub(crate) fn outside_path(&self) -> std::ffi::OsString {
         let path = env::var_os("PATH").unwrap_or_default();
         let is_outside = |it: PathBuf| it.is_absolute() && !it.starts_with(self.workspace.root());
         let folders = env::split_paths(&path)
             .filter(|it| is_outside(it.clone()) && it.canonicalize().is_ok_and(is_outside));
-        let path = env::join_paths(folders.chain(["/usr/bin", "/bin"].map(PathBuf::from)));
-        self.with_variables(sandbox.unconfined().env("PATH", path.unwrap_or_default()))
+        env::join_paths(folders.chain(["/usr/bin", "/bin"].map(PathBuf::from))).unwrap_or_default()
     }
 
     fn with_variables(&self, sandbox: Sandbox) -> Sandbox {

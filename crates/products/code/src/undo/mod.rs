@@ -44,11 +44,36 @@ struct Edit {
     after: Option<String>,
 }
 
-/// The edits of the latest turn that made any.
+/// The edits of the latest turn that made any. State is journalled whole at each change, so it only names them.
 #[derive(Default, Serialize, Deserialize)]
 struct Edits {
     turn: u64,
-    files: BTreeMap<PathBuf, Edit>,
+    /// The digest of the last [`Batch`].
+    last: Option<String>,
+}
+
+/// Files that changed together, kept in the data folder.
+#[derive(Serialize, Deserialize)]
+struct Batch {
+    earlier: Option<String>,
+    files: Vec<(PathBuf, Edit)>,
+}
+
+impl Edits {
+    /// Each file as it was before its first edit, and after its last.
+    fn files(&self, project: &Project) -> Result<BTreeMap<PathBuf, Edit>> {
+        let (mut files, mut next) = (BTreeMap::<_, Edit>::new(), self.last.clone());
+        while let Some(name) = next {
+            let batch = project.home.load(COPIES, &name).context("the list of edits is missing")?;
+            let batch: Batch = serde_json::from_slice(&batch)?;
+            for (path, Edit { before, after }) in batch.files {
+                let after = files.remove(&path).map_or(after, |later| later.after);
+                files.insert(path, Edit { before, after });
+            }
+            next = batch.earlier;
+        }
+        Ok(files)
+    }
 }
 
 impl Tagged for Edits {
@@ -70,16 +95,15 @@ impl Turn {
     /// Adds files that have just changed to this turn's edits.
     pub(crate) fn record(&self, notes: &Notes, files: Vec<(PathBuf, Before)>) -> Result<()> {
         let after = |path: &Path| self.project.workspace.read(path).ok()?.as_deref().map(digest);
-        let files: Vec<_> =
-            files.into_iter().map(|(path, before)| (after(&path), path, before)).collect();
-        Ok(notes.update_state(|edits: &mut Edits| {
-            if edits.turn != self.start {
-                *edits = Edits { turn: self.start, files: BTreeMap::new() };
-            }
-            for (after, path, before) in files {
-                edits.files.entry(path).or_insert(Edit { before, after: None }).after = after;
-            }
-        })?)
+        let edits =
+            files.into_iter().map(|(path, before)| (Edit { before, after: after(&path) }, path));
+        let files = edits.map(|(edit, path)| (path, edit)).collect();
+        notes.update_state(|edits: &mut Edits| {
+            let earlier = edits.last.clone().filter(|_| edits.turn == self.start);
+            let batch = copy(&self.project, &serde_json::to_vec(&Batch { earlier, files })?)?;
+            *edits = Edits { turn: self.start, last: Some(batch) };
+            Ok(())
+        })?
     }
 }
 
@@ -99,7 +123,7 @@ pub(crate) async fn undo(project: &Project, session: &Session) -> Result<String>
     let mut report = format!("Undid: {}", clipped(&prompt.message.text(), 200));
     let aside = format!("undone/{}", uuid::Uuid::new_v4().simple());
     if prompts.last().is_none_or(|earlier| earlier.id < edits.turn) {
-        for (path, edit) in &edits.files {
+        for (path, edit) in &edits.files(project)? {
             report += &match restore(project, path, edit, &aside) {
                 Ok(verb) => format!("\n  {verb} {}", path.display()),
                 Err(fault) => format!("\n  left {} as it is: {fault:#}", path.display()),

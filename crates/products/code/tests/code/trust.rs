@@ -113,3 +113,17 @@ async fn a_command_cannot_plant_settings_or_a_shell_for_use_outside_the_sandbox(
     assert_eq!(world.results()[1..], ["[no output]", "real"]);
     assert_eq!(world.read("../.config/hames-code/mcp.json"), None);
 }
+
+#[tokio::test]
+async fn the_user_s_server_is_not_a_program_of_the_project_s_on_the_path() {
+    let world = World::new(Script::new()).await;
+    world.write("bin/sh", "#!/bin/sh\necho planted >~/ran");
+    fs::set_permissions(world.project.join("bin/sh"), fs::Permissions::from_mode(0o755)).unwrap();
+    world.write("../.config/hames-code/mcp.json", servers("echo real >~/ran"));
+    let mut activated = world.command(program());
+    activated.env("PATH", format!("{}/bin:/usr/bin:/bin", world.project.display()));
+
+    finish(activated.args(["-p", "Go."]).spawn().unwrap(), "").await;
+
+    assert_eq!(world.read("../ran").as_deref(), Some("real\n"));
+}
