@@ -9,6 +9,7 @@ use hames_kernel::{
 use hames_protocol::run::from_unix_ms;
 
 use crate::{
+    queue::Queue,
     sql::{Row, Sql, failed, signed},
     store::{MAX_KEY_BYTES, SqlStore, checked},
 };
@@ -109,8 +110,10 @@ impl SqlStore {
         let key = checked(key)?;
         let delete = Sql::new("DELETE FROM hames_sessions WHERE key = $1 AND expires_ms <= {now}");
         let find = Sql::new("SELECT 1 FROM hames_sessions WHERE key = $1");
-        let rows = self.transaction([delete.bind(key), find.bind(key)]).await?;
-        if rows.iter().all(Vec::is_empty) { Ok(()) } else { Err(StoreError::Leased) }
+        let notify = Queue::new(self.clone()).notify(false, [key]);
+        let rows =
+            self.transaction([delete.bind(key), find.bind(key)].into_iter().chain(notify)).await?;
+        if rows.iter().take(2).all(Vec::is_empty) { Ok(()) } else { Err(StoreError::Leased) }
     }
 }
 

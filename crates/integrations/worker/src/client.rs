@@ -6,7 +6,9 @@ use std::{
 };
 
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
-use hames_kernel::{CallId, RunEvent, RunResult, Session, SessionError, SessionStatus, ToolOutput};
+use hames_kernel::{
+    CallId, RunEvent, RunResult, Session, SessionError, SessionStatus, Speaker, ToolOutput,
+};
 use hames_protocol::Message;
 use hames_store::{
     Database, MAX_KEY_BYTES, SqlStore,
@@ -61,7 +63,7 @@ impl Client {
     #[must_use]
     pub fn with_poll(self, every: Duration) -> Self {
         let every = every.clamp(Duration::from_millis(1), Duration::from_hours(1));
-        Self { hub: Hub::new(self.hub.queue.clone(), every).into() }
+        Self { hub: Hub::new(Queue::new(self.store().clone()), every).into() }
     }
 
     /// Its store, to list, open or delete sessions with.
@@ -218,9 +220,8 @@ impl Client {
             let rewound = if is_open {
                 Err(Error::Busy)
             } else {
-                session.rewind(prompt).await.map_err(Error::from)
+                rewind_and_log(&tenure, &session, prompt).await
             };
-            rewound.iter().for_each(|()| tenure.log(Event::Rewound { prompt }, None));
             Ok::<_, Error>((session.standing(), is_open.then_some(inbox.now), rewound))
         };
         let (standing, goes_on, rewound) = tokio::select! {
@@ -237,4 +238,17 @@ impl Client {
         }
         rewound
     }
+}
+
+async fn rewind_and_log(tenure: &Tenure, session: &Session, prompt: u64) -> Result<(), Error> {
+    let (said, before) =
+        (session.conversation(None, usize::MAX).await?, session.identity().modes.pop());
+    let kept = said.iter().filter(|it| it.speaker == Speaker::User && it.id < prompt).count();
+    session.rewind(prompt).await?;
+    tenure.log(Event::Rewound { prompt, kept }, None);
+    let mode = session.identity().modes.pop();
+    if mode != before {
+        tenure.log(Event::Run(RunEvent::ModeChanged { mode }), None);
+    }
+    Ok(())
 }

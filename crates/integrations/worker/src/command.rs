@@ -24,6 +24,10 @@ pub struct Command {
     /// The sender's own data, for the [`Factory`](crate::Factory).
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub data: Value,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    kept_data: Value,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) rewind: Option<u64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) answers: Vec<(CallId, Answer)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -57,6 +61,8 @@ impl Command {
             id: new_id(),
             action,
             data: Value::Null,
+            kept_data: Value::Null,
+            rewind: None,
             answers: Vec::new(),
             mode: None,
             by: None,
@@ -104,6 +110,22 @@ impl Command {
     /// Sets [`Job::data`](crate::Job::data).
     pub fn data(mut self, data: Value) -> Self {
         self.data = data;
+        self
+    }
+
+    /// Sets what the session keeps, in place of [`data`](Self::data), for later commands that have none.
+    ///
+    /// An erasure leaves what is kept, so give this if `data` repeats a message.
+    pub fn kept_data(mut self, data: Value) -> Self {
+        self.kept_data = data;
+        self
+    }
+
+    /// Makes a prompt replace the one with this id in the journal, and all that followed, even if its run is stopped.
+    ///
+    /// The mode is restored by a second write. Give it as [`mode`](Self::mode) too, so that a crash cannot lose it.
+    pub fn rewind(mut self, prompt: u64) -> Self {
+        self.rewind = Some(prompt);
         self
     }
 
@@ -156,6 +178,11 @@ impl Command {
         self
     }
 
+    /// What the session keeps of its data, if it has any.
+    pub(crate) fn data_to_keep(&self) -> Option<&Value> {
+        [&self.kept_data, &self.data].into_iter().find(|data| !data.is_null())
+    }
+
     /// Whether it is meant for the run that is under way.
     pub(crate) fn is_live(&self) -> bool {
         matches!(self.action, Action::Steer(_) | Action::SetMode(_) | Action::Stop)
@@ -176,12 +203,17 @@ impl Command {
         let fault = if self.id.is_empty() || self.id.len() > MAX_ID_BYTES || self.id.contains('\0')
         {
             format!("a command's id must have 1 to {MAX_ID_BYTES} bytes, and no NUL")
-        } else if is_too_deep(&self.data) || self.answers.iter().any(is_deep) {
+        } else if is_too_deep(&self.data)
+            || is_too_deep(&self.kept_data)
+            || self.answers.iter().any(is_deep)
+        {
             format!("a command's data or amended input may nest only {MAX_DEPTH} levels deep")
         } else if self.is_live()
             && (self.at.is_some() || self.mode.is_some() || !self.answers.is_empty())
         {
             "only a prompt, a signal or a resume can have a time, a mode or answers".into()
+        } else if self.rewind.is_some() && !matches!(self.action, Action::Prompt(_)) {
+            "only a prompt can rewind".into()
         } else {
             return Ok(());
         };

@@ -30,8 +30,8 @@ pub enum Event {
     Retrying { input: Option<String>, error: String, delay: Duration },
     /// Workers have given up. Nothing more happens until the session is sent a resume or a stop.
     Parked { input: Option<String>, reason: String },
-    /// The conversation went back to just before the prompt with this id.
-    Rewound { prompt: u64 },
+    /// The conversation went back to just before the prompt with this id. The first `kept` prompts remain.
+    Rewound { prompt: u64, kept: usize },
 }
 
 impl Event {

@@ -1,7 +1,7 @@
 //! Wakes this process's followers and workers when a session changes, here or in another process.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -36,6 +36,19 @@ struct Watchers {
     /// The sessions that are held here, each with how many inputs it has been sent, if a poll has said so.
     holders: Mutex<HashMap<String, watch::Sender<Option<u64>>>>,
     engines: watch::Sender<()>,
+    notices: Mutex<Notices>,
+}
+
+/// Whether notices can be relied on to wake followers.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Notices {
+    /// They are not known to arrive.
+    #[default]
+    Unheard,
+    /// They arrive now, but one more poll must find what came before.
+    Behind,
+    /// They tell of every change since the last poll.
+    Level,
 }
 
 impl Hub {
@@ -82,7 +95,8 @@ impl Hub {
                         watchers.poll(&queue).await;
                     }
                 };
-                tokio::join!(queue.listen(|notice| watchers.hear(notice)), polling);
+                let listening = queue.listen(|it| watchers.hear(it), |all| watchers.hears_all(all));
+                tokio::join!(listening, polling);
             }))
         });
         &self.watchers
@@ -105,15 +119,34 @@ impl Watchers {
         }
     }
 
-    /// Finds what no notice announced, with one query for all that is watched.
+    fn hears_all(&self, hears_all: bool) {
+        match hears_all {
+            true => _ = self.shift(Notices::Unheard, Notices::Behind),
+            false => *self.notices.lock() = Notices::Unheard,
+        }
+    }
+
+    /// Changes the state of notices if it is `from`, and returns what it was.
+    fn shift(&self, from: Notices, to: Notices) -> Notices {
+        let mut notices = self.notices.lock();
+        let next = if *notices == from { to } else { *notices };
+        std::mem::replace(&mut notices, next)
+    }
+
+    /// Finds what no notice announced, with one query for all that may have missed one.
     async fn poll(&self, queue: &Queue) {
+        let is_level = self.shift(Notices::Behind, Notices::Level) == Notices::Level;
+        // This process hears no notice of its own, and the last write of a holder may have been stored unacknowledged.
+        let was_held: HashSet<_> = self.holders.lock().keys().cloned().collect();
         let (held, mut followed) = (watched(&self.holders), watched(&self.followers));
         // The followers of a session that is held here are handed its events.
         followed.retain(|key| !self.holders.lock().contains_key(key));
+        followed.retain(|key| !is_level || was_held.contains(key));
         if held.is_empty() && followed.is_empty() {
             return;
         }
         let Ok(found) = queue.progress(&Vec::from_iter(held.iter().chain(&followed))).await else {
+            self.shift(Notices::Level, Notices::Behind);
             return;
         };
         let found: HashMap<_, _> = found.iter().map(|it| (&it.key, it)).collect();

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use hames_kernel::{
-    Agent, Input, ModeChange, RunEvent, RunResult, RunStop, Session, journal::Entry,
+    Agent, Input, ModeChange, RunEvent, RunResult, RunStop, Session, SessionError, journal::Entry,
     seams::ops::SessionStore,
 };
 use hames_protocol::{CancellationToken, guard::guarded};
@@ -139,6 +139,9 @@ impl Step<'_> {
         let passed = cause.split(&self.due).0.iter().filter(|(it, _)| it.action == Action::Stop);
         self.done.extend(passed.map(|(it, _)| it.id.clone()));
 
+        if let Some(prompt) = cause.command.rewind {
+            rewind(session, prompt).await?;
+        }
         let (mut result, has_begun) = if cause.is_stopped(&self.due) {
             (live.abort(&self.due).await?, false)
         } else {
@@ -230,7 +233,7 @@ impl Step<'_> {
         let waiting: Vec<_> = waiting.map(|(command, _)| command.id.clone()).collect();
         let standing = session.standing();
         let at = if goes_on { Some(self.inbox.now) } else { standing.deadline() };
-        let data = self.cause.as_ref().map(|it| &it.command.data).filter(|data| !data.is_null());
+        let data = self.cause.as_ref().and_then(|it| it.command.data_to_keep());
         let next = Next::Work { status: standing.status, at, waiting: &waiting };
         self.tenure.finish(&self.done, data.map(ToString::to_string), next, self.setup.lag).await
     }
@@ -258,6 +261,18 @@ impl Step<'_> {
         self.tenure.log(event, self.cause.as_ref().map(|it| it.command.id.as_str()));
         self.tenure.finish(&self.done, None, next, self.setup.lag).await
     }
+}
+
+/// Rewinds all but the mode: a user who has chosen a stricter one since must not lose it by editing a message.
+async fn rewind(session: &Session, prompt: u64) -> Result<(), SessionError> {
+    let mode = session.identity().modes.pop();
+    match session.rewind(prompt).await {
+        // A run that is being recovered has rewound already.
+        Err(SessionError::NoSuchMessage { .. }) => return Ok(()),
+        rewound => rewound?,
+    }
+    let Some(change) = mode.map(ModeChange::Set) else { return Ok(()) };
+    session.edit(|_| _ = Writer::from(session).append(Entry::ModeChanged { change })).await
 }
 
 /// Why a claim could not do its work.

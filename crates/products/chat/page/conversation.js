@@ -50,6 +50,8 @@ export class Conversation {
     if (count < this.#last) return this.#listener.deleted();
     this.#update({ current: this.#last >= count, fault: null });
     for await (const [number, event] of events(this.id, this.#last, signal)) {
+      // After an erasure the numbers jump, and the conversation is sent again from its start.
+      if (this.#last && number > this.#last + 1) return this.#listener.deleted();
       this.#last = number;
       this.#apply(event);
       this.#listener.event(event);

@@ -20,8 +20,7 @@ impl History {
         match event {
             Event::RunStarted { input, .. } => {
                 if let Some(place) = input.rewind().and_then(|id| self.place_of(id)) {
-                    self.messages.truncate(place);
-                    self.prompts.retain(|prompt| *prompt < place);
+                    self.cut(place);
                 }
                 self.messages.extend_from_slice(&input.messages);
                 self.prompts.extend((!input.messages.is_empty()).then(|| self.messages.len() - 1));
@@ -85,8 +84,17 @@ impl History {
                 }
             }
             Custom::Undelivered { message_id: Some(_), .. } => _ = self.prompts.pop(),
+            Custom::Rewound { kept } => {
+                self.cut(self.prompts.get(*kept).copied().unwrap_or(self.messages.len()));
+            }
             _ => {}
         }
+    }
+
+    /// Drops the messages from `place` on.
+    fn cut(&mut self, place: usize) {
+        self.messages.truncate(place);
+        self.prompts.retain(|prompt| *prompt < place);
     }
 
     /// The messages, oldest first.

@@ -73,6 +73,11 @@ impl RunInput {
         Ok((!parts.is_empty()).then(|| hames_protocol::Message::new(Role::User, parts)))
     }
 
+    /// `state.mode`: the mode that the front end holds.
+    pub fn mode(&self) -> Option<&str> {
+        self.state["mode"].as_str()
+    }
+
     /// `forwardedProps.rewind`: the id of the user's message that this request replaces, with all that followed it.
     pub fn rewind(&self) -> Option<&str> {
         self.forwarded_props["rewind"].as_str()

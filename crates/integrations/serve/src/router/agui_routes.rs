@@ -48,11 +48,12 @@ pub(super) async fn run(
 /// The start of a run that holds the conversation so far, and the last run's end or else what is open in it.
 async fn catch_up(thread: &Thread, run_id: &str) -> Result<(Vec<Event>, Feed), ApiError> {
     let mut history = History::default();
-    let feed = Feed::caught_up(thread, |event| history.push(event)).await?;
+    let mut feed = Feed::caught_up(thread, |event| history.push(event)).await?;
     let mut events = vec![
         Event::run_started(&thread.row.id, run_id, Vec::new(), None),
         Event::MessagesSnapshot { messages: history.messages().to_vec() },
     ];
+    events.extend(feed.position.mode_snapshot());
     match feed.position.status.end.clone() {
         Some(end) => events.push(end),
         None => events.extend(feed.position.translator.reopen()),

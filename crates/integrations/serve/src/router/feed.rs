@@ -9,11 +9,16 @@ use hames_kernel::{RunEvent, RunStop};
 use hames_worker::Event as Logged;
 use serde::{Deserialize, Serialize};
 
-use super::{error::ApiError, request::Request, service::Thread, status::Status};
+use super::{
+    error::ApiError, held_mode::HeldMode, request::Request, service::Thread, status::Status,
+};
 use crate::agui::{Custom, Event, RunInput, Translator};
 
 /// Raise this when a log would translate to other events than before. Older checkpoints are then ignored.
-const TRANSLATION: u32 = 1;
+const TRANSLATION: u32 = 2;
+
+/// After an erasure, numbers start from this many times the journal's length, so that none is used twice.
+const NUMBERS_PER_RECORD: u64 = 100_000_000;
 
 /// An event and its number.
 pub(super) type Numbered = (u64, Event);
@@ -33,6 +38,7 @@ pub(super) struct Position {
     /// The ids of the steering that has been shown as queued. The worker hands it over again after a pause or a crash.
     steering: BTreeSet<String>,
     pub(super) status: Status,
+    pub(super) held: HeldMode,
     pub(super) translator: Translator,
 }
 
@@ -45,14 +51,24 @@ impl Position {
         match logged {
             Logged::Started { input, data } => {
                 (self.input, self.started) = (input, cursor);
-                let request = Request::from_data(&data).map_or_else(unrequested, |it| it.input);
+                let request = Request::from_data(&data);
+                let keeps_mode = request.as_ref().is_some_and(|it| it.keeps_mode);
+                let request = request.map_or_else(unrequested, |it| it.input);
+                let is_behind = keeps_mode && request.mode() != self.status.mode.as_deref();
+                self.held.start(request.mode());
                 events = self.translator.start(request);
+                if is_behind {
+                    events.extend(self.mode_snapshot());
+                }
             }
             Logged::Resumed if is_running => events = self.translator.resume(),
             Logged::Resumed => events = self.translator.start(unrequested()),
             Logged::Run(event) => {
                 if matches!(&event, RunEvent::RunEnd { result } if result.stop != RunStop::Paused) {
                     self.steering.clear();
+                }
+                if is_running {
+                    self.held.push(&event, self.status.mode.as_deref());
                 }
                 events = self.translator.push(event);
             }
@@ -63,6 +79,7 @@ impl Position {
                 let wait_ms = delay.as_millis().try_into().unwrap_or(u64::MAX);
                 events.push(Event::Custom(Custom::Retry { message, code: None, wait_ms }));
             }
+            Logged::Rewound { kept, .. } => events.push(Event::Custom(Custom::Rewound { kept })),
             Logged::Parked { reason, .. } if is_running => {
                 events = self.translator.resume();
                 events.push(Event::run_error(reason));
@@ -73,6 +90,12 @@ impl Position {
             events.iter_mut().for_each(hide_cause);
         }
         self.number(events)
+    }
+
+    /// The front end's state with the mode that is in force, if one has been chosen.
+    pub(super) fn mode_snapshot(&mut self) -> Vec<Event> {
+        let Some(mode) = self.status.mode.clone() else { return Vec::new() };
+        self.translator.push(RunEvent::ModeChanged { mode: Some(mode) })
     }
 
     fn number(&mut self, events: Vec<Event>) -> Vec<Numbered> {
@@ -115,7 +138,7 @@ impl Feed {
     /// A feed that starts no later than just after event number `after`: at the checkpoint, or else at the first event.
     pub(super) async fn open(thread: &Thread, after: u64) -> Result<Self, ApiError> {
         let Thread { service, key, row, .. } = thread;
-        let saved = service.index.checkpoint(row).await?;
+        let saved = service.index.saved(row).await?;
         let mut feed = Self {
             thread: thread.clone(),
             position: Position { translation: TRANSLATION, ..Position::default() },
@@ -125,8 +148,12 @@ impl Feed {
             live: None,
         };
         let Some(saved) = saved else { return Ok(feed) };
-        if let Ok(checkpoint) = serde_json::from_str::<Position>(&saved)
-            && (checkpoint.translation == TRANSLATION && checkpoint.number <= after)
+        let first = saved.erased_at.saturating_mul(NUMBERS_PER_RECORD);
+        (feed.position.number, feed.position.started) = (first, first);
+        if let Some(Ok(checkpoint)) =
+            saved.checkpoint.as_deref().map(serde_json::from_str::<Position>)
+            && (checkpoint.translation == TRANSLATION
+                && (first..=after).contains(&checkpoint.number))
             && let Some(before) = checkpoint.cursor.checked_sub(1)
         {
             // A checkpoint holds only while its last event does: the session may have been erased or deleted.

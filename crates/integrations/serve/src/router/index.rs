@@ -2,10 +2,11 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use hames_kernel::Session;
 use hames_store::{Database, OpenError, Sql, SqlStore};
 use serde::{Deserialize, Serialize};
 
-use super::{caller::Caller, error::ApiError};
+use super::{caller::Caller, error::ApiError, restate::restate};
 use crate::agui::{Event, Message};
 
 const PAGE: i64 = 100;
@@ -15,8 +16,7 @@ const SEARCHED_CHARS: usize = 8_000;
 /// The statement that lists has a pattern for each word. The last takes all that are left, in their order.
 const TERMS: usize = 4;
 
-/// Released steps never change; new ones are appended.
-const MIGRATIONS: &[&str] = &["
+const CREATE: &str = "
     CREATE TABLE serve_threads (
         owner        TEXT COLLATE {bytewise} NOT NULL, -- with the id, the session's key
         id           TEXT COLLATE {bytewise} NOT NULL,
@@ -31,7 +31,33 @@ const MIGRATIONS: &[&str] = &["
     );
     CREATE INDEX serve_threads_session ON serve_threads (session);
     CREATE INDEX serve_threads_recent ON serve_threads (owner, updated_ms);
-"];
+";
+
+/// Released steps never change; new ones are appended.
+fn migrations(database: &Database) -> [String; 2] {
+    // Only an erasure changes a record. A trigger clears the copies in its transaction, whichever program makes it.
+    let clear = "UPDATE serve_threads SET title = '', folded_title = '', folded_words = '', \
+        checkpoint = NULL, imported = NULL, session = NEW.key, \
+        erased_at = (SELECT records FROM hames_sessions WHERE key = NEW.key) \
+        WHERE session = NEW.key OR (session IS NULL AND owner || id = NEW.key)";
+    let on = "CREATE TRIGGER serve_erased AFTER UPDATE ON hames_records FOR EACH ROW";
+    let trigger = match database {
+        Database::Sqlite(_) => format!("{on} BEGIN {clear}; END;"),
+        _ => format!(
+            "CREATE FUNCTION serve_erased() RETURNS trigger LANGUAGE plpgsql \
+             AS $$ BEGIN {clear}; RETURN NULL; END $$; {on} EXECUTE FUNCTION serve_erased();"
+        ),
+    };
+    let column = "ALTER TABLE serve_threads ADD COLUMN erased_at BIGINT NOT NULL DEFAULT 0";
+    [CREATE.into(), format!("{column}; {trigger}")]
+}
+
+/// What a row says of where reading can start.
+pub(super) struct Saved {
+    pub(super) checkpoint: Option<String>,
+    /// How many records the journal had at its last erasure; 0 if it has had none.
+    pub(super) erased_at: u64,
+}
 
 /// One conversation of a list.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -71,12 +97,14 @@ impl RowId {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Index(Database);
+pub(super) struct Index(SqlStore);
 
 impl Index {
     pub(super) async fn open(store: &SqlStore) -> Result<Self, OpenError> {
-        store.migrate("serve", MIGRATIONS).await?;
-        Ok(Self(store.database().clone()))
+        store
+            .migrate("serve", &migrations(store.database()).each_ref().map(String::as_str))
+            .await?;
+        Ok(Self(store.clone()))
     }
 
     pub(super) async fn list(
@@ -84,6 +112,11 @@ impl Index {
         caller: &Caller,
         query: &ThreadQuery,
     ) -> Result<Vec<ThreadInfo>, ApiError> {
+        let erased =
+            "SELECT id FROM serve_threads WHERE owner = $1 AND erased_at > 0 AND imported IS NULL";
+        for row in self.0.database().run(Sql::new(erased).bind(caller.prefix())).await? {
+            self.imported(&RowId { owner: caller.prefix().into(), id: row.get(0)? }).await?;
+        }
         let sql = "SELECT id, title, updated_ms \
             FROM (SELECT *, folded_title || ' ' || folded_words AS text FROM serve_threads) AS threads \
             WHERE owner = $1 AND text LIKE $4 ESCAPE '!' AND text LIKE $5 ESCAPE '!' \
@@ -91,33 +124,58 @@ impl Index {
             ORDER BY updated_ms DESC, id LIMIT $2 OFFSET $3";
         let sql = Sql::new(sql).bind(caller.prefix()).bind(PAGE).bind(i64::from(query.skip));
         let sql = patterns(&query.search).into_iter().fold(sql, Sql::bind);
-        let rows = self.0.run(sql).await?.into_iter();
+        let rows = self.0.database().run(sql).await?.into_iter();
         rows.map(|row| {
             Ok(ThreadInfo { id: row.get(0)?, title: row.get(1)?, updated_ms: row.get(2)? })
         })
         .collect()
     }
 
-    /// `None` if there is no such row, and an empty text if it has no checkpoint.
-    pub(super) async fn checkpoint(&self, row: &RowId) -> Result<Option<String>, ApiError> {
-        let sql = "SELECT coalesce(checkpoint, '') FROM serve_threads WHERE owner = $1 AND id = $2";
-        Ok(self.0.run(row.sql(sql)).await?.first().map(|row| row.get(0)).transpose()?)
+    /// `None` if there is no such row.
+    pub(super) async fn saved(&self, row: &RowId) -> Result<Option<Saved>, ApiError> {
+        let sql = "SELECT checkpoint, erased_at FROM serve_threads WHERE owner = $1 AND id = $2";
+        let Some(found) = self.0.database().run(row.sql(sql)).await?.pop() else { return Ok(None) };
+        Ok(Some(Saved {
+            checkpoint: found.get(0)?,
+            erased_at: found.get::<i64>(1)?.unsigned_abs(),
+        }))
     }
 
+    /// The events that come before the worker's.
     pub(super) async fn imported(&self, row: &RowId) -> Result<Vec<Event>, ApiError> {
-        let sql = "SELECT imported FROM serve_threads \
-            WHERE owner = $1 AND id = $2 AND imported IS NOT NULL";
-        match self.0.run(row.sql(sql)).await?.first() {
-            Some(row) => Ok(serde_json::from_str(&row.get::<String>(0)?)?),
-            None => Ok(Vec::new()),
+        loop {
+            let sql = "SELECT imported, erased_at FROM serve_threads WHERE owner = $1 AND id = $2";
+            let Some(found) = self.0.database().run(row.sql(sql)).await?.pop() else {
+                return Ok(Vec::new());
+            };
+            match (found.get::<Option<String>>(0)?, found.get(1)?) {
+                (Some(events), _) => return Ok(serde_json::from_str(&events)?),
+                (None, 0) => return Ok(Vec::new()),
+                (None, erased_at) => self.refill(row, erased_at).await?,
+            }
         }
+    }
+
+    /// Makes again, from the journal, what an erasure cleared. It stores nothing if another erasure has followed.
+    async fn refill(&self, row: &RowId, erased_at: i64) -> Result<(), ApiError> {
+        let session = Session::open(self.0.clone(), format!("{}{}", row.owner, row.id)).await?;
+        let events = restate(&session, &row.id, erased_at.unsigned_abs()).await?;
+        let prompts = prompts(&events);
+        let title = title(prompts.first().map_or("", String::as_str));
+        let sql = "UPDATE serve_threads SET imported = $4, folded_words = $5, \
+            title = coalesce(nullif(title, ''), $6), folded_title = coalesce(nullif(folded_title, ''), $7) \
+            WHERE owner = $1 AND id = $2 AND erased_at = $3 AND imported IS NULL";
+        let sql = row.sql(sql).bind(erased_at).bind(serde_json::to_string(&events)?);
+        self.0
+            .database()
+            .run(sql.bind(fold(&prompts.join(" "))).bind(title.as_str()).bind(fold(&title)))
+            .await?;
+        Ok(())
     }
 
     /// Lists a conversation, under a title from these words of the user's.
     pub(super) async fn add(&self, row: &RowId, words: &str) -> Result<(), ApiError> {
-        let line = words.trim().chars().take_while(|it| !it.is_control()).take(TITLE_CHARS);
-        let title = Some(String::from_iter(line)).filter(|it| !it.is_empty());
-        self.insert(row, title.as_deref().unwrap_or("Untitled"), "", now_ms(), None).await
+        self.insert(row, &title(words), "", now_ms(), None).await
     }
 
     pub(super) async fn import(
@@ -127,16 +185,8 @@ impl Index {
         events: &[Event],
     ) -> Result<(), ApiError> {
         caller.key(&thread.id)?;
-        let prompts = events.iter().flat_map(|event| match event {
-            Event::RunStarted { input, .. } => input.messages.as_slice(),
-            _ => &[],
-        });
-        let words = prompts.filter_map(|message| match message {
-            Message::User { content, .. } => Some(content.text() + " "),
-            _ => None,
-        });
         let row = RowId { owner: caller.prefix().into(), id: thread.id.clone() };
-        let (words, imported) = (String::from_iter(words), serde_json::to_string(events)?);
+        let (words, imported) = (prompts(events).join(" "), serde_json::to_string(events)?);
         self.insert(&row, &thread.title, &words, thread.updated_ms, Some(imported)).await
     }
 
@@ -149,10 +199,10 @@ impl Index {
         imported: Option<String>,
     ) -> Result<(), ApiError> {
         let sql = "INSERT INTO serve_threads VALUES ($1, $2, $3, $4, $5, $6, NULL, $7, \
-            (SELECT key FROM hames_sessions WHERE key = $1 || $2)) \
+            (SELECT key FROM hames_sessions WHERE key = $1 || $2), 0) \
             ON CONFLICT DO NOTHING";
         let sql = row.sql(sql).bind(title).bind(fold(title)).bind(fold(words));
-        self.0.run(sql.bind(updated_ms).bind(imported)).await?;
+        self.0.database().run(sql.bind(updated_ms).bind(imported)).await?;
         Ok(())
     }
 
@@ -168,7 +218,7 @@ impl Index {
             folded_words = substr(folded_words || ' ' || $5, 1, CAST($6 AS INTEGER)) \
             WHERE owner = $1 AND id = $2";
         let sql = row.sql(sql).bind(now_ms()).bind(checkpoint).bind(fold(words));
-        self.0.run(sql.bind(SEARCHED_CHARS as i64)).await?;
+        self.0.database().run(sql.bind(SEARCHED_CHARS as i64)).await?;
         Ok(())
     }
 
@@ -176,13 +226,34 @@ impl Index {
     pub(super) async fn rename(&self, row: &RowId, title: &str) -> Result<bool, ApiError> {
         let sql = "UPDATE serve_threads SET title = $3, folded_title = $4 \
             WHERE owner = $1 AND id = $2 RETURNING id";
-        Ok(!self.0.run(row.sql(sql).bind(title).bind(fold(title))).await?.is_empty())
+        Ok(!self.0.database().run(row.sql(sql).bind(title).bind(fold(title))).await?.is_empty())
     }
 
     pub(super) async fn remove(&self, row: &RowId) -> Result<(), ApiError> {
-        self.0.run(row.sql("DELETE FROM serve_threads WHERE owner = $1 AND id = $2")).await?;
+        self.0
+            .database()
+            .run(row.sql("DELETE FROM serve_threads WHERE owner = $1 AND id = $2"))
+            .await?;
         Ok(())
     }
+}
+
+fn title(words: &str) -> String {
+    let line = words.trim().chars().take_while(|it| !it.is_control()).take(TITLE_CHARS);
+    Some(String::from_iter(line)).filter(|it| !it.is_empty()).unwrap_or_else(|| "Untitled".into())
+}
+
+/// The text of each of the user's prompts.
+fn prompts(events: &[Event]) -> Vec<String> {
+    let messages = events.iter().flat_map(|event| match event {
+        Event::RunStarted { input, .. } => input.messages.as_slice(),
+        _ => &[],
+    });
+    let texts = messages.filter_map(|message| match message {
+        Message::User { content, .. } => Some(content.text()),
+        _ => None,
+    });
+    texts.collect()
 }
 
 /// `LIKE` patterns that together match a text with every word of `search`.

@@ -2,11 +2,7 @@
 
 use std::sync::Arc;
 
-use hames_kernel::{
-    AnyTool, BoxError, ModeChange, Session, SessionError, journal::Entry,
-    seams::knowledge::Injection,
-};
-use hames_session::Writer;
+use hames_kernel::{AnyTool, seams::knowledge::Injection};
 use hames_worker::{Client, Factory, Job, Worker};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -27,13 +23,14 @@ pub struct Request {
     pub caller: String,
     /// What the front end sent, in AG-UI's terms. Its `messages` are only those that are new to the server.
     pub input: RunInput,
-    /// The prompt in the journal to go back to before the run.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) rewind: Option<u64>,
+    /// Whether `state.mode` only repeats what the front end held, and so chooses nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) keeps_mode: bool,
 }
 
 impl Request {
-    /// The request of `job`. A job that no request began, such as a timer's, has its session's last, if any.
+    /// The request of `job`. A job that no request began, such as a timer's, has its session's last, if any,
+    /// without its `messages` and `resume`.
     pub fn of(job: &Job) -> Option<Self> {
         Self::from_data(&job.data)
     }
@@ -45,24 +42,27 @@ impl Request {
     pub(super) fn to_data(&self) -> Value {
         json!({ FIELD: self })
     }
+
+    /// What the session keeps for later jobs. It has nothing that could be erased from the journal.
+    pub(super) fn into_kept_data(mut self) -> Value {
+        (self.input.messages, self.input.resume) = Default::default();
+        self.to_data()
+    }
 }
 
 /// A worker for the conversations of an [`Api`](crate::Api). `factory` is an agent, or a function that makes one.
 ///
-/// Besides what any worker does, it gives each run the front end's tools and context, and carries out rewinds.
+/// Besides what any worker does, it gives each run the front end's tools and context.
 pub fn worker(client: Client, factory: impl Factory) -> Worker {
     let factory = Arc::new(factory);
     Worker::new(client, move |job| {
         let factory = factory.clone();
-        async move { factory.build(prepare(job).await?).await }
+        async move { factory.build(prepare(job)).await }
     })
 }
 
-async fn prepare(mut job: Job) -> Result<Job, BoxError> {
-    let Some(request) = Request::of(&job) else { return Ok(job) };
-    if let Some(prompt) = request.rewind {
-        rewind(&job.session, prompt).await?;
-    }
+fn prepare(mut job: Job) -> Job {
+    let Some(request) = Request::of(&job) else { return job };
     let RunInput { tools, context, .. } = &request.input;
     job.input = tools.iter().map(declared).fold(job.input, |input, tool| input.tool(tool));
     if !context.is_empty() {
@@ -71,19 +71,7 @@ async fn prepare(mut job: Job) -> Result<Job, BoxError> {
             job.input.context(Injection::new("front end", Vec::from_iter(lines).join("\n")));
     }
     job.input = job.input.dep(request);
-    Ok(job)
-}
-
-/// Rewinds all but the mode: a user who has chosen a stricter one since must not lose it by editing a message.
-async fn rewind(session: &Session, prompt: u64) -> Result<(), SessionError> {
-    let mode = session.identity().modes.pop();
-    match session.rewind(prompt).await {
-        // A run that is being recovered has rewound already.
-        Err(SessionError::NoSuchMessage { .. }) => return Ok(()),
-        rewound => rewound?,
-    }
-    let Some(change) = mode.map(ModeChange::Set) else { return Ok(()) };
-    session.edit(|_| _ = Writer::from(session).append(Entry::ModeChanged { change })).await
+    job
 }
 
 pub(super) fn declared(tool: &Tool) -> AnyTool {

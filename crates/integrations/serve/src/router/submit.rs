@@ -1,13 +1,14 @@
 //! From a request to an input of the worker's: what in it is new, and whether it may be taken now.
 
 use hames_kernel::{CallId, Session, Speaker, ToolOutput};
-use hames_protocol::{Content, Part};
-use hames_worker::Command;
+use hames_protocol::Content;
+use hames_worker::{Action, Command};
 
 use super::{
     error::ApiError,
     feed::Feed,
     request::{Request, declared},
+    restate,
     service::Thread,
     status::{Fingerprint, Status},
 };
@@ -50,7 +51,12 @@ pub(super) async fn submit(
     let (id, has_prompt) = (input_id(&input, feed.position.started), prompt.is_some());
     let words = prompt.as_ref().map(|it| it.text()).unwrap_or_default();
 
-    let mut request = Request { caller: thread.caller.name().into(), input, rewind: None };
+    let held = match protocol {
+        Protocol::AgUi => &feed.position.held.told,
+        Protocol::AiSdk => &feed.position.held.asked,
+    };
+    let keeps_mode = held.is_some() && input.mode() == held.as_deref();
+    let mut request = Request { caller: thread.caller.name().into(), input, keeps_mode };
     let mut command = match prompt {
         Some(prompt) => {
             cover_interrupts(&mut request.input, status, protocol)?;
@@ -59,10 +65,16 @@ pub(super) async fn submit(
                 let stop = Command::stop().id(format!("{id}/stop"));
                 thread.service.client.send(&thread.key, stop).await?;
             }
-            if let Some(message) = request.input.rewind().filter(|_| has_target) {
-                request.rewind = rewind_point(thread, message).await?;
+            let mut command = Command::prompt(prompt);
+            if let Some(message) = request.input.rewind().filter(|_| has_target)
+                && let Some(point) = rewind_point(thread, message).await?
+            {
+                command = chosen_mode(thread)
+                    .await?
+                    .into_iter()
+                    .fold(command.rewind(point), Command::mode);
             }
-            abandon_front_end_calls(Command::prompt(prompt), status, &results)?
+            abandon_front_end_calls(command, status, &results)?
         }
         None if has_answers => Command::resume(),
         None if !request.input.messages.is_empty() || (status.runs == 0 && !is_busy) => {
@@ -76,7 +88,9 @@ pub(super) async fn submit(
     command = results.iter().try_fold(command, deliver)?;
     command = request.input.resume.iter().try_fold(command, answer)?;
     request.input.messages.splice(..0, results);
-    if let Some(mode) = thread.service.modes.iter().find(|it| request.input.state["mode"] == **it) {
+    if let Some(mode) = request.input.mode().filter(|_| !keeps_mode)
+        && thread.service.modes.iter().any(|it| it == mode)
+    {
         command = command.mode(mode);
     }
 
@@ -85,7 +99,11 @@ pub(super) async fn submit(
     if !feed.is_listed {
         service.index.add(row, &words).await?;
     }
-    let command = command.id(&id).by(&request.caller).data(request.to_data());
+    let command = command
+        .id(&id)
+        .by(&request.caller)
+        .data(request.to_data())
+        .kept_data(request.into_kept_data());
     let is_new = service.client.send(key, command).await?.is_new;
     service.index.touch(row, &words, serde_json::to_string(&feed.position)?).await?;
     if !is_new && has_answers && !has_prompt {
@@ -193,12 +211,8 @@ fn front_end_results(input: &RunInput, status: &Status) -> Vec<Message> {
 
 fn deliver(command: Command, result: &Message) -> Result<Command, ApiError> {
     let Message::Tool { tool_call_id, content, error, .. } = result else { return Ok(command) };
-    let parts = content.to_kernel()?.into_iter().filter_map(|part| match part {
-        Part::Text { text, .. } => Some(Content::text(text)),
-        Part::Media(media) => Some(Content::Media(media)),
-        _ => None,
-    });
-    let content = parts.chain(error.iter().map(Content::text)).collect();
+    let mut content = restate::content(&content.to_kernel()?);
+    content.extend(error.iter().map(Content::text));
     let output = ToolOutput { content, is_error: error.is_some(), ..ToolOutput::default() };
     Ok(command.deliver(call_id(tool_call_id)?, output))
 }
@@ -249,4 +263,14 @@ async fn rewind_point(thread: &Thread, message: &str) -> Result<Option<u64>, Api
     let session = Session::open(thread.service.client.store().clone(), thread.key.clone()).await?;
     let said = session.conversation(None, usize::MAX).await?;
     Ok(said.iter().filter(|it| it.speaker == Speaker::User).nth_back(later).map(|it| it.id))
+}
+
+/// The mode that was last chosen, though no worker may have set it yet. The queue is read first, so none slips between.
+async fn chosen_mode(thread: &Thread) -> Result<Option<String>, ApiError> {
+    let queued = thread.service.client.queued(&thread.key).await?;
+    let last = queued.into_iter().rev().find_map(|command| match command.action {
+        Action::SetMode(name) => Some(name),
+        _ => None,
+    });
+    Ok(last.or(Feed::at_end(thread).await?.position.status.mode))
 }

@@ -2,7 +2,11 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod access;
+mod erasure;
+mod idle;
 mod inputs;
 mod messages;
+mod modes;
+mod rewinds;
 mod support;
 mod threads;

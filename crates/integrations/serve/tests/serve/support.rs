@@ -4,7 +4,7 @@ use axum::http::{Method, request::Parts};
 use hames::{AgentBuilder, prelude::*};
 use hames_eval::{FauxAdapter, Script, Turn};
 use hames_serve::{Api, ApiError, Caller};
-use hames_store::SqlStore;
+use hames_store::{Sql, SqlStore};
 use hames_worker::{Client, Embedded, Factory};
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
@@ -49,10 +49,11 @@ async fn authenticate(request: Parts) -> Result<Caller, ApiError> {
 /// A server, and a client that calls it with `headers`.
 pub(crate) struct Site {
     pub(crate) client: Client,
+    pub(crate) api: Api,
     pub(crate) headers: Vec<(&'static str, &'static str)>,
     url: String,
     http: reqwest::Client,
-    _folder: TempDir,
+    _folder: Option<TempDir>,
 }
 
 impl Site {
@@ -62,7 +63,27 @@ impl Site {
 
     pub(crate) async fn with(factory: impl Factory) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let client = Client::new(SqlStore::open(folder.path().join("serve.db")).await.unwrap());
+        let store = SqlStore::open(folder.path().join("serve.db")).await.unwrap();
+        Self::on(store, Some(folder), factory).await
+    }
+
+    /// In a new schema of the server that `.ci/postgres` starts.
+    pub(crate) async fn on_postgres(model: &FauxAdapter) -> Self {
+        let url = std::env::var("HAMES_TEST_POSTGRES").expect("run this under .ci/postgres");
+        let schema = format!("t{}", uuid::Uuid::new_v4().simple());
+        let (server, create) =
+            (SqlStore::open(&url).await.unwrap(), format!("CREATE SCHEMA {schema}"));
+        server.database().run(Sql::new(create.leak())).await.unwrap();
+        let store = SqlStore::open(format!(
+            "{url}?options[search_path]={schema}&application_name={schema}"
+        ))
+        .await
+        .unwrap();
+        Self::on(store, None, agent(model).build().unwrap()).await
+    }
+
+    async fn on(store: SqlStore, folder: Option<TempDir>, factory: impl Factory) -> Self {
+        let client = Client::new(store);
         let api = Api::open(client.clone(), authenticate).await.unwrap();
         let api = api.modes(["plan", "act"]).allow_origin(ORIGIN.parse().unwrap());
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -74,6 +95,7 @@ impl Site {
         let http = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(120));
         Self {
             client,
+            api,
             headers: vec![("x-user", "ada")],
             url,
             http: http.build().unwrap(),

@@ -1,9 +1,8 @@
-use hames::Session;
 use hames_eval::Turn;
 use hames_store::Sql;
 use serde_json::{Value, json};
 
-use crate::support::{Site, approves, asked, asks_to_pay, model, says, with};
+use crate::support::{Site, asked, model, says, with};
 
 #[tokio::test]
 async fn conversations_are_found_by_their_title_and_the_users_words() {
@@ -52,29 +51,12 @@ async fn a_checkpoint_changes_nothing_but_where_reading_starts() {
 }
 
 #[tokio::test]
-async fn a_conversation_goes_on_after_its_session_was_erased_from_or_deleted_directly() {
+async fn a_conversation_begins_again_after_its_session_was_deleted_directly() {
     let site = Site::of(&model([])).await;
-    let store = site.client.store();
-    site.run(&says(&["card 4111"])).await;
+    let count = site.run(&says(&["one"])).await.len();
     site.run(&says(&["two"])).await;
-    let session = Session::open(store.clone(), "ada/t").await.unwrap();
-    session.erase(session.conversation(None, 1).await.unwrap()[0].id).await.unwrap();
-    let count = site.run(&says(&["three"])).await.len();
-    assert_eq!(site.history().await, json!(["three", "Yes."]));
-    assert_eq!(site.get("/threads/t").await["events"], count);
-
-    site.run(&says(&["four"])).await;
-    store.delete("ada/t").await.unwrap();
+    site.client.store().delete("ada/t").await.unwrap();
     assert_eq!(site.titles("").await, json!([]));
-    assert_eq!(site.run(&says(&["five"])).await.len(), count);
-}
-
-#[tokio::test]
-async fn a_call_is_approved_after_an_erasure() {
-    let site = Site::of(&model([asks_to_pay(), "Done.".into(), asks_to_pay()])).await;
-    site.run(&approves(&site.end_of(&says(&["one"])).await)).await;
-    let session = Session::open(site.client.store().clone(), "ada/t").await.unwrap();
-    session.erase(session.conversation(None, 1).await.unwrap()[0].id).await.unwrap();
-    let approval = approves(&site.end_of(&says(&["two"])).await);
-    assert_eq!(site.end_of(&approval).await["outcome"]["type"], "success");
+    site.run(&says(&["three"])).await;
+    assert_eq!(site.get("/threads/t").await["events"], count);
 }

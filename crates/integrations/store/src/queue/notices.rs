@@ -1,6 +1,9 @@
 //! Learning what other processes have stored: at once on PostgreSQL, and by polling anywhere.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
 
 use hames_kernel::seams::ops::StoreError;
 use serde::{Deserialize, Serialize};
@@ -15,6 +18,8 @@ use crate::{
 const CHANNEL: &str = "hames";
 /// A payload has at most 8,000 bytes, and JSON may take six for one.
 const KEY_BYTES_PER_NOTICE: usize = 1200;
+/// How often a listener notifies itself. Nothing else shows that a quiet connection is dead.
+const PROBE_EVERY: Duration = Duration::from_secs(30);
 
 /// Word that sessions have changed. It may be lost, or be about another schema.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,7 +47,13 @@ pub struct Progress {
 impl Queue {
     /// Shows `hear` the notices of other senders, on a connection of its own, until the future is dropped. SQLite has
     /// none, and a pooler in transaction mode loses them.
-    pub async fn listen(&self, mut hear: impl FnMut(Notice) + Send) {
+    ///
+    /// `hears_all` is told true when a notification to itself has come back, and false when any may have been lost.
+    pub async fn listen(
+        &self,
+        mut hear: impl FnMut(Notice) + Send,
+        hears_all: impl Fn(bool) + Send + Sync,
+    ) {
         let Database::Postgres(pool) = &self.store.database else {
             return std::future::pending().await;
         };
@@ -53,12 +64,38 @@ impl Queue {
                 && listener.listen(CHANNEL).await.is_ok()
             {
                 listener.eager_reconnect(false);
-                while let Ok(Some(heard)) = listener.try_recv().await {
-                    let notice = serde_json::from_str::<Notice>(heard.payload()).ok();
-                    notice.filter(|it| *it.sender != *self.sender).map(&mut hear);
+                let (probe, echoed) = (uuid::Uuid::new_v4().to_string(), AtomicBool::new(false));
+                let receiving = async {
+                    while let Ok(Some(heard)) = listener.try_recv().await {
+                        if heard.payload() == probe {
+                            echoed.store(true, Relaxed);
+                            hears_all(true);
+                        }
+                        let notice = serde_json::from_str::<Notice>(heard.payload()).ok();
+                        notice.filter(|it| *it.sender != *self.sender).map(&mut hear);
+                    }
+                };
+                tokio::select! {
+                    () = receiving => {}
+                    () = self.probe(&probe, &echoed) => {}
                 }
+                hears_all(false);
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    /// Sends the `probe` at intervals, through the pool, and returns when one has not been `echoed` in time.
+    async fn probe(&self, probe: &str, echoed: &AtomicBool) {
+        loop {
+            _ = self
+                .store
+                .run(Sql::new("SELECT pg_notify($1, $2)").bind(CHANNEL).bind(probe))
+                .await;
+            tokio::time::sleep(PROBE_EVERY).await;
+            if !echoed.swap(false, Relaxed) {
+                return;
+            }
         }
     }
 
@@ -80,7 +117,7 @@ impl Queue {
     }
 
     /// The statements that tell other processes of a change, when their transaction commits.
-    pub(super) fn notify<'a>(
+    pub(crate) fn notify<'a>(
         &self,
         is_input: bool,
         keys: impl IntoIterator<Item = &'a str>,

@@ -56,7 +56,7 @@ async fn a_rewind_is_logged_and_waits_for_no_run(place: Place) {
     assert!(matches!(client.rewind("s", 0).await, Err(Error::Session(_))));
     client.rewind("s", prompt).await.unwrap();
 
-    assert_eq!(log.until("rewound").await, Event::Rewound { prompt });
+    assert_eq!(log.until("rewound").await, Event::Rewound { prompt, kept: 0 });
     assert_eq!(said(&client, "s").await, [""; 0]);
 }
 
