@@ -24,7 +24,7 @@ use crate::{
 };
 
 const BETWEEN_FAULTS: Duration = Duration::from_millis(600);
-/// How long the fleet may go without completing a session, once the faults are over.
+/// How long the fleet may go without writing a record, once the faults are over.
 const PATIENCE: Duration = Duration::from_secs(90);
 
 /// The keys of the sessions that have been sent all their inputs.
@@ -161,8 +161,9 @@ async fn wait_until_idle(
     workers: &mut [Child],
     answered: &Answered,
 ) -> Result<()> {
-    let (mut fewest, mut since) = (usize::MAX, Instant::now());
-    while fewest > 0 && since.elapsed() < PATIENCE {
+    let (mut fewest, mut written) = (usize::MAX, 0);
+    let (began, mut since) = (Instant::now(), Instant::now());
+    while fewest > 0 && since.elapsed() < PATIENCE && began.elapsed() < PATIENCE * 10 {
         sleep(Duration::from_millis(500)).await;
         replace_ended(setup, workers)?;
         let answered = answered.borrow().clone();
@@ -174,8 +175,13 @@ async fn wait_until_idle(
                 it.leased || !at_rest.contains(&it.status) || !answered.contains(&it.session.key)
             })
             .count();
+        // Sessions take turns, so on a slow machine all may advance for long before any ends.
+        let records = listed.iter().map(|it| it.records).sum();
+        if records > written {
+            (written, since) = (records, Instant::now());
+        }
         if left < fewest {
-            (fewest, since) = (left, Instant::now());
+            fewest = left;
             eprintln!("{left} sessions to go");
         }
     }
