@@ -263,8 +263,10 @@ async fn metrics_count_the_queue_delay_runs_recoveries_and_parked_sessions() {
     let file = tempfile::NamedTempFile::new().unwrap();
     // While there is only one subscriber, a test on another thread would turn these events off for all.
     let _second = tracing::Dispatch::new(tracing_subscriber::registry());
-    let _tracing =
-        tracing_subscriber::fmt().with_writer(Arc::new(file.reopen().unwrap())).set_default();
+    let _tracing = tracing_subscriber::fmt()
+        .with_ansi(false)
+        .with_writer(Arc::new(file.reopen().unwrap()))
+        .set_default();
     let client = connect(&place).await;
     let agent = world.agent([Turn::new().text("Hel").wait(&gate).text("lo.")]);
     let (first, mut log) = (start(&place, agent.clone()).await, Log::new(&client));
