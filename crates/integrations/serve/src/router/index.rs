@@ -1,6 +1,6 @@
 //! The table of conversations: what a list shows, and where a reader of the event log can start.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use hames_kernel::Session;
 use hames_store::{Database, OpenError, Sql, SqlStore};
@@ -273,6 +273,5 @@ fn fold(text: &str) -> String {
 }
 
 fn now_ms() -> i64 {
-    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    elapsed.as_millis().try_into().unwrap_or(i64::MAX)
+    hames_protocol::run::to_unix_ms(SystemTime::now()).try_into().unwrap_or(i64::MAX)
 }

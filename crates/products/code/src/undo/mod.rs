@@ -95,9 +95,11 @@ impl Turn {
     /// Adds files that have just changed to this turn's edits.
     pub(crate) fn record(&self, notes: &Notes, files: Vec<(PathBuf, Before)>) -> Result<()> {
         let after = |path: &Path| self.project.workspace.read(path).ok()?.as_deref().map(digest);
-        let edits =
-            files.into_iter().map(|(path, before)| (Edit { before, after: after(&path) }, path));
-        let files = edits.map(|(edit, path)| (path, edit)).collect();
+        let edit = |(path, before): (PathBuf, _)| {
+            let after = after(&path);
+            (path, Edit { before, after })
+        };
+        let files = files.into_iter().map(edit).collect();
         notes.update_state(|edits: &mut Edits| {
             let earlier = edits.last.clone().filter(|_| edits.turn == self.start);
             let batch = copy(&self.project, &serde_json::to_vec(&Batch { earlier, files })?)?;
