@@ -3,7 +3,6 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    process::Command,
 };
 
 use anyhow::{Result, ensure};
@@ -38,7 +37,7 @@ impl Project {
     }
 
     pub(super) fn cargo(&self, arguments: &[&str]) -> Result<String> {
-        let mut cargo = Command::new(env!("CARGO"));
+        let mut cargo = crate::cargo::command(env!("CARGO"));
         cargo.current_dir(&self.folder).args(arguments).env("CARGO_TARGET_DIR", &self.target);
         // With `HAMES_MODEL`, the quickstart would call a real model.
         output(cargo.env("CARGO_INCREMENTAL", "0").env_remove("HAMES_MODEL"))

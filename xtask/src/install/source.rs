@@ -35,7 +35,7 @@ pub(super) struct Package {
 
 impl Workspace {
     pub(super) fn read(root: &Path) -> Result<Self> {
-        let mut cargo = Command::new(env!("CARGO"));
+        let mut cargo = crate::cargo::command(env!("CARGO"));
         cargo.current_dir(root).args(["metadata", "--no-deps", "--format-version", "1"]);
         Ok(serde_json::from_str(&output(&mut cargo)?)?)
     }
@@ -72,7 +72,7 @@ impl Workspace {
 
     /// Packages the libraries and unpacks them in `folder`. Returns the TOML that puts them in the registry's place.
     pub(super) fn package(&self, folder: &Path) -> Result<String> {
-        let mut cargo = Command::new(env!("CARGO"));
+        let mut cargo = crate::cargo::command(env!("CARGO"));
         cargo.current_dir(&self.workspace_root).args(["package", "--allow-dirty", "--no-verify"]);
         cargo.args(self.libraries().flat_map(|library| ["--package", &library.name]));
         output(cargo.arg("--target-dir").arg(self.scratch()))?;
