@@ -27,6 +27,36 @@ const MAX_INSTRUCTIONS: usize = 16 << 10;
 ///
 /// A server that has died or hung is started again at the next call to it. A child process ends at
 /// [`close`](Self::close), or once every clone, and every agent and run that holds one, is dropped.
+///
+/// # Listings
+///
+/// One odd tool costs that tool at most. Schemas are rewritten to what every provider accepts:
+///
+/// | Listed | Offered |
+/// |---|---|
+/// | A field name such as `filter[state]` | A plain name with a hash, which the model and hooks see. The server receives the original. |
+/// | An older draft's forms, or a type such as `int` | Their forms in draft 2020-12 |
+/// | No `inputSchema` | Any object |
+/// | A malformed keyword, a pattern with a Unicode class, or `enum`, `const` or `not` at the root | The schema without it; the server checks that constraint |
+/// | `_meta.ui.visibility` without `model` | Nothing |
+/// | No name, a `$ref` that leads nowhere, a schema that is not of an object or is over 100 levels deep, or a tool that runs only as a task | Nothing. Each run gets a `LeftOutTool` notice, and `Mcp::left_out` lists them. |
+///
+/// An empty or repeated cursor ends a list, as does the 1,000th page. If a later page fails, the earlier ones are kept.
+///
+/// # Results
+///
+/// | From the server | In the result |
+/// |---|---|
+/// | Text, and resources of text | Text |
+/// | A PNG, JPEG, GIF or WebP image | Media, of the type that its bytes show. Any other image is a note. |
+/// | Audio, and other binary resources | Media. A model that cannot take it reads a note. |
+/// | A link to a resource | Its URI. A server with resources gets a `read_resource` tool, governed like its others, which also lists them. |
+/// | A structured result | `details`, and JSON text unless the text already holds it |
+/// | A tool error or a protocol error | An error result |
+/// | Progress | `RunEvent::ToolProgress` |
+/// | `NaN` or `Infinity`; half a surrogate pair | The same word as a string; U+FFFD |
+/// | Text in place of a list of blocks, or content of an unknown kind | The text, or its JSON |
+/// | A request for more time or input | The call is sent again with the state and the answers: for up to `timeout`, or 20 rounds of input |
 #[derive(Clone)]
 pub struct Mcp(Arc<[Connected]>);
 

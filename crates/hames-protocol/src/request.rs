@@ -7,6 +7,38 @@ use tokio_util::sync::CancellationToken;
 use crate::{message::Message, messages::Messages, settings::Settings};
 
 /// Everything that one model call needs. Clones share the history.
+///
+/// # Any history can go to any model
+///
+/// The built-in adapters leave the messages as they are, and repair what they send:
+///
+/// | In the history | In the request |
+/// |---|---|
+/// | A call with no result | An error result |
+/// | A result that answers no call of the reply before it | Left out |
+/// | A repeated or illegal call id | A derived id, the same in every request |
+/// | Arguments that are not a JSON object | `{"invalid_arguments": "..."}` |
+/// | Blank text | Left out; a blank result reads `(no output)` |
+/// | A reply that follows no user message, or ends the history | A short user message is added |
+/// | A call that the provider began to run itself and never answered, once the user has spoken again | Left out |
+/// | Two user messages in a row | One message, on `vllm`, `llamacpp`, `ollama` and `compatible` |
+/// | A user message after results | A short reply between them, on `vllm`, `llamacpp` and `mistral` |
+/// | Over 20 images for Claude, some over 2,000 pixels | A note for old large ones; for old ones of any size, if a new one is large |
+/// | Reasoning and other `Sealed` data | Sent only to the dialect, endpoint and model that made it |
+/// | Media in a result, where results are text only | A user message after the results |
+/// | An image, for a model without `vision` | A note |
+/// | Media in a result or an answered prompt, which the model does not take | A note that says why |
+/// | A text file | Its text, for any model |
+/// | An image that another model generated | A note |
+/// | A file id | Sent only to the vendor that gave it |
+///
+/// A history that grows encodes to a request that grows byte for byte, apart from cache markers and the rows above that
+/// change an earlier message. If a server says that roles must alternate, or that it has no encrypted reasoning or
+/// summaries to give, the request is sent again to suit it, and so are that model's later ones.
+///
+/// If a provider refuses one of its own signatures, the request is sent again without its sealed data, and
+/// [`Stop::refused_seals`](crate::Stop::refused_seals) says so. An agent journals that; in a loop of your own, call
+/// [`Messages::remove_seals`].
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     /// The system prompt; empty for none.

@@ -4,6 +4,27 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// How to generate. What is left unset is not sent; what the target cannot honour is an error.
+///
+/// | Target | Refused |
+/// |---|---|
+/// | openai-responses | stop sequences, a seed |
+/// | anthropic, bedrock | an output schema with recursion, tuples, free keys or untyped values; a seed; on anthropic, `flex` |
+/// | gemini, bedrock | `parallel_tool_calls: false`; on gemini, a long cache lifetime |
+/// | A model that always reasons | reasoning `none` |
+/// | Claude Opus and Sonnet 5.5 and later | a forced tool call |
+/// | `gemini-4-neon` | sampling |
+/// | `deepseek` | sampling unless reasoning is `none`; an output schema in openai-chat |
+/// | `llamacpp` | a named tool; an output schema outside openai-chat |
+/// | `ollama`, `zai` | a forced tool call; on `zai`, an output schema |
+///
+/// `llamacpp`, `ollama` and `zai` ignore [`ToolChoice::None`], so they are sent no tools instead. `qwen`, `together`,
+/// `vllm` and `llamacpp` have only a switch for reasoning, which every effort but `none` turns on.
+///
+/// # Schemas
+///
+/// Properties keep their declared order. Tool schemas get a plain object at the root and are not strict. Output schemas
+/// are made strict, and constraints that the target lacks move into descriptions. OpenAI is sent a schema that cannot
+/// be strict as it is, unenforced.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {

@@ -38,6 +38,21 @@ use crate::{faux::Script, http::Listener};
 /// # Ok(())
 /// # }
 /// ```
+///
+/// # What it refuses
+///
+/// Each refusal has the status and the form of error body that the real service uses.
+///
+/// | Dialect | Refused |
+/// |---|---|
+/// | All | a prompt past the window, with its output limit for Claude and under `/vllm`; a call without its result, or a result without its call; media of a wrong type, size or count; illegal tool names and schemas; settings out of range; under `/alternating`, two messages of one role in a row |
+/// | `anthropic` | blank text; illegal or repeated ids; a last message from the assistant; over four cache markers; a server-side call left without its result; images over 8,000 pixels, or 2,000 among more than 20; unknown fields; reasoning that was altered, or whose system prompt, tools or earlier messages were |
+/// | `openai-chat` | anything between a call and its results; empty messages; media outside user messages; arguments that are not JSON; each vendor's own rules, under a path such as `/mistral/v1` |
+/// | `openai-responses` | reasoning without the item after it, or that item without its reasoning; foreign or unstored reasoning; unknown fields; under `/azure`, encrypted reasoning from GPT-4 |
+/// | `gemini` | calls that do not follow a user turn; results split up or followed by text; unsigned calls in the current turn; foreign signatures; a last turn from the model; built-in tools beside functions, unless their calls are to be shown |
+/// | `bedrock` | roles that do not alternate; calls without results or without `toolConfig`; blank text; unsigned or edited reasoning; illegal or repeated document names; what the model's maker lacks. It does not check SigV4. |
+///
+/// It states its window to the requests by which a client asks for one, which are not logged.
 #[derive(Debug)]
 pub struct FauxServer {
     service: Arc<Service>,

@@ -8,6 +8,9 @@ pub struct Limits {
     pub max_turns: u32,
     /// Input and output tokens. A request that would not fit is not sent, and a reply is capped at what is
     /// left. Usage that goes unreported is charged by estimate.
+    ///
+    /// Agents that work at once each reserve an equal share. A reply that outgrows its share is asked for again, with
+    /// all that is left.
     pub max_tokens: Option<u64>,
     /// US dollars, enforced like `max_tokens`. Searches and a fallback's higher price are known only afterwards, so one
     /// reply can pass it by that much. A model without a [`Price`](crate::Price) is not asked.

@@ -26,6 +26,10 @@ pub struct RunResult {
     pub unused_answers: Vec<CallId>,
     /// Messages that are not in the session: late steering and follow-ups, the prompt of a run that could not
     /// start, those that the store failed to save, and those that the provider refused before any reply.
+    ///
+    /// The model never sees them, not even through `read_back`. The last reply, a stop that was due and the ceiling
+    /// are as they were before such a prompt; calls that it closed stay closed. If a store takes a write, fails to
+    /// acknowledge it and then cannot be read, there is no way to tell: the message is here, and in the store too.
     pub undelivered: Vec<Message>,
 }
 
