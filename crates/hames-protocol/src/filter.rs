@@ -1,10 +1,12 @@
 //! An adapter that filters another's text as it streams.
 
-use std::{collections::HashMap, fmt, sync::Arc};
+use std::{collections::VecDeque, fmt, sync::Arc};
+
+use futures_util::future::BoxFuture;
 
 use crate::{
     adapter::Adapter, emitter::Emitter, event::Event, info::ModelInfo, request::Request,
-    stop::StopReason, stream::EventStream,
+    sealed::Sealed, stop::StopReason, stream::EventStream,
 };
 
 type Filter = dyn Fn(&str) -> Option<String> + Send + Sync;
@@ -13,6 +15,9 @@ type Filter = dyn Fn(&str) -> Option<String> + Send + Sync;
 ///
 /// The filter returns the text to show, or `None` to end the reply as a [refusal](StopReason::Refusal). It is called
 /// with overlapping stretches of the text, so it should depend on nothing else. Reasoning that it changes loses its seal.
+///
+/// A reply's text parts are filtered as the one text that they join to, and so are neighbouring parts of reasoning. What
+/// replaces a match that spans two parts is in the later one. A citation's quote is filtered too.
 #[derive(Clone)]
 pub struct Filtered<A> {
     inner: A,
@@ -22,7 +27,7 @@ pub struct Filtered<A> {
 
 impl<A> Filtered<A> {
     /// Wraps `inner`. The last `window` bytes are held back, so that whatever the filter can recognise from that many
-    /// is caught however the deltas split it.
+    /// is caught however the deltas and parts split it.
     pub fn new(
         inner: A,
         window: usize,
@@ -34,31 +39,21 @@ impl<A> Filtered<A> {
 
 impl<A: Adapter> Adapter for Filtered<A> {
     fn stream(&self, request: Request) -> EventStream {
-        let (cancel, filter, window) = (request.cancel.clone(), self.filter.clone(), self.window);
-        let mut parts = HashMap::<usize, Held>::new();
-        EventStream::new(&cancel, self.inner.stream(request), move |event, out| match event {
-            Event::TextDelta { index, text } | Event::ThinkingDelta { index, text } => {
-                show(out, index, parts.entry(index).or_default().push(&text, window, &*filter));
+        let (cancel, filter) = (request.cancel.clone(), self.filter.clone());
+        let mut reply = Screen::new(self.window);
+        EventStream::new(&cancel, self.inner.stream(request), move |event, out| {
+            if reply.push(event, &*filter, out).is_none() {
+                out.stop(StopReason::Refusal);
             }
-            Event::TextEnd { index, sealed } => {
-                show(out, index, parts.remove(&index).unwrap_or_default().finish(&*filter));
-                out.end(index, sealed);
-            }
-            Event::ThinkingEnd { index, sealed } => {
-                let mut held = parts.remove(&index).unwrap_or_default();
-                show(out, index, held.finish(&*filter));
-                out.end(index, sealed.filter(|_| !held.was_changed));
-            }
-            Event::Restart { .. } => {
-                parts.clear();
-                out.forward(event);
-            }
-            event => out.forward(event),
         })
     }
 
     fn info(&self) -> ModelInfo {
         self.inner.info()
+    }
+
+    fn prepare(&self) -> BoxFuture<'_, ()> {
+        self.inner.prepare()
     }
 }
 
@@ -68,46 +63,144 @@ impl<A: fmt::Debug> fmt::Debug for Filtered<A> {
     }
 }
 
-fn show(out: &mut Emitter, index: usize, text: Option<String>) {
-    match text {
-        Some(text) => out.delta(index, text),
-        None => out.stop(StopReason::Refusal),
+/// What is held back of one reply. Its methods, like those of [`Held`], return `None` if the filter refuses the reply.
+struct Screen {
+    window: usize,
+    text: Held,
+    thinking: Held,
+}
+
+impl Screen {
+    fn new(window: usize) -> Self {
+        Self { window, text: Held::default(), thinking: Held::default() }
+    }
+
+    fn push(&mut self, mut event: Event, filter: &Filter, out: &mut Emitter) -> Option<()> {
+        let held = match event {
+            Event::ThinkingDelta { .. } | Event::ThinkingEnd { .. } => &mut self.thinking,
+            _ => &mut self.text,
+        };
+        match event {
+            Event::TextDelta { index, text } | Event::ThinkingDelta { index, text } => {
+                held.part(index).text.push_str(&text);
+                return held.release(self.window, filter, out);
+            }
+            Event::TextEnd { index, sealed } | Event::ThinkingEnd { index, sealed } => {
+                held.part(index).end(sealed);
+                return held.release(self.window, filter, out);
+            }
+            Event::TextStart { index } => {
+                self.thinking.finish(filter, out)?;
+                self.text.part(index);
+            }
+            Event::ThinkingStart { index } => self.thinking.part(index).is_signed = true,
+            Event::ToolCallStart { .. } => self.thinking.finish(filter, out)?,
+            Event::Citation { ref mut citation, .. } => {
+                if let Some(quote) = &mut citation.quote {
+                    *quote = filter(quote)?;
+                }
+            }
+            Event::Restart { .. } => *self = Self::new(self.window),
+            Event::Stop(_) => {
+                self.thinking.finish(filter, out)?;
+                self.text.finish(filter, out)?;
+            }
+            _ => {}
+        }
+        out.forward(event);
+        Some(())
     }
 }
 
-/// The text of one part that has not been shown.
+/// The parts of one kind whose ends have not been shown, in order.
 #[derive(Default)]
 struct Held {
-    text: String,
+    parts: VecDeque<HeldPart>,
     /// The length at which to try again after a failed split. It doubles, so that a long match costs linear time.
     retry_at: usize,
+}
+
+#[derive(Default)]
+struct HeldPart {
+    index: usize,
+    /// What has not been shown.
+    text: String,
+    has_ended: bool,
+    sealed: Option<Sealed>,
+    /// Whether its seal holds only for its very words.
+    is_signed: bool,
     was_changed: bool,
 }
 
+impl HeldPart {
+    fn end(&mut self, sealed: Option<Sealed>) {
+        (self.has_ended, self.sealed) = (true, sealed);
+    }
+}
+
 impl Held {
-    /// Takes a delta, and returns what can be shown now.
-    fn push(&mut self, delta: &str, window: usize, filter: &Filter) -> Option<String> {
-        self.text.push_str(delta);
-        let split = self.text.floor_char_boundary(self.text.len().saturating_sub(window));
-        if split == 0 || self.text.len() < self.retry_at {
-            return Some(String::new());
-        }
-        let (whole, (early, late)) = (filter(&self.text)?, self.text.split_at(split));
-        // If filtering the two sides apart gives another text, the split is inside a match.
-        match filter(early).zip(filter(late)) {
-            Some((shown, rest)) if whole.strip_prefix(&shown) == Some(&rest) => {
-                self.was_changed |= shown != early;
-                (self.text, self.retry_at) = (late.into(), 0);
-                Some(shown)
-            }
-            _ => {
-                self.retry_at = self.text.len() + split;
-                Some(String::new())
-            }
-        }
+    /// The part with this index, which is added if it is new.
+    fn part(&mut self, index: usize) -> &mut HeldPart {
+        let place = self.parts.iter().rposition(|part| part.index == index).unwrap_or_else(|| {
+            self.parts.push_back(HeldPart { index, ..HeldPart::default() });
+            self.parts.len() - 1
+        });
+        &mut self.parts[place]
     }
 
-    fn finish(&mut self, filter: &Filter) -> Option<String> {
-        filter(&self.text).inspect(|shown| self.was_changed |= *shown != self.text)
+    /// The parts whose texts follow each other for certain: those up to the first that is still being written.
+    fn settled(&self) -> impl Iterator<Item = &str> {
+        let ended = self.parts.iter().take_while(|part| part.has_ended).count();
+        self.parts.iter().take(ended + 1).map(|part| part.text.as_str())
     }
+
+    /// Shows all but the last `window` bytes, each in its own part.
+    fn release(&mut self, window: usize, filter: &Filter, out: &mut Emitter) -> Option<()> {
+        while !self.parts.is_empty() && self.settled().map(str::len).sum::<usize>() >= self.retry_at
+        {
+            let text: String = self.settled().collect();
+            let first = &mut self.parts[0];
+            let split = first.text.floor_char_boundary(text.len().saturating_sub(window));
+            let is_done = first.has_ended && split == first.text.len();
+            self.retry_at = 0;
+            match filtered_start(&text, split, filter)? {
+                Some(shown) => {
+                    first.was_changed |= shown != text[..split];
+                    first.text.drain(..split);
+                    out.delta(first.index, shown);
+                }
+                // The match goes on in the next part.
+                None if is_done => {
+                    first.was_changed = true;
+                    self.parts[1].text.insert_str(0, &text[..split]);
+                    self.parts[1].was_changed = true;
+                }
+                None => self.retry_at = text.len() + split,
+            }
+            let Some(done) = self.parts.pop_front_if(|_| is_done) else { break };
+            out.end(done.index, done.sealed.filter(|_| !(done.is_signed && done.was_changed)));
+        }
+        Some(())
+    }
+
+    /// Shows the rest, unless a part is still being written.
+    fn finish(&mut self, filter: &Filter, out: &mut Emitter) -> Option<()> {
+        if self.parts.iter().any(|part| !part.has_ended) {
+            return Some(());
+        }
+        self.retry_at = 0;
+        self.release(0, filter, out)
+    }
+}
+
+/// What to show for the first `split` bytes of `text`. `Some(None)` if the split is inside a match.
+fn filtered_start(text: &str, split: usize, filter: &Filter) -> Option<Option<String>> {
+    Some(match text.split_at(split) {
+        ("", _) => Some(String::new()),
+        (_, "") => Some(filter(text)?),
+        (early, late) => {
+            let (whole, apart) = (filter(text)?, filter(early).zip(filter(late)));
+            apart.filter(|(shown, rest)| whole.strip_prefix(shown) == Some(rest)).map(|it| it.0)
+        }
+    })
 }

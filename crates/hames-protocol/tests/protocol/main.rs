@@ -14,6 +14,7 @@ mod decoding;
 mod deviations;
 mod emitter;
 mod errors;
+mod filter;
 mod history;
 mod http2;
 mod limits;
