@@ -44,6 +44,7 @@ struct Progress {
     bytes: usize,
     output_bytes: u64,
     text_bytes: usize,
+    has_media: bool,
     details: Details,
     /// It follows a failure, and has not been sent yet.
     unsent: bool,
@@ -176,8 +177,9 @@ impl Emitter {
         self.whole_part(bytes, |index| Event::ProviderResult { index, result: result.into() });
     }
 
-    /// Emits an image or a file that the model made.
+    /// Emits an image or a file that the model made. A price has no rate for one, so the attempt's cost is then unknown.
     pub fn media(&mut self, media: Media) {
+        self.attempt.has_media = true;
         let bytes = media.base64().len();
         self.whole_part(bytes, |index| Event::Media { index, media: media.into() });
     }
@@ -397,7 +399,10 @@ impl Emitter {
         let Progress { output_bytes, unsent, .. } = self.attempt;
         let Details { prompt_tokens, searches, stated_cost, .. } = self.attempt.details;
         let prompt_tokens = prompt_tokens.or(Some(usage.input_tokens)).filter(|&tokens| tokens > 0);
-        let (model, failed) = (self.model.clone(), failed || unsent);
+        let (mut model, failed) = (self.model.clone(), failed || unsent);
+        if let Some(model) = model.as_mut().filter(|_| self.attempt.has_media) {
+            model.capabilities.price = None;
+        }
         Attempt { model, usage, output_bytes, failed, prompt_tokens, searches, stated_cost }
     }
 

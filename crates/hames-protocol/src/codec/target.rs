@@ -9,7 +9,6 @@ use crate::{
     info::ModelInfo,
     request::Request,
     sealed::Origin,
-    settings::Settings,
     vendor::{Cloud, Quirks, Traits, Vendor},
 };
 
@@ -53,10 +52,14 @@ impl Target {
         }
     }
 
-    /// The model, at the price of a request with these settings.
-    pub(crate) fn info_under(&self, settings: &Settings) -> ModelInfo {
+    /// The model, at the price of this request. A price has no rate for audio, which costs more than text.
+    pub(crate) fn info_under(&self, request: &Request) -> ModelInfo {
         let mut info = self.info.clone();
-        info.capabilities.price = info.capabilities.price.and_then(|price| price.under(settings));
+        let mut media = request.messages.iter().flat_map(|message| message.media());
+        let has_audio =
+            info.capabilities.audio && media.any(|it| it.media_type().starts_with("audio/"));
+        let price = info.capabilities.price.filter(|_| !has_audio);
+        info.capabilities.price = price.and_then(|price| price.under(&request.settings));
         info
     }
 

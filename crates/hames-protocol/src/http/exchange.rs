@@ -22,7 +22,7 @@ use crate::{
 };
 
 pub(super) fn start(http: Arc<Http>, request: Request) -> EventStream {
-    let (cancel, info) = (request.cancel.clone(), http.target().info_under(&request.settings));
+    let (cancel, info) = (request.cancel.clone(), http.target().info_under(&request));
     let silence = Silence::new(http.timeouts);
     let mut exchange =
         Exchange { http, request, client: None, state: State::Unsent(None), silence };

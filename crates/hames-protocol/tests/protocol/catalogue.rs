@@ -114,6 +114,27 @@ async fn a_cost_counts_cache_reads_writes_searches_and_surcharges() {
     );
 }
 
+#[tokio::test]
+async fn audio_and_a_generated_image_make_the_cost_unknown_rather_than_too_low() {
+    let (text, image) =
+        (json!({"text": "Hi"}), json!({"inlineData": {"mimeType": "image/png", "data": "AAAA"}}));
+    let heard =
+        Request::new([Message::new(Role::User, [Part::Media(Media::new("audio/wav", "RIFF"))])]);
+    for (request, part, is_known) in
+        [(hello(), &text, true), (heard, &text, false), (hello(), &image, false)]
+    {
+        let frame = json!({"candidates": [{"content": {"parts": [part]}, "finishReason": "STOP"}],
+            "usageMetadata": {"promptTokenCount": 5, "candidatesTokenCount": 1290}});
+        let server = Server::start([Answer::ok(sse([frame]))]).await;
+        let model = offline("google/gemini-2.5-flash").base_url(&server.url).build().unwrap();
+        let stop = model.stream(request).await.stop;
+        assert_eq!(
+            (stop.error.clone(), stop.charges(&model.info(), 0)[0].cost.is_some()),
+            (None, is_known)
+        );
+    }
+}
+
 #[test]
 fn a_cost_that_a_router_states_needs_no_price() {
     let usage = json!({"usage": {"prompt_tokens": 5, "completion_tokens": 1, "cost": 0.25}});
