@@ -97,7 +97,8 @@ macro_rules! on_pool {
 }
 
 impl Database {
-    pub(crate) async fn connect(location: &OsStr) -> Result<Self, OpenError> {
+    /// Only if it `may_write` is a SQLite file created, or switched to WAL.
+    pub(crate) async fn connect(location: &OsStr, may_write: bool) -> Result<Self, OpenError> {
         let text = location.to_string_lossy();
         let options = match text.trim().split_once(':') {
             Some(("postgres" | "postgresql", _)) => {
@@ -112,7 +113,13 @@ impl Database {
         if options.get_filename().to_string_lossy().trim().is_empty() {
             return Err(OpenError::Location);
         }
-        sqlite(&options).await.map_err(|cause| failed(file_name(&options), cause))
+        let opened = match may_write {
+            true => sqlite(&options).await,
+            false => SqlitePool::connect_with(options.clone().create_if_missing(false))
+                .await
+                .map(Self::Sqlite),
+        };
+        opened.map_err(|cause| failed(file_name(&options), cause))
     }
 
     pub(crate) fn name(&self) -> String {

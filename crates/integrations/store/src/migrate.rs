@@ -1,6 +1,6 @@
 //! The tables. sqlx's own migrator is not used: an application that shares the database would share its table.
 
-use sqlx::{AssertSqlSafe, Executor, Row, raw_sql};
+use sqlx::{AssertSqlSafe, Executor, RawSql, Row, raw_sql};
 
 use crate::{
     database::{Database, Dialect, failed},
@@ -79,22 +79,40 @@ pub(crate) async fn run(
     }
 }
 
+/// How many steps `table` counts; `None` if there is no such table.
+pub(crate) async fn version(database: &Database, table: &str) -> sqlx::Result<Option<usize>> {
+    match on_pool!(database, |pool| count_rows(table)
+        .fetch_one(pool)
+        .await
+        .and_then(|row| row.try_get::<i64, _>(0)))
+    {
+        // SQLite's general error, and PostgreSQL's `undefined_table`.
+        Err(sqlx::Error::Database(fault))
+            if matches!(fault.code().as_deref(), Some("1" | "42P01")) =>
+        {
+            Ok(None)
+        }
+        counted => counted.map(|steps| Some(steps as usize)),
+    }
+}
+
+/// It is not prepared, as a pooler could give the next statement another connection.
+fn count_rows(table: &str) -> RawSql {
+    raw_sql(AssertSqlSafe(format!("SELECT count(*) FROM {table}")))
+}
+
 /// Returns the version that it found in `table`.
 async fn apply(database: &Database, table: &str, steps: &[&str]) -> sqlx::Result<usize> {
+    // Tables that are up to date need no lock, and no right to create any.
+    let found = version(database, table).await.ok().flatten().unwrap_or(0);
+    if found >= steps.len() {
+        return Ok(found);
+    }
     on_pool!(database, |pool| {
-        // No statement is prepared, as a pooler could give the next one another connection.
-        let version = || raw_sql(AssertSqlSafe(format!("SELECT count(*) FROM {table}")));
-        let count =
-            |row: <Db as sqlx::Database>::Row| row.try_get::<i64, _>(0).map(|it| it as usize);
-        // Tables that are up to date need no lock, and no right to create any.
-        let found = version().fetch_one(pool).await.and_then(count).unwrap_or(0);
-        if found >= steps.len() {
-            return Ok(found);
-        }
         let mut tx = pool.begin_with(Db::BEGIN_MIGRATION).await?;
         let create = format!("CREATE TABLE IF NOT EXISTS {table} (version BIGINT PRIMARY KEY)");
         tx.execute(AssertSqlSafe(create)).await?;
-        let found = count(version().fetch_one(&mut *tx).await?)?;
+        let found = count_rows(table).fetch_one(&mut *tx).await?.try_get::<i64, _>(0)? as usize;
         for (number, step) in (1_i64..).zip(steps).skip(found) {
             tx.execute(AssertSqlSafe(step.replace("{bytewise}", Db::BYTEWISE))).await?;
             tx.execute(AssertSqlSafe(format!("INSERT INTO {table} VALUES ({number})"))).await?;

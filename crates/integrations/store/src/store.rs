@@ -27,7 +27,16 @@ impl SqlStore {
     ///
     /// It brings its tables, whose names start with `hames_`, up to date. Any number of processes may do so at once.
     pub async fn open(location: impl AsRef<OsStr>) -> Result<Self, OpenError> {
-        Self::on(Database::connect(location.as_ref()).await?, true).await
+        Self::on(Database::connect(location.as_ref(), true).await?, true).await
+    }
+
+    /// The [version](crate::SCHEMA_VERSION) of the tables at a location that [`open`](Self::open) takes, or `None` if
+    /// the database has none of them. It creates and changes nothing.
+    pub async fn schema_version(location: impl AsRef<OsStr>) -> Result<Option<usize>, OpenError> {
+        let database = Database::connect(location.as_ref(), false).await?;
+        let version = migrate::version(&database, "hames_migrations").await;
+        on_pool!(&database, |pool| pool.close().await);
+        version.map_err(|cause| failed(database.name(), cause))
     }
 
     /// Like [`open`](Self::open), on a `PgPool` or `SqlitePool` of your own. SQLite's must enforce foreign keys, as
