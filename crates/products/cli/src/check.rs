@@ -3,19 +3,17 @@
 use std::{
     io::{self, Write},
     process::ExitCode,
-    sync::Arc,
 };
 
 use anyhow::ensure;
 use hames_eval::matrix::{Matrix, Report, Subject};
-use hames_protocol::{
-    Adapter, CancellationToken, Capabilities, Dialect, Event, EventStream, Model, ModelInfo,
-    Request, Usage,
-};
+use hames_protocol::{Adapter, Capabilities, Dialect, Model, Retry, RetryPolicy, Usage};
 use indicatif::{ProgressBar, ProgressStyle};
-use parking_lot::Mutex;
 
-use crate::format::{dollars, grouped};
+use crate::{
+    format::{dollars, grouped},
+    metered::{Amount, Metered},
+};
 
 /// More requests than all the cases make of a model that answers them, and than any one makes.
 const MAX_REQUESTS: (u64, u64) = (40, 6);
@@ -65,9 +63,12 @@ pub async fn run(Args { model, options }: Args) -> anyhow::Result<ExitCode> {
     if let Some(dialect) = dialect {
         builder = builder.dialect(dialect);
     }
-    let adapter = Metered { model: builder.build()?, spent: Arc::new(Some(0.0).into()) };
-    adapter.model.prepare().await;
-    eprintln!("{}", estimate(&adapter.info().capabilities, &options.cases));
+    // Retries are outside the meter, so that each is counted before it is sent.
+    let unmetered = builder.retry(RetryPolicy::none()).build()?;
+    unmetered.prepare().await;
+    let (allowance, statement) = allowance(&unmetered.info().capabilities, &options.cases);
+    let metered = Metered::new(unmetered, allowance, PER_REQUEST);
+    eprintln!("{statement}");
     if !yes {
         eprint!("Go on? [y/N] ");
         let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
@@ -76,19 +77,21 @@ pub async fn run(Args { model, options }: Args) -> anyhow::Result<ExitCode> {
             "nothing was spent; `--yes` skips the question"
         );
     }
-    let spent = adapter.spent.clone();
+    let adapter = Retry::new(metered.clone(), RetryPolicy::default());
     let code = options.run_on([Subject::live(model, adapter)]).await;
-    eprintln!("Cost: {}.", dollars(*spent.lock()));
+    eprintln!("Cost: {}.", dollars(metered.cost()));
     code
 }
 
-fn estimate(model: &Capabilities, cases: &[String]) -> String {
+/// What the cases may use, and that in words.
+fn allowance(model: &Capabilities, cases: &[String]) -> (Amount, String) {
     let (all, each) = MAX_REQUESTS;
     let requests = if cases.is_empty() { all } else { each * cases.len() as u64 };
     let overflows = model.context_window != Capabilities::UNKNOWN_WINDOW
         && (cases.is_empty() || cases.iter().any(|case| case == "context_overflow"));
     let long = Usage::new(if overflows { model.context_window / 4 * 5 } else { 0 }, 0);
-    let tokens = grouped(requests * PER_REQUEST.total_tokens() + long.total_tokens());
+    let count = requests * PER_REQUEST.total_tokens() + long.total_tokens();
+    let tokens = grouped(count);
     let cost =
         model.price.map(|price| price.cost(PER_REQUEST) * requests as f64 + price.cost(long));
     let mut text = match cost {
@@ -100,7 +103,7 @@ fn estimate(model: &Capabilities, cases: &[String]) -> String {
         text +=
             &format!(" That counts a prompt of {prompt} tokens, which should be refused unbilled.");
     }
-    text
+    (Amount { tokens: count, cost }, text)
 }
 
 impl Options {
@@ -125,34 +128,5 @@ impl Options {
         let text = if self.json { serde_json::to_string(&report)? } else { report.to_string() };
         writeln!(io::stdout(), "{text}")?;
         Ok(if report.is_green() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-    }
-}
-
-/// A model that adds up what its replies cost.
-struct Metered {
-    model: Model,
-    spent: Arc<Mutex<Option<f64>>>,
-}
-
-impl Adapter for Metered {
-    fn stream(&self, request: Request) -> EventStream {
-        let (info, spent) = (self.info(), self.spent.clone());
-        // The request's own token is left to the model, whose abort is one of the cases.
-        EventStream::new(
-            &CancellationToken::new(),
-            self.model.stream(request),
-            move |event, out| {
-                if let Event::Stop(stop) = &event {
-                    let charges = stop.charges(&info, 0).into_iter();
-                    let mut spent = spent.lock();
-                    *spent = charges.map(|charge| charge.cost).chain([*spent]).sum();
-                }
-                out.forward(event);
-            },
-        )
-    }
-
-    fn info(&self) -> ModelInfo {
-        self.model.info()
     }
 }

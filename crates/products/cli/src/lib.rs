@@ -4,6 +4,7 @@ pub mod check;
 pub mod database;
 mod format;
 pub mod inspect;
+mod metered;
 pub mod models;
 pub mod replay;
 pub mod sessions;

@@ -1,4 +1,4 @@
-use hames::protocol::Dialect;
+use hames::protocol::{Dialect, Usage};
 use hames_eval::{FauxServer, Script, Turn};
 use serde_json::json;
 
@@ -13,6 +13,10 @@ async fn check(model: &'static str, cases: &'static [&str]) -> (String, String, 
             false => Turn::new().call("get_weather", json!({"city": "Oslo"})),
         }
     });
+    check_on(script, model, cases).await
+}
+
+async fn check_on(script: Script, model: &str, cases: &[&str]) -> (String, String, usize) {
     let server = FauxServer::builder(script.lenient()).start().await.unwrap();
     let mut check = command(&["check", "--yes", model]);
     check.args(cases).env("ANTHROPIC_BASE_URL", server.base_url(Dialect::Anthropic));
@@ -35,6 +39,20 @@ async fn an_unknown_model_has_no_price_and_takes_no_more_requests_than_were_stat
     assert!(said.contains("at a price that is not known") && said.ends_with("Cost: unknown.\n"));
     assert!(report.contains("(its window is not known): context_overflow"), "{report}");
     assert!((15..=40).contains(&requests), "{requests}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_request_is_sent_that_could_pass_the_stated_tokens_or_cost() {
+    // All the cases may use 201,920 tokens, and two of them $0.1589, of which 30,000 tokens of output take $0.15.
+    // The `abort` case ends its request before any usage is reported.
+    for (model, cases, usage, sent) in [
+        ("anthropic/nonesuch", &[][..], Usage::new(40_000, 0), 6),
+        ("anthropic/claude-haiku-4-5", &["tokens", "total_tokens"], Usage::new(1, 30_000), 1),
+    ] {
+        let script = Script::from_fn(move |_| Turn::new().text("Hello.").usage(usage));
+        let (report, _, requests) = check_on(script, model, cases).await;
+        assert!(requests == sent && report.contains("not sent: "), "{requests} for\n{report}");
+    }
 }
 
 #[test]
