@@ -9,8 +9,9 @@ use hames_kernel::{
 use hames_protocol::run::to_unix_ms;
 
 use crate::{
+    queue::{AMENDED, Queue},
     sql::{MAX_ROWS, Sql, Value, failed, signed},
-    store::{SqlStore, checked},
+    store::{SqlStore, checked, lock},
 };
 
 /// A [`Write`] whose standing may be unknown.
@@ -69,9 +70,8 @@ impl SessionStore for SqlStore {
         records: &[String],
         replaced: &[(u64, String)],
     ) -> Result<(), StoreError> {
-        self.check_erasure(session, replaced).await?;
-        let change = Change { at, records, replaced, standing: None };
-        self.commit(session, holder, change, Vec::new()).await
+        self.commit_unclaimed(session, holder, Change { at, records, replaced, standing: None })
+            .await
     }
 
     async fn write(
@@ -80,8 +80,7 @@ impl SessionStore for SqlStore {
         holder: &str,
         write: Write<'_>,
     ) -> Result<(), StoreError> {
-        self.check_erasure(session, write.replaced).await?;
-        self.commit(session, holder, write.into(), Vec::new()).await
+        self.commit_unclaimed(session, holder, write.into()).await
     }
 
     async fn save_checkpoint(
@@ -129,14 +128,14 @@ impl SessionStore for SqlStore {
 
 impl SqlStore {
     /// Makes a change, and runs the statements that go `with` it, if `holder` has the lease and the journal is as long
-    /// as it thinks.
+    /// as it thinks. Returns whether the session has been sent inputs for a worker.
     pub(crate) async fn commit<'a>(
         &self,
         session: &'a SessionRef,
         holder: &'a str,
         Change { at, records, replaced, standing }: Change<'a>,
         with: Vec<Sql<'a>>,
-    ) -> Result<(), StoreError> {
+    ) -> Result<bool, StoreError> {
         let key = checked(&session.key)?;
         let affinity = session.affinity.as_deref().map(checked).transpose()?;
         // The first statement locks the row, and each of the others does nothing unless the row passes the same test.
@@ -169,7 +168,7 @@ impl SqlStore {
         if !replaced.is_empty() {
             statements.extend([
                 fenced!("DELETE FROM hames_checkpoints WHERE key = (SELECT key FROM hames_sessions WHERE", ")"),
-                fenced!("UPDATE hames_events SET lines = '' WHERE key = (SELECT key FROM hames_sessions WHERE", ")"),
+                fenced!("UPDATE hames_events SET lines = '' WHERE lines <> $4 AND key = (SELECT key FROM hames_sessions WHERE", ")").bind(AMENDED),
             ]);
         }
         let update = fenced!(
@@ -184,16 +183,39 @@ impl SqlStore {
             .push(bind_standing(update.bind(signed(records.len())).bind(affinity), standing)?);
 
         let (rows, is_repeat) = self.retried(&statements).await?;
-        match rows.first().and_then(|locked| locked.first()).map(|row| row.count(0)).transpose()? {
-            Some(had) if had == at => Ok(()),
+        let locked = rows.first().and_then(|locked| locked.first());
+        let has_inputs = locked.map_or(Ok(0), |row| row.count(1))? > 0;
+        match locked.map(|row| row.count(0)).transpose()? {
+            Some(had) if had == at => Ok(has_inputs),
             // Only its acknowledgement was lost.
             Some(_) if is_repeat && self.load(session, at, records.len()).await? == records => {
-                Ok(())
+                Ok(has_inputs)
             }
             Some(_) => Err(StoreError::Conflict),
             None if is_repeat => Err(failed("the lease was lost while the connection was broken")),
             None => Err(StoreError::Leased),
         }
+    }
+
+    /// Makes a change that is not a worker's. If it changes the conversation, the event log is told that it is behind.
+    async fn commit_unclaimed(
+        &self,
+        session: &SessionRef,
+        holder: &str,
+        change: Change<'_>,
+    ) -> Result<(), StoreError> {
+        self.check_erasure(session, change.replaced).await?;
+        let records = change.records;
+        let has = |kind| records.iter().any(|line| root_entry_kind(line) == Some(kind));
+        let amended = || Queue::new(self.clone()).store_amended(&session.key, holder);
+        if !change.replaced.is_empty() || has("rewound") {
+            return self.commit(session, holder, change, amended()).await.map(drop);
+        }
+        // A second transaction, so that the runs of a session with no worker pay nothing.
+        if self.commit(session, holder, change, Vec::new()).await? && has("run_ended") {
+            self.transaction(amended()).await?;
+        }
+        Ok(())
     }
 
     /// Refuses to erase while a worker's run is open, as the queue then has a copy of that run's input.
@@ -255,10 +277,11 @@ impl SqlStore {
     }
 }
 
-/// Locks a session's row for the transaction, and returns its number of records, if `holder` has the lease.
-pub(crate) fn lock<'a>(key: &'a str, holder: &'a str) -> Sql<'a> {
-    let sql = "SELECT records FROM hames_sessions WHERE key = $1 AND holder = $2 {lock}";
-    Sql::new(sql).bind(key).bind(holder)
+/// The kind of a record's entry, unless it is a child's. It reads only the start of the line.
+fn root_entry_kind(line: &str) -> Option<&str> {
+    let mut names = line.split('"').skip(1).step_by(2);
+    names.find(|name| matches!(*name, "child" | "entry")).filter(|name| *name == "entry")?;
+    names.next()
 }
 
 /// Binds the status, the pending calls and their deadline.

@@ -110,6 +110,12 @@ impl SqlStore {
     }
 }
 
+/// Locks a session's row for the transaction, and returns its numbers of records and inputs, if `holder` has the lease.
+pub(crate) fn lock<'a>(key: &'a str, holder: &'a str) -> Sql<'a> {
+    let sql = "SELECT records, inputs FROM hames_sessions WHERE key = $1 AND holder = $2 {lock}";
+    Sql::new(sql).bind(key).bind(holder)
+}
+
 /// Refuses what only one of the databases could keep.
 pub(crate) fn checked(key: &str) -> Result<&str, StoreError> {
     if key.len() > MAX_KEY_BYTES || key.contains('\0') {

@@ -32,6 +32,9 @@ pub enum Event {
     Parked { input: Option<String>, reason: String },
     /// The conversation went back to just before the prompt with this id. The first `kept` prompts remain.
     Rewound { prompt: u64, kept: usize },
+    /// The session was erased from, rewound or run by a program that is not a worker. Earlier events may no longer
+    /// hold: read [`Session::conversation`](hames_kernel::Session::conversation).
+    Amended,
 }
 
 impl Event {

@@ -8,6 +8,9 @@ use crate::{
     store::checked,
 };
 
+/// The one event that the store itself adds, as a chunk of its own: a writer with no [`Claim`] changed the conversation.
+pub const AMENDED: &str = "\"amended\"";
+
 /// Consecutive events of one session, stored as one row.
 #[derive(Clone, Debug)]
 pub struct Chunk {
@@ -15,7 +18,7 @@ pub struct Chunk {
     pub last: u64,
     /// Names the run that has begun and not ended, after that event.
     pub open_run: Option<String>,
-    /// One event on each line. An erasure leaves none.
+    /// One event on each line. An erasure leaves none but [`AMENDED`].
     pub lines: String,
 }
 
@@ -34,7 +37,7 @@ impl Queue {
         events: Option<&Chunk>,
     ) -> Result<(), StoreError> {
         let with = self.store_events(claim, events);
-        self.store.commit(&claim.session, &claim.holder, write.into(), with).await
+        self.store.commit(&claim.session, &claim.holder, write.into(), with).await.map(drop)
     }
 
     /// Adds events to many sessions at once. Returns the keys of those whose claims still held.
@@ -58,6 +61,15 @@ impl Queue {
             WHERE key = $1 AND holder = $2 ON CONFLICT DO NOTHING";
         let insert = claim.bind(sql).bind(signed(*last)).bind(open_run.as_ref()).bind(lines);
         [insert].into_iter().chain(self.notify(false, [claim.session.key.as_str()])).collect()
+    }
+
+    /// The statements that add [`AMENDED`], if `holder` has the session's lease.
+    pub(crate) fn store_amended<'a>(&self, key: &'a str, holder: &'a str) -> Vec<Sql<'a>> {
+        let sql = "INSERT INTO hames_events SELECT key, coalesce(seq, 0) + 1, open_run, $3 FROM hames_sessions \
+            LEFT JOIN (SELECT seq, open_run FROM hames_events WHERE key = $1 ORDER BY seq DESC LIMIT 1) AS last ON true \
+            WHERE key = $1 AND holder = $2";
+        let insert = Sql::new(sql).bind(key).bind(holder).bind(AMENDED);
+        [insert].into_iter().chain(self.notify(false, [key])).collect()
     }
 
     /// Up to `limit` chunks, from the one that holds the event after number `after`.

@@ -9,7 +9,7 @@ mod schedule;
 
 use std::sync::Arc;
 
-pub use events::Chunk;
+pub use events::{AMENDED, Chunk};
 pub use inputs::{Inbox, NewInput, Queued};
 pub use notices::{Notice, Progress};
 pub use schedule::{Claim, Filter, Next, Release};

@@ -13,9 +13,8 @@ use hames_protocol::run::to_unix_ms;
 
 use super::{Queue, events::Chunk};
 use crate::{
-    journal::lock,
     sql::{Row, Sql, Value, signed},
-    store::checked,
+    store::{checked, lock},
 };
 
 /// A session whose lease has been taken.

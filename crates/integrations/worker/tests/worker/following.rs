@@ -73,7 +73,7 @@ async fn an_erasure_or_a_deletion_takes_the_events_too(place: Place) {
     ask(&client, "Hello.").await.answer().unwrap();
 
     let events = client.events("s", 0).await.unwrap();
-    assert_eq!(events[0].0, last + 1);
+    assert_eq!(events[0], (last + 1, hames_worker::Event::Amended));
     assert!(!format!("{events:?}").contains("4242"));
     client.store().delete("s").await.unwrap();
     assert!(matches!(
