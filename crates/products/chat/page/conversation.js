@@ -20,6 +20,8 @@ export class Conversation {
   #last = 0;
   /** The id of the last prompt that was posted, and whether no run has started or ended since. */
   #posted = {};
+  /** The id of the last message that may have been taken as steering. */
+  #steered;
   #connection;
   #listener;
 
@@ -50,7 +52,7 @@ export class Conversation {
     if (count < this.#last) return this.#listener.deleted();
     this.#update({ current: this.#last >= count, fault: null });
     for await (const [number, event] of events(this.id, this.#last, signal)) {
-      // After an erasure the numbers jump, and the conversation is sent again from its start.
+      // After an erasure, or a rewind outside the server, the numbers jump, and the conversation is sent again from its start.
       if (this.#last && number > this.#last + 1) return this.#listener.deleted();
       this.#last = number;
       this.#apply(event);
@@ -78,8 +80,12 @@ export class Conversation {
     // A prompt whose response was lost may be the very run that is under way. The server knows it by its id.
     if (id === this.#posted.id) return this.#prompt(id, text, files);
     if (this.running && files.length) throw new Error("A file cannot steer a reply. Wait for its end, or stop it.");
-    const mayRun = this.running || this.#posted.isAwaited || !this.current;
-    if (mayRun && !files.length && await unlessOutdated(this.#command({ type: "steer", id, text }))) return;
+    // Steering whose response was lost is sent as steering again, which the server accepts even after its run.
+    const mayRun = this.running || this.#posted.isAwaited || !this.current || id === this.#steered;
+    if (mayRun && !files.length) {
+      this.#steered = id;
+      if (await unlessOutdated(this.#command({ type: "steer", id, text }))) return;
+    }
     await this.#prompt(id, text, files);
   }
 

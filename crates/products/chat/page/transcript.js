@@ -15,6 +15,8 @@ export function transcript(log, conversation) {
   /** By id, as `{ node, body, text }`: the child of `log`, the element that shows the text, and its source. */
   const messages = new Map();
   const cards = new Map(), stale = new Set();
+  /** The nodes of the prompts that the session has had, some of which may have been rewound since. */
+  const prompts = [];
   let lastPrompt, sources;
 
   const add = (className, ...children) => log.appendChild(el("div", { className }, ...children));
@@ -41,7 +43,8 @@ export function transcript(log, conversation) {
     sources.appendChild(item).dataset.source = url ?? name;
   }
 
-  function undelivered({ text }) {
+  function undelivered({ text, messageId }) {
+    if (messageId) prompts.pop();
     unqueue(text);
     const reuse = button("Edit and send", () => {
       addToDraft(text);
@@ -50,9 +53,8 @@ export function transcript(log, conversation) {
     add("remark", `Not delivered: ${text} `, reuse);
   }
 
-  function rewind(messageId) {
-    const { node } = messages.get(messageId);
-    while (node.isConnected) log.lastChild.remove();
+  function removeFrom(node) {
+    while (node?.isConnected) log.lastChild.remove();
   }
 
   function endRun(event) {
@@ -67,6 +69,7 @@ export function transcript(log, conversation) {
     progress: ({ toolCallId, message }) => cards.get(toolCallId)?.mark("running", `${message}…`),
     queued: ({ text }) => add("user queued", text),
     undelivered,
+    rewound: ({ kept }) => removeFrom(prompts.filter((it) => it.isConnected)[kept]),
     discard({ messageIds }) {
       messageIds.forEach((id) => messages.get(id)?.node.remove());
       sources?.parentNode.remove();
@@ -78,12 +81,13 @@ export function transcript(log, conversation) {
     RUN_STARTED({ input }) {
       all(".retry").forEach((it) => it.remove());
       cardsThatAre("waiting").forEach((card) => card.mark("running", "Running…"));
-      if (input.forwardedProps?.rewind) rewind(input.forwardedProps.rewind);
+      if (input.forwardedProps?.rewind) removeFrom(messages.get(input.forwardedProps.rewind)?.node);
       for (const message of input.messages) {
         const node = promptNode(message, (...edited) => conversation.edit(message.id, ...edited));
         messages.set(message.id, { node: log.appendChild(node) });
         lastPrompt = message;
       }
+      if (input.messages.length) prompts.push(log.lastChild);
     },
     RUN_FINISHED(event) {
       for (const { id, toolCallId } of event.outcome.interrupts ?? []) {
@@ -103,8 +107,9 @@ export function transcript(log, conversation) {
       endRun(event);
     },
     STEP_STARTED: () => sources = null,
-    TEXT_MESSAGE_START({ messageId, role }) {
+    TEXT_MESSAGE_START({ messageId, role, metadata }) {
       const node = add(role);
+      if (metadata?.prompt) prompts.push(node);
       messages.set(messageId, { node, body: node, text: "" });
       if (sources) log.append(sources.parentNode);
     },

@@ -328,7 +328,8 @@ pub enum Custom {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         message_id: Option<String>,
     },
-    /// The server rewound the conversation: only its first `kept` prompts remain, with their replies.
+    /// The server rewound the conversation: only its first `kept` prompts remain, with their replies. With none kept,
+    /// the events that follow may give the conversation again.
     Rewound { kept: usize },
     /// A hook or tool called `RunContext::emit`.
     Notice(Notice),

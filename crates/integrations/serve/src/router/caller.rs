@@ -10,19 +10,26 @@ pub struct Caller {
     name: String,
     /// What every key of this caller's starts with. Its only `/` is its last character, so none is another's prefix.
     prefix: String,
+    may_approve: bool,
 }
 
 impl Caller {
     /// A caller with conversations of their own. The journal records `name` with each approval and denial.
     pub fn new(name: impl Into<String>) -> Self {
         let name = name.into();
-        Self { prefix: prefix(&name), name }
+        Self { prefix: prefix(&name), name, may_approve: true }
     }
 
     /// The same caller, with the conversations of `owner` in place of their own. The owner may be a team.
     #[must_use]
     pub fn acting_for(self, owner: &str) -> Self {
         Self { prefix: prefix(owner), ..self }
+    }
+
+    /// Sets whether the caller may approve or amend a call, as by default. One who may not gets 403, and can still deny it.
+    #[must_use]
+    pub fn may_approve(self, may_approve: bool) -> Self {
+        Self { may_approve, ..self }
     }
 
     /// The name that was given to [`new`](Self::new).
@@ -38,6 +45,10 @@ impl Caller {
         Err(ApiError::invalid(format!(
             "a thread's id has 1 to {MAX_THREAD_BYTES} bytes, and no control character"
         )))
+    }
+
+    pub(super) fn can_approve(&self) -> bool {
+        self.may_approve
     }
 
     pub(super) fn prefix(&self) -> &str {

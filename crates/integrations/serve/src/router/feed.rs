@@ -10,14 +10,18 @@ use hames_worker::Event as Logged;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    error::ApiError, held_mode::HeldMode, request::Request, service::Thread, status::Status,
+    error::ApiError,
+    held_mode::HeldMode,
+    request::Request,
+    service::Thread,
+    status::{Fingerprint, Status},
 };
 use crate::agui::{Custom, Event, RunInput, Translator};
 
 /// Raise this when a log would translate to other events than before. Older checkpoints are then ignored.
-const TRANSLATION: u32 = 2;
+const TRANSLATION: u32 = 3;
 
-/// After an erasure, numbers start from this many times the journal's length, so that none is used twice.
+/// After a change outside a worker, numbers start from this many times the journal's length, so that none is used twice.
 const NUMBERS_PER_RECORD: u64 = 100_000_000;
 
 /// An event and its number.
@@ -50,6 +54,7 @@ impl Position {
         let (is_running, mut events) = (self.status.is_running(), Vec::new());
         match logged {
             Logged::Started { input, data } => {
+                input.iter().for_each(|input| self.status.note_input(input));
                 (self.input, self.started) = (input, cursor);
                 let request = Request::from_data(&data);
                 let keeps_mode = request.as_ref().is_some_and(|it| it.keeps_mode);
@@ -73,6 +78,7 @@ impl Position {
                 events = self.translator.push(event);
             }
             Logged::Steered { input, message } if self.steering.insert(input.clone()) => {
+                self.status.note_input(&input);
                 events.push(Event::Custom(Custom::Queued { text: message.text() }));
             }
             Logged::Retrying { error: message, delay, .. } if is_running => {
@@ -86,10 +92,7 @@ impl Position {
             }
             _ => {}
         }
-        if !thread.service.shows_errors {
-            events.iter_mut().for_each(hide_cause);
-        }
-        self.number(events)
+        self.number(thread, events)
     }
 
     /// The front end's state with the mode that is in force, if one has been chosen.
@@ -98,7 +101,10 @@ impl Position {
         self.translator.push(RunEvent::ModeChanged { mode: Some(mode) })
     }
 
-    fn number(&mut self, events: Vec<Event>) -> Vec<Numbered> {
+    fn number(&mut self, thread: &Thread, mut events: Vec<Event>) -> Vec<Numbered> {
+        if !thread.service.shows_errors {
+            events.iter_mut().for_each(hide_cause);
+        }
         let numbered = events.into_iter().map(|event| {
             self.status.push(&event);
             self.number += 1;
@@ -127,6 +133,8 @@ pub(super) struct Feed {
     pub(super) position: Position,
     /// Whether the conversation has a row in the index.
     pub(super) is_listed: bool,
+    /// Whether its earlier messages were made from the journal, and so lack the ids that a front end gave them.
+    pub(super) is_restated: bool,
     /// The imported events, until they have been read.
     imported: Vec<Event>,
     /// The worker's events that have been fetched and not yet translated.
@@ -143,13 +151,15 @@ impl Feed {
             thread: thread.clone(),
             position: Position { translation: TRANSLATION, ..Position::default() },
             is_listed: saved.is_some(),
+            is_restated: false,
             imported: Vec::new(),
             fetched: VecDeque::new(),
             live: None,
         };
         let Some(saved) = saved else { return Ok(feed) };
-        let first = saved.erased_at.saturating_mul(NUMBERS_PER_RECORD);
+        let first = saved.amended_at.saturating_mul(NUMBERS_PER_RECORD);
         (feed.position.number, feed.position.started) = (first, first);
+        (feed.position.cursor, feed.is_restated) = (saved.skipped, first > 0);
         if let Some(Ok(checkpoint)) =
             saved.checkpoint.as_deref().map(serde_json::from_str::<Position>)
             && (checkpoint.translation == TRANSLATION
@@ -194,29 +204,45 @@ impl Feed {
                 let Thread { service, key, .. } = &self.thread;
                 self.fetched = service.client.events(key, self.position.cursor).await?.into();
             }
-            let Some(events) = self.next_fetched() else { break };
+            let Some(events) = self.next_fetched().await? else { break };
             events.iter().for_each(|(_, event)| visit(event));
         }
         Ok(())
     }
 
-    fn next_fetched(&mut self) -> Option<Vec<Numbered>> {
-        Some(match self.imported.is_empty() {
-            true => self.position.advance(&self.thread, self.fetched.pop_front()?),
-            false => self.position.number(std::mem::take(&mut self.imported)),
-        })
+    async fn next_fetched(&mut self) -> Result<Option<Vec<Numbered>>, ApiError> {
+        if !self.imported.is_empty() {
+            return Ok(Some(
+                self.position.number(&self.thread, std::mem::take(&mut self.imported)),
+            ));
+        }
+        let Some(logged) = self.fetched.pop_front() else { return Ok(None) };
+        self.translate(logged).await.map(Some)
+    }
+
+    /// After a change outside a worker, the feed starts again with the conversation as the journal now has it.
+    async fn translate(&mut self, logged: (u64, Logged)) -> Result<Vec<Numbered>, ApiError> {
+        if let (cursor, Logged::Amended) = logged {
+            let restated = Self::open(&self.thread, 0).await?;
+            // A conversation that had no row then has nothing to replace its events.
+            if restated.position.cursor >= cursor {
+                *self = restated;
+                return Ok(Vec::new());
+            }
+        }
+        Ok(self.position.advance(&self.thread, logged))
     }
 
     /// Waits for the log's next event, and returns what it translates to, which may be nothing.
     pub(super) async fn next(&mut self) -> Result<Vec<Numbered>, ApiError> {
-        if let Some(events) = self.next_fetched() {
+        if let Some(events) = self.next_fetched().await? {
             return Ok(events);
         }
         let Thread { service, key, .. } = &self.thread;
         let live =
             self.live.get_or_insert_with(|| service.client.follow(key, self.position.cursor));
         let logged = live.next().await.ok_or_else(|| ApiError::unavailable("the log ended"))??;
-        Ok(self.position.advance(&self.thread, logged))
+        self.translate(logged).await
     }
 
     /// Reads on until the run of `input` has started, and returns its first events. `visit` is shown those before.
@@ -264,6 +290,13 @@ impl Feed {
     pub(super) async fn open_requests(&mut self) -> Result<Vec<(String, Request)>, ApiError> {
         let queued = self.thread.service.client.queued(&self.thread.key).await?.into_iter();
         Ok(queued.filter_map(|it| Some((it.id, Request::from_data(&it.data)?))).collect())
+    }
+
+    /// Whether the server has this message, be it a prompt or steering. The log must have been read to its end.
+    pub(super) async fn has_message(&mut self, message: Fingerprint) -> Result<bool, ApiError> {
+        let queued = self.thread.service.client.queued(&self.thread.key).await?;
+        let is_queued = queued.iter().any(|it| Fingerprint::of_steering(&it.id) == Some(message));
+        Ok(is_queued || self.position.status.knows(message))
     }
 
     /// The id of the last of `requests`, if its run has not started here.

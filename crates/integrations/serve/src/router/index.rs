@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use hames_kernel::Session;
-use hames_store::{Database, OpenError, Sql, SqlStore};
+use hames_store::{Database, OpenError, Sql, SqlStore, queue::AMENDED};
 use serde::{Deserialize, Serialize};
 
 use super::{caller::Caller, error::ApiError, restate::restate};
@@ -33,30 +33,51 @@ const CREATE: &str = "
     CREATE INDEX serve_threads_recent ON serve_threads (owner, updated_ms);
 ";
 
+/// Clears what was derived from the conversation, and has readers skip the events that are logged so far.
+const CLEAR: &str = "UPDATE serve_threads SET folded_words = '', checkpoint = NULL, imported = NULL, session = NEW.key, \
+    title = CASE WHEN is_renamed = 1 THEN title ELSE '' END, \
+    folded_title = CASE WHEN is_renamed = 1 THEN folded_title ELSE '' END, \
+    amended_at = (SELECT max(seq) + 1 FROM hames_records WHERE key = NEW.key), \
+    skipped = (SELECT coalesce(max(seq), 0) FROM hames_events WHERE key = NEW.key) \
+    WHERE session = NEW.key OR (session IS NULL AND owner || id = NEW.key)";
+
 /// Released steps never change; new ones are appended.
-fn migrations(database: &Database) -> [String; 2] {
-    // Only an erasure changes a record. A trigger clears the copies in its transaction, whichever program makes it.
-    let clear = "UPDATE serve_threads SET title = '', folded_title = '', folded_words = '', \
-        checkpoint = NULL, imported = NULL, session = NEW.key, \
-        erased_at = (SELECT records FROM hames_sessions WHERE key = NEW.key) \
-        WHERE session = NEW.key OR (session IS NULL AND owner || id = NEW.key)";
-    let on = "CREATE TRIGGER serve_erased AFTER UPDATE ON hames_records FOR EACH ROW";
-    let trigger = match database {
-        Database::Sqlite(_) => format!("{on} BEGIN {clear}; END;"),
-        _ => format!(
-            "CREATE FUNCTION serve_erased() RETURNS trigger LANGUAGE plpgsql \
-             AS $$ BEGIN {clear}; RETURN NULL; END $$; {on} EXECUTE FUNCTION serve_erased();"
+fn migrations(database: &Database) -> [String; 3] {
+    // Triggers clear the copies in the change's own transaction, whichever program makes it. Only an erasure updates a record.
+    let erased = "CREATE TRIGGER serve_erased AFTER UPDATE ON hames_records FOR EACH ROW";
+    let amended = format!(
+        "CREATE TRIGGER serve_amended AFTER INSERT ON hames_events FOR EACH ROW WHEN (NEW.lines = '{AMENDED}')"
+    );
+    let (dropped, triggers) = match database {
+        Database::Sqlite(_) => (
+            "DROP TRIGGER IF EXISTS serve_erased",
+            format!("{erased} BEGIN {CLEAR}; END; {amended} BEGIN {CLEAR}; END;"),
+        ),
+        _ => (
+            "DROP FUNCTION IF EXISTS serve_erased() CASCADE",
+            format!(
+                "CREATE FUNCTION serve_clear() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {CLEAR}; RETURN NULL; END $$; \
+                 {erased} EXECUTE FUNCTION serve_clear(); {amended} EXECUTE FUNCTION serve_clear();"
+            ),
         ),
     };
-    let column = "ALTER TABLE serve_threads ADD COLUMN erased_at BIGINT NOT NULL DEFAULT 0";
-    [CREATE.into(), format!("{column}; {trigger}")]
+    let columns = "ALTER TABLE serve_threads RENAME COLUMN erased_at TO amended_at; \
+        ALTER TABLE serve_threads ADD COLUMN skipped BIGINT NOT NULL DEFAULT 0; \
+        ALTER TABLE serve_threads ADD COLUMN is_renamed BIGINT NOT NULL DEFAULT 0";
+    [
+        CREATE.into(),
+        "ALTER TABLE serve_threads ADD COLUMN erased_at BIGINT NOT NULL DEFAULT 0".into(),
+        format!("{dropped}; {columns}; {triggers}"),
+    ]
 }
 
 /// What a row says of where reading can start.
 pub(super) struct Saved {
     pub(super) checkpoint: Option<String>,
-    /// How many records the journal had at its last erasure; 0 if it has had none.
-    pub(super) erased_at: u64,
+    /// How many records the journal had when the conversation was last changed outside a worker; 0 if it never was.
+    pub(super) amended_at: u64,
+    /// How many of the worker's events there were by then. The events that are made from the journal replace them.
+    pub(super) skipped: u64,
 }
 
 /// One conversation of a list.
@@ -112,9 +133,9 @@ impl Index {
         caller: &Caller,
         query: &ThreadQuery,
     ) -> Result<Vec<ThreadInfo>, ApiError> {
-        let erased =
-            "SELECT id FROM serve_threads WHERE owner = $1 AND erased_at > 0 AND imported IS NULL";
-        for row in self.0.database().run(Sql::new(erased).bind(caller.prefix())).await? {
+        let amended =
+            "SELECT id FROM serve_threads WHERE owner = $1 AND amended_at > 0 AND imported IS NULL";
+        for row in self.0.database().run(Sql::new(amended).bind(caller.prefix())).await? {
             self.imported(&RowId { owner: caller.prefix().into(), id: row.get(0)? }).await?;
         }
         let sql = "SELECT id, title, updated_ms \
@@ -133,39 +154,40 @@ impl Index {
 
     /// `None` if there is no such row.
     pub(super) async fn saved(&self, row: &RowId) -> Result<Option<Saved>, ApiError> {
-        let sql = "SELECT checkpoint, erased_at FROM serve_threads WHERE owner = $1 AND id = $2";
+        let sql = "SELECT checkpoint, amended_at, skipped FROM serve_threads WHERE owner = $1 AND id = $2";
         let Some(found) = self.0.database().run(row.sql(sql)).await?.pop() else { return Ok(None) };
         Ok(Some(Saved {
             checkpoint: found.get(0)?,
-            erased_at: found.get::<i64>(1)?.unsigned_abs(),
+            amended_at: found.get::<i64>(1)?.unsigned_abs(),
+            skipped: found.get::<i64>(2)?.unsigned_abs(),
         }))
     }
 
     /// The events that come before the worker's.
     pub(super) async fn imported(&self, row: &RowId) -> Result<Vec<Event>, ApiError> {
         loop {
-            let sql = "SELECT imported, erased_at FROM serve_threads WHERE owner = $1 AND id = $2";
+            let sql = "SELECT imported, amended_at FROM serve_threads WHERE owner = $1 AND id = $2";
             let Some(found) = self.0.database().run(row.sql(sql)).await?.pop() else {
                 return Ok(Vec::new());
             };
             match (found.get::<Option<String>>(0)?, found.get(1)?) {
                 (Some(events), _) => return Ok(serde_json::from_str(&events)?),
                 (None, 0) => return Ok(Vec::new()),
-                (None, erased_at) => self.refill(row, erased_at).await?,
+                (None, amended_at) => self.refill(row, amended_at).await?,
             }
         }
     }
 
-    /// Makes again, from the journal, what an erasure cleared. It stores nothing if another erasure has followed.
-    async fn refill(&self, row: &RowId, erased_at: i64) -> Result<(), ApiError> {
+    /// Makes again, from the journal, what a trigger cleared. It stores nothing if another change has followed.
+    async fn refill(&self, row: &RowId, amended_at: i64) -> Result<(), ApiError> {
         let session = Session::open(self.0.clone(), format!("{}{}", row.owner, row.id)).await?;
-        let events = restate(&session, &row.id, erased_at.unsigned_abs()).await?;
+        let events = restate(&session, &row.id, amended_at.unsigned_abs()).await?;
         let prompts = prompts(&events);
         let title = title(prompts.first().map_or("", String::as_str));
         let sql = "UPDATE serve_threads SET imported = $4, folded_words = $5, \
             title = coalesce(nullif(title, ''), $6), folded_title = coalesce(nullif(folded_title, ''), $7) \
-            WHERE owner = $1 AND id = $2 AND erased_at = $3 AND imported IS NULL";
-        let sql = row.sql(sql).bind(erased_at).bind(serde_json::to_string(&events)?);
+            WHERE owner = $1 AND id = $2 AND amended_at = $3 AND imported IS NULL";
+        let sql = row.sql(sql).bind(amended_at).bind(serde_json::to_string(&events)?);
         self.0
             .database()
             .run(sql.bind(fold(&prompts.join(" "))).bind(title.as_str()).bind(fold(&title)))
@@ -199,7 +221,7 @@ impl Index {
         imported: Option<String>,
     ) -> Result<(), ApiError> {
         let sql = "INSERT INTO serve_threads VALUES ($1, $2, $3, $4, $5, $6, NULL, $7, \
-            (SELECT key FROM hames_sessions WHERE key = $1 || $2), 0) \
+            (SELECT key FROM hames_sessions WHERE key = $1 || $2), 0, 0, 0) \
             ON CONFLICT DO NOTHING";
         let sql = row.sql(sql).bind(title).bind(fold(title)).bind(fold(words));
         self.0.database().run(sql.bind(updated_ms).bind(imported)).await?;
@@ -222,9 +244,10 @@ impl Index {
         Ok(())
     }
 
-    /// False if there is no such conversation.
+    /// False if there is no such conversation. A title that is sent back unchanged is still the prompt's, to be erased with it.
     pub(super) async fn rename(&self, row: &RowId, title: &str) -> Result<bool, ApiError> {
-        let sql = "UPDATE serve_threads SET title = $3, folded_title = $4 \
+        let sql = "UPDATE serve_threads SET title = $3, folded_title = $4, \
+            is_renamed = CASE WHEN title = $3 THEN is_renamed ELSE 1 END \
             WHERE owner = $1 AND id = $2 RETURNING id";
         Ok(!self.0.database().run(row.sql(sql).bind(title).bind(fold(title))).await?.is_empty())
     }

@@ -1,18 +1,21 @@
-//! A conversation's events, made from its journal. They stand in for those that an erasure removed.
+//! A conversation's events, made from its journal. They replace those that an erasure removed, or that a rewind or
+//! a run outside a worker left behind.
 
 use std::{collections::HashMap, time::Duration};
 
 use hames_kernel::{
     CallId, RunEvent, RunResult, RunStop, Session, SessionError, Speaker, ToolOutput,
+    journal::{Entry, Record},
 };
 use hames_protocol::{
-    Content, Event as Model, Part,
-    run::{Call, Source},
+    Content, Event as Model, Part, Usage,
+    run::{Call, Pending, Source},
 };
 
 use crate::agui::{Custom, Event, Message, RunInput, Translator};
 
-/// What the first `records` of the session's journal say, as a run for each prompt.
+/// What the first `records` of the session's journal say, as a run for each prompt. The first event has a client drop
+/// what it holds.
 pub(super) async fn restate(
     session: &Session,
     thread_id: &str,
@@ -23,18 +26,22 @@ pub(super) async fn restate(
     pending.retain(|it| it.call.id.entry < records);
     // A call that waits is shown with the input that will run, which may have been repaired.
     let mut calls: HashMap<_, _> = pending.iter().map(|it| (it.call.id, it.call.clone())).collect();
-    let end = |pending| {
-        let mut result = RunResult::new(RunStop::Completed);
-        result.pending = pending;
-        RunEvent::RunEnd { result: result.into() }
+    let journal = session.records().await?;
+    // The records that no run has been given yet, and the id of the last message so far.
+    let (mut rest, mut last) = (journal.as_slice(), 0);
+    let mut end = |before: u64, last: u64, pending| {
+        let run;
+        (run, rest) = rest.split_at(rest.partition_point(|it| it.seq < before));
+        RunEvent::RunEnd { result: result(run, last, pending).into() }
     };
 
     let conversation = session.conversation(None, usize::MAX).await?;
     for said in conversation.into_iter().take_while(|it| it.id < records) {
         let is_prompt = said.speaker == Speaker::User;
         if is_prompt && !events.is_empty() {
-            events.extend(translator.push(end(Vec::new())));
+            events.extend(translator.push(end(said.id, last, Vec::new())));
         }
+        last = said.id;
         if is_prompt || events.is_empty() {
             let id = format!("said-{}", said.id);
             let mut input = RunInput::new(thread_id, &id);
@@ -80,12 +87,34 @@ pub(super) async fn restate(
         }
     }
     if !events.is_empty() {
-        events.extend(translator.push(end(pending)));
+        events.extend(translator.push(end(records, last, pending)));
     }
     if let mode @ Some(_) = session.identity().modes.pop() {
         events.extend(translator.push(RunEvent::ModeChanged { mode }));
     }
+    events.insert(0, Event::Custom(Custom::Rewound { kept: 0 }));
     Ok(events)
+}
+
+/// What the `records` of one prompt used, and how the run of its `last` message ended.
+fn result(records: &[Record], last: u64, pending: Vec<Pending>) -> RunResult {
+    let stop = records.iter().find_map(|record| match &record.entry {
+        Entry::RunEnded { stop } if record.seq > last && record.child.is_none() => Some(stop),
+        _ => None,
+    });
+    let is_cut_short = |stop: &&RunStop| stop.is_failure() || **stop == RunStop::Aborted;
+    let stop = stop.filter(is_cut_short).filter(|_| pending.is_empty());
+    let mut result = RunResult::new(stop.cloned().unwrap_or(RunStop::Completed));
+    (result.pending, result.cost) = (pending, Some(0.0));
+    for record in records {
+        if let Entry::Replied { usage, cost, .. } | Entry::Failed { usage, cost, .. } = record.entry
+            && usage != Usage::default()
+        {
+            result.usage += usage;
+            result.cost = [result.cost, cost].into_iter().sum();
+        }
+    }
+    result
 }
 
 /// All of a reply but its calls.

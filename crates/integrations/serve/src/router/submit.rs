@@ -1,5 +1,6 @@
 //! From a request to an input of the worker's: what in it is new, and whether it may be taken now.
 
+use axum::http::StatusCode;
 use hames_kernel::{CallId, Session, Speaker, ToolOutput};
 use hames_protocol::Content;
 use hames_worker::{Action, Command};
@@ -42,9 +43,13 @@ pub(super) async fn submit(
     let status = &feed.position.status;
     let is_busy = status.is_running() || feed.awaited(&open).is_some();
     let has_messages = !input.messages.is_empty();
+    let is_behind = input.rewind().is_none() && status.is_ahead_of(&input.messages);
 
     let results = front_end_results(&input, status);
     check_answers(&mut input, status, protocol)?;
+    if !thread.caller.can_approve() && input.resume.iter().any(|it| it.granted().is_some()) {
+        return Err(ApiError::new(StatusCode::FORBIDDEN, "someone else must approve this call"));
+    }
     let has_answers = !results.is_empty() || !input.resume.is_empty();
     keep_new_messages(&mut input, status, &open, !is_busy && !has_answers);
     let prompt = input.prompt()?;
@@ -56,6 +61,15 @@ pub(super) async fn submit(
         Protocol::AiSdk => &feed.position.held.asked,
     };
     let keeps_mode = held.is_some() && input.mode() == held.as_deref();
+    let is_allowed = |mode: &&str| thread.service.modes.iter().any(|it| it == mode);
+    let mode = input.mode().filter(|_| !keeps_mode).filter(is_allowed).map(String::from);
+    // Its mode may be a choice, or only as old as its messages. Either guess could run it with more rights than were meant.
+    let changes_mode = mode.is_some() && status.mode.is_some() && mode != status.mode;
+    if is_behind && changes_mode && (has_prompt || has_answers) {
+        return Err(ApiError::conflict(
+            "the conversation has moved on, in another mode: load it again",
+        ));
+    }
     let mut request = Request { caller: thread.caller.name().into(), input, keeps_mode };
     let mut command = match prompt {
         Some(prompt) => {
@@ -88,11 +102,7 @@ pub(super) async fn submit(
     command = results.iter().try_fold(command, deliver)?;
     command = request.input.resume.iter().try_fold(command, answer)?;
     request.input.messages.splice(..0, results);
-    if let Some(mode) = request.input.mode().filter(|_| !keeps_mode)
-        && thread.service.modes.iter().any(|it| it == mode)
-    {
-        command = command.mode(mode);
-    }
+    command = mode.into_iter().fold(command, Command::mode);
 
     // The row comes first, so that no conversation is left out of the list.
     let Thread { service, row, key, .. } = thread;
@@ -242,12 +252,14 @@ async fn check_rewind(
 ) -> Result<bool, ApiError> {
     let Some(message) = input.rewind() else { return Ok(false) };
     let mut history = History::default();
-    Feed::caught_up(thread, |event| history.push(event)).await?;
+    let feed = Feed::caught_up(thread, |event| history.push(event)).await?;
     match history.prompts_from(message) {
         Some(_) => Ok(true),
-        // `regenerate` after a request that never arrived.
-        None if protocol == Protocol::AiSdk => Ok(false),
-        None => Err(ApiError::invalid(format!("no prompt here has the id `{message}`"))),
+        // `regenerate` after a request that never arrived. Once the ids have changed, it could be any message.
+        None if protocol == Protocol::AiSdk && !feed.is_restated => Ok(false),
+        None => Err(ApiError::invalid(format!(
+            "no prompt here has the id `{message}`: load the conversation again"
+        ))),
     }
 }
 

@@ -12,6 +12,7 @@ use super::{
     feed::Feed,
     index::{ThreadInfo, ThreadQuery},
     service::{Admitted, Thread},
+    status::{Fingerprint, steering_id},
 };
 use crate::agui::Interrupt;
 
@@ -94,7 +95,7 @@ pub(super) async fn delete(
 #[serde(tag = "type", rename_all = "lowercase")]
 pub(super) enum Order {
     Stop,
-    /// With an `id`, it is taken once however often it is sent.
+    /// With an `id`, it is taken once however often it is sent, be it as steering or as a prompt.
     Steer {
         text: String,
         id: Option<String>,
@@ -117,15 +118,25 @@ pub(super) async fn command(
             return Err(ApiError::invalid("`text` is blank"));
         }
         Order::Steer { text, id } => {
-            id.into_iter().fold(Command::steer(text), |it, id| it.id(format!("serve/steer/{id}")))
+            let id = id.map(|id| steering_id(&id, &text));
+            id.into_iter().fold(Command::steer(text), Command::id)
         }
         Order::Mode { mode } if modes.contains(&mode) => Command::set_mode(mode),
         Order::Mode { mode } => {
             return Err(ApiError::invalid(format!("`{mode}` is not among the modes {modes:?}")));
         }
     };
-    if needs_run && !Feed::at_end(&thread).await?.is_busy().await? {
-        return Err(ApiError::conflict("no run is under way here"));
+    if needs_run {
+        let mut feed = Feed::at_end(&thread).await?;
+        // A repeat is accepted even after its run, or its sender would take it for lost and send it as a prompt.
+        if let Some(message) = Fingerprint::of_steering(&command.id)
+            && feed.has_message(message).await?
+        {
+            return Ok(StatusCode::ACCEPTED);
+        }
+        if !feed.is_busy().await? {
+            return Err(ApiError::conflict("no run is under way here"));
+        }
     }
     // A run acts with the rights of the caller whose request began it.
     if steers {

@@ -110,3 +110,25 @@ async fn only_its_own_caller_steers_a_run_and_a_refused_edit_does_not_stop_it() 
         assert_eq!(site.status("POST /threads/t/commands", &steer).await, status);
     }
 }
+
+#[tokio::test]
+async fn a_caller_who_may_not_approve_can_only_deny() {
+    let mut site = Site::of(&model([asks_to_pay(), "No.".into(), asks_to_pay()])).await;
+    site.headers.push(("x-customer", "yes"));
+    let mut denial = approves(&site.end_of(&says(&["Pay"])).await);
+    denial["resume"][0]["payload"]["approved"] = false.into();
+    site.run(&denial).await;
+
+    let approval = approves(&site.end_of(&says(&["Do pay"])).await);
+    assert_eq!(site.status("POST /agui", &approval).await, 403);
+    let call = &approval["resume"][0]["interruptId"];
+    let part = json!({"type": "tool-pay", "toolCallId": call, "state": "approval-responded",
+        "approval": {"id": call, "approved": true}});
+    let chat = json!({"id": "t", "messages": [{"id": "a", "role": "assistant", "parts": [part]}]});
+    assert_eq!(site.status("POST /chat", &chat).await, 403);
+    assert!(!site.history().await.to_string().contains("Paid."));
+
+    site.headers = vec![("x-user", "staff"), ("x-team", "ada")];
+    site.run(&approval).await;
+    assert!(site.history().await.to_string().contains("Paid."));
+}

@@ -1,7 +1,10 @@
 //! What `Session::erase` leaves of a served conversation.
 
-use hames::Session;
-use hames_eval::FauxAdapter;
+use hames::{
+    Session,
+    protocol::{ErrorKind, Price},
+};
+use hames_eval::{FauxAdapter, Turn};
 use hames_serve::{Caller, ThreadInfo, agui::Event};
 use hames_store::{Database, Sql};
 use serde_json::{Value, json};
@@ -52,7 +55,13 @@ async fn no_table_keeps_the_text_and_the_rest_is_shown(site: Site, model: FauxAd
     assert!(copies(&site).await.contains(&"serve_threads.title".into()));
     let before = site.get("/threads/t").await["events"].as_u64();
 
+    // A page that is open is told at once to drop what it shows. This rename changes nothing.
+    assert_eq!(site.status("PATCH /threads/t", &json!({"title": SECRET})).await, 204);
+    let followed = site.follow("RUN_FINISHED").await;
     erase(&site, 0).await;
+    let followed = followed.await;
+    assert_eq!(followed[0], json!({"type": "CUSTOM", "name": "rewound", "value": {"kept": 0}}));
+    assert_eq!(followed[1]["input"]["messages"][0]["content"], "[erased]");
     assert_eq!(site.history().await, json!(["[erased]", "Yes.", "two", "Yes.", SECRET, "Yes."]));
     erase(&site, 4).await;
     assert_eq!(copies(&site).await, [""; 0]);
@@ -106,4 +115,33 @@ async fn a_call_that_waits_over_an_erasure_is_approved() {
         assert_eq!(site.end_of(&approval).await["outcome"]["type"], "success");
     }
     assert_eq!(site.history().await, json!(["[erased]", "Paid.", "Done.", "two", "Paid.", "Yes."]));
+}
+
+#[tokio::test]
+async fn a_title_that_the_user_chose_outlasts_an_erasure() {
+    let site = Site::of(&model([])).await;
+    site.run(&tells_secret("first")).await;
+    assert_eq!(site.status("PATCH /threads/t", &json!({"title": "Taxes"})).await, 204);
+    erase(&site, 0).await;
+    assert_eq!(site.titles("?search=TAX").await, json!(["Taxes"]));
+    assert_eq!(copies(&site).await, [""; 0]);
+}
+
+#[tokio::test]
+async fn earlier_runs_keep_their_usage_cost_and_errors() {
+    let model = model(["One.".into(), Turn::new().error(ErrorKind::Auth, "bad key")]);
+    let site = Site::of(&model.capabilities(|it| it.price = Some(Price::new(1.0, 2.0)))).await;
+    let shown =
+        |end: &Value| ["type", "code", "message", "usage", "metadata"].map(|it| end[it].clone());
+    let mut ends = Vec::new();
+    for text in ["one", "two", "three"] {
+        ends.push(shown(&site.end_of(&says(&[text])).await));
+    }
+    assert!(ends[0][4]["cost"].as_f64() > Some(0.0) && ends[1][1] == "auth", "{ends:?}");
+    site.run(&with(says(&["four"]), "state", json!({"mode": "plan"}))).await;
+
+    let followed = site.follow("STATE_SNAPSHOT").await;
+    erase(&site, 0).await;
+    let is_end = |it: &&Value| it["type"] == "RUN_FINISHED" || it["type"] == "RUN_ERROR";
+    assert_eq!(Vec::from_iter(followed.await.iter().filter(is_end).take(3).map(shown)), ends);
 }

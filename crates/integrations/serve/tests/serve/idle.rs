@@ -7,7 +7,7 @@ use hames_store::Sql;
 use hames_worker::Error;
 use tokio::time::timeout;
 
-use crate::support::{Site, model, says};
+use crate::support::{Site, model, says, with};
 
 /// Several polls.
 const QUIET: Duration = Duration::from_secs(4);
@@ -18,10 +18,11 @@ const NEVER: Duration = Duration::from_secs(60);
 async fn followers_are_polled_only_when_a_notification_may_have_been_lost() {
     let site = Site::on_postgres(&model([])).await;
     let (client, database) = (&site.client, site.client.store().database());
-    site.run(&says(&["one"])).await;
+    // A notification reaches every schema, so no other test may use this key.
+    site.run(&with(says(&["one"]), "threadId", "idle".into())).await;
     client.wait(&client.send("other", "Hi").await.unwrap()).await.unwrap().answer().unwrap();
     let follow = async |key| client.follow(key, client.cursor(key).await.unwrap());
-    let (mut unannounced, mut announced) = (follow("ada/t").await, follow("other").await);
+    let (mut unannounced, mut announced) = (follow("ada/idle").await, follow("other").await);
     let either = futures_util::future::select(unannounced.next(), announced.next());
     assert!(timeout(QUIET, either).await.is_err());
 

@@ -8,5 +8,6 @@ mod inputs;
 mod messages;
 mod modes;
 mod rewinds;
+mod steering;
 mod support;
 mod threads;

@@ -52,3 +52,16 @@ async fn use_chat_chooses_a_mode_only_by_changing_it() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_client_that_missed_anothers_prompt_cannot_undo_its_mode() {
+    let site = Site::of(&model([])).await;
+    let in_mode = |mode: &str, texts| with(says(texts), "state", json!({ "mode": mode }));
+    site.run(&in_mode("act", &["one"])).await;
+    site.run(&in_mode("plan", &["one", "two"])).await;
+
+    assert_eq!(site.status("POST /agui", &in_mode("act", &["one", "three"])).await, 409);
+    assert_eq!(enforced(&site).await, "plan");
+    site.run(&in_mode("act", &["one", "two", "three"])).await;
+    assert_eq!(enforced(&site).await, "act");
+}

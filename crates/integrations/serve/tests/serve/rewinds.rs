@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use hames::{Session, prelude::*};
+use hames_eval::FauxAdapter;
 use hames_store::Sql;
 use serde_json::{Value, json};
 
-use crate::support::{Site, last_sent, model, says, with};
+use crate::support::{Site, agent, last_sent, model, says, with};
 
 fn edits(replaced: &str, text: &str) -> Value {
     with(says(&[text]), "forwardedProps", json!({"rewind": replaced}))
@@ -51,6 +52,51 @@ async fn a_rewind_by_the_server_is_shown_and_a_later_edit_drops_no_more() {
 
     site.run(&edits("b", "d")).await;
     assert_eq!(last_sent(&model)[..3], ["a", "Yes.", "d"]);
+}
+
+async fn what_bypasses_the_worker_is_shown_and_can_be_edited(site: Site, model: FauxAdapter) {
+    for input in [says(&["a"]), says(&["b"]), in_plan("c")] {
+        site.run(&input).await;
+    }
+    let (direct, followed) = (session(&site).await, site.follow("RUN_FINISHED").await);
+    direct.rewind(direct.conversation(None, 5).await.unwrap()[4].id).await.unwrap();
+    assert_eq!(followed.await[0]["name"], "rewound");
+    assert_eq!(site.history().await, json!(["a", "Yes.", "b", "Yes."]));
+    assert_eq!(site.get("/threads/t").await["mode"], json!(direct.identity().modes.pop()));
+
+    // A client that still has the old ids is refused, and nothing is dropped or added.
+    assert_eq!(site.status("POST /agui", &edits("b", "d")).await, 422);
+    let message = json!({"id": "b", "role": "user", "parts": [{"type": "text", "text": "d"}]});
+    let edit = json!({"id": "t", "messages": [message], "messageId": "b"});
+    assert_eq!(site.status("POST /chat", &edit).await, 422);
+
+    site.run(&says(&["e"])).await;
+    agent(&model).build().unwrap().run(&session(&site).await, "f").await.answer().unwrap();
+    assert_eq!(site.history().await, json!(["a", "Yes.", "b", "Yes.", "e", "Yes.", "f", "Yes."]));
+    site.run(&edits(site.get("/threads/t/messages").await[2]["id"].as_str().unwrap(), "d")).await;
+    assert_eq!(last_sent(&model), ["a", "Yes.", "d"]);
+    assert_eq!(site.history().await, json!(["a", "Yes.", "d", "Yes."]));
+
+    let (direct, followed) = (session(&site).await, site.follow("rewound").await);
+    direct.rewind(direct.conversation(None, 1).await.unwrap()[0].id).await.unwrap();
+    assert_eq!(
+        (&followed.await[0]["value"], site.history().await),
+        (&json!({"kept": 0}), json!([]))
+    );
+}
+
+#[tokio::test]
+async fn on_sqlite_what_bypasses_the_worker_is_shown_and_can_be_edited() {
+    let model = model([]);
+    what_bypasses_the_worker_is_shown_and_can_be_edited(Site::of(&model).await, model).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn on_postgres_what_bypasses_the_worker_is_shown_and_can_be_edited() {
+    let model = model([]);
+    what_bypasses_the_worker_is_shown_and_can_be_edited(Site::on_postgres(&model).await, model)
+        .await;
 }
 
 #[tokio::test]

@@ -39,10 +39,11 @@ pub(crate) fn last_sent(model: &FauxAdapter) -> Vec<String> {
     model.last_request().unwrap().messages.iter().map(Message::text).collect()
 }
 
-/// `x-user` is the caller, and `x-team`, if it is given, the owner of the conversations.
+/// `x-user` is the caller, and `x-team`, if it is given, the owner of the conversations. An `x-customer` cannot approve.
 async fn authenticate(request: Parts) -> Result<Caller, ApiError> {
     let header = |name| request.headers.get(name).map(|value| value.to_str().unwrap());
     let caller = Caller::new(header("x-user").ok_or_else(ApiError::unauthorized)?);
+    let caller = caller.may_approve(header("x-customer").is_none());
     Ok(header("x-team").into_iter().fold(caller, Caller::acting_for))
 }
 
@@ -131,8 +132,7 @@ impl Site {
         let response = self.request("POST /agui", input).send().await.unwrap();
         let (status, text) = (response.status(), response.text().await.unwrap());
         assert_eq!(status, 200, "{text}");
-        let data = text.lines().filter_map(|line| line.strip_prefix("data: "));
-        data.map(|json| serde_json::from_str(json).unwrap()).collect()
+        parse_events(&text)
     }
 
     /// The last event of a run.
@@ -145,9 +145,32 @@ impl Site {
         field(self.get("/threads/t/messages").await.as_array().unwrap(), "content")
     }
 
+    /// Starts to follow `t` from its last event. The future gives what comes up to the first event of type `last`.
+    pub(crate) async fn follow(
+        &self,
+        last: &'static str,
+    ) -> impl Future<Output = Vec<Value>> + use<> {
+        let after = self.get("/threads/t").await["events"].to_string();
+        let request =
+            self.request("GET /threads/t/events", &Value::Null).header("last-event-id", after);
+        let mut response = request.send().await.unwrap();
+        async move {
+            let mut text = String::new();
+            while !(text.contains(last) && text.ends_with("\n\n")) {
+                text += str::from_utf8(&response.chunk().await.unwrap().unwrap()).unwrap();
+            }
+            parse_events(&text)
+        }
+    }
+
     pub(crate) async fn titles(&self, query: &str) -> Value {
         field(self.get(&format!("/threads{query}")).await["threads"].as_array().unwrap(), "title")
     }
+}
+
+fn parse_events(stream: &str) -> Vec<Value> {
+    let data = stream.lines().filter_map(|line| line.strip_prefix("data: "));
+    data.map(|json| serde_json::from_str(json).unwrap()).collect()
 }
 
 /// The values of `name` in those of `objects` that have it.

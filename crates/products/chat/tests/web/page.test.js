@@ -202,19 +202,67 @@ test("waits and failures are put in words, and Retry loses and repeats nothing",
   assert.equal(await page.$("[aria-pressed=true]"), null);
 });
 
+/** Gives the server the request, and the page a gateway's timeout. */
+async function loseResponse(request) {
+  const sent = { method: "POST", headers: { "content-type": "application/json" }, body: await request.fetchPostData() };
+  await (await fetch(request.url(), sent)).body?.cancel();
+  await request.respond({ status: 504 });
+}
+
 test("Retry after a lost response does not send the message twice", async (t) => {
   const { texts, see, submit, press, idle, intercept } = await visit(t, (await serve(t)).url);
-  await intercept("/agui", async (request) => {
-    const sent = { method: "POST", headers: { "content-type": "application/json" }, body: await request.fetchPostData() };
-    await (await fetch(request.url(), sent)).body.cancel();
-    await request.respond({ status: 504 });
-  });
+  await intercept("/agui", loseResponse);
   await submit("count to 150");
   await see(".running .assistant", "1 2 3");
   await press("Retry");
   await see(".assistant", "149 150");
   await idle();
   assert.deepEqual([await texts(".user"), await texts(".assistant")], [["count to 150"], [counted(150)]]);
+});
+
+test("Retry after a steer's response was lost neither repeats it nor cancels an approval", async (t) => {
+  const steered = Promise.withResolvers();
+  const deletion = (send) => steered.promise.then(() => calls("delete_note", { title: "a" })(send));
+  const server = await serveWith(t, deletion, text("Done."));
+  const { see, say, submit, until, press, idle, intercept } = await visit(t, server.url);
+  await say("Delete a");
+  await see("#status", "Waiting for the model");
+  await intercept("/commands", loseResponse);
+  await submit("And be brief");
+  await see(".queued", "And be brief");
+  steered.resolve();
+  await see(".tool", "Needs your approval");
+  await press("Retry");
+  await until(() => !document.querySelector("#text").value);
+  await press("Approve");
+  await see(".assistant", "Done.");
+  await idle();
+  assert.deepEqual(server.prompts, [["Delete a"], ["Delete a", "And be brief"]]);
+});
+
+test("an open page drops what the server rewinds, and starts afresh when the numbers jump", async (t) => {
+  const { page, texts, see, idle, ask, intercept } = await visit(t, (await serve(t)).url);
+  await ask("count to 2");
+  await ask("count to 3");
+  const thread = await page.evaluate(() => new URL(`threads/${location.hash.slice(1)}`, location).href);
+  const { events } = await (await fetch(thread)).json();
+  const rewound = (number, kept) => `id: ${number}\ndata: ${JSON.stringify({ type: "CUSTOM", name: "rewound", value: { kept } })}\n\n`;
+  const reconnectTo = async (body) => {
+    const { taken } = await intercept("/events", (request) => request.respond({ contentType: "text/event-stream", body }));
+    await page.evaluate(() => document.dispatchEvent(new Event("visibilitychange")));
+    await taken;
+  };
+  await reconnectTo(rewound(events + 1, 1));
+  await see("#status", "Reconnecting");
+  assert.deepEqual(await texts(".assistant"), ["1 2"]);
+
+  await page.reload();
+  await see(".assistant", "1 2 3");
+  await idle();
+  const shown = await page.$(".assistant");
+  await reconnectTo(rewound(events + 1000, 0));
+  await page.waitForFunction((it) => !it.isConnected, { polling: 50 }, shown);
+  await see(".assistant", "1 2 3");
 });
 
 test("a note keeps all its images, which are named and can be enlarged", async (t) => {
