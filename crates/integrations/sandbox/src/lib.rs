@@ -26,6 +26,8 @@
 #![cfg(unix)]
 
 mod error;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+mod git;
 mod launcher;
 mod limits;
 mod plan;

@@ -28,6 +28,8 @@ pub(crate) struct Plan {
     /// Each other name for a granted path, such as `/bin` for `/usr/bin`.
     pub(crate) links: BTreeMap<PathBuf, PathBuf>,
     pub(crate) protected: BTreeSet<PathBuf>,
+    /// The folders in which the command may not leave git anything to run.
+    pub(crate) workspaces: BTreeSet<PathBuf>,
     pub(crate) hidden: Vec<PathBuf>,
     pub(crate) network: bool,
     #[serde(skip)]

@@ -52,8 +52,13 @@ impl Sandbox {
 
     /// Starts it in a workspace, and lets it change all there but the `.git` at its top and the entries that hold
     /// something protected.
+    ///
+    /// It leaves git nothing to run. Any other repository with hooks, or with settings beyond those of a new clone, is
+    /// read-only. If the process makes one, those files are renamed when it ends, and its output says so. For that the
+    /// whole workspace is listed before and after.
     pub fn workspace(self, workspace: &Workspace) -> Self {
-        let sandbox = self.write(workspace.root()).current_dir(workspace.root());
+        let mut sandbox = self.write(workspace.root()).current_dir(workspace.root());
+        sandbox.plan.workspaces.insert(workspace.root().into());
         // A protected folder could be moved aside with its parent, so the topmost is the one to protect.
         let is_at_top = |path: &&Path| path.parent() == Some(workspace.root());
         let tops = workspace.protected().iter().filter_map(|it| it.ancestors().find(is_at_top));
@@ -113,10 +118,19 @@ impl Sandbox {
         self
     }
 
-    /// Sets a variable. None is inherited.
+    /// Sets a variable. By default none is inherited.
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.plan.env.insert(name.into(), value.into());
         self
+    }
+
+    /// Gives it this process's variables, but for those that look like credentials: a name that holds `KEY`, `TOKEN`,
+    /// `SECRET`, `PASS` or `CREDENTIAL`, or a value that holds a password, as a database's URL may. A proxy's URL is given.
+    pub fn inherit_env(self) -> Self {
+        let variables = env::vars_os().filter(|(name, value)| {
+            !system::is_credential(&name.to_string_lossy(), &value.to_string_lossy())
+        });
+        variables.fold(self, |sandbox, (name, value)| sandbox.env(name, value))
     }
 
     /// Sets the folder that it starts in, which must be one that it can read. Defaults to `/tmp`.

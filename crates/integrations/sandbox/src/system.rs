@@ -1,4 +1,4 @@
-//! The system's files, which every process may read, and the user's toolchains.
+//! The system's files, which every process may read, and the user's toolchains and credentials.
 
 use std::{
     os::unix::fs::PermissionsExt,
@@ -31,6 +31,18 @@ pub(crate) static SECRETS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
         Vec::new()
     }
 });
+
+/// Whether a variable looks as if it holds a credential.
+pub(crate) fn is_credential(name: &str, value: &str) -> bool {
+    // Git fails if `GIT_CONFIG_COUNT` outlasts its `GIT_CONFIG_KEY_0`.
+    const WORDS: [&str; 7] =
+        ["KEY", "TOKEN", "SECRET", "PASS", "_PWD", "CREDENTIAL", "GIT_CONFIG_COUNT"];
+    let (name, value) = (name.to_uppercase(), value.to_uppercase());
+    let has_login = |url: &str| url.split('/').next().is_some_and(|host| host.contains('@'));
+    let has_password = value.split("://").skip(1).any(has_login)
+        || ["PASSWORD=", "PWD="].iter().any(|it| value.contains(it));
+    WORDS.iter().any(|word| name.contains(word)) || (has_password && !name.ends_with("_PROXY"))
+}
 
 fn private_entries(folder: &Path) -> Vec<PathBuf> {
     let (mut secrets, mut entries) =

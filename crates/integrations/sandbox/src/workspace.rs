@@ -1,4 +1,6 @@
 use std::{
+    env,
+    ffi::OsString,
     fs::File,
     io::{self, ErrorKind, Read, Write},
     os::unix::fs::fchown,
@@ -7,6 +9,8 @@ use std::{
 
 use cap_std::fs::{Dir, MetadataExt, Permissions, PermissionsExt};
 use ignore::{DirEntry, WalkBuilder};
+
+use crate::git::is_git_folder;
 
 /// The largest file that is read whole.
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -23,7 +27,7 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    /// Opens `folder`. Every `.git` in it is protected, since whoever writes there can make git run a program.
+    /// Opens `folder`. Every `.git` or bare repository in it is protected, since whoever writes there can make git run a program.
     pub fn open(folder: impl AsRef<Path>) -> io::Result<Self> {
         let root = folder.as_ref().canonicalize()?;
         let folder = Dir::open_ambient_dir(&root, cap_std::ambient_authority())?;
@@ -42,6 +46,16 @@ impl Workspace {
         &self.root
     }
 
+    /// This process's `PATH` without the workspace's folders, for a program that runs unconfined. An activated `.venv`
+    /// may hold a project's or a command's own `bash`.
+    pub fn outside_path(&self) -> OsString {
+        let path = env::var_os("PATH").unwrap_or_default();
+        let is_outside = |it: PathBuf| it.is_absolute() && !it.starts_with(&self.root);
+        let folders = env::split_paths(&path)
+            .filter(|it| is_outside(it.clone()) && it.canonicalize().is_ok_and(is_outside));
+        env::join_paths(folders.chain(["/usr/bin", "/bin"].map(PathBuf::from))).unwrap_or_default()
+    }
+
     /// The one name, relative to the root, of the file that `path` leads to. The file need not exist. Give the other
     /// methods this name.
     pub fn resolve(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
@@ -53,11 +67,14 @@ impl Workspace {
     /// Fails for a file that is protected or read-only.
     pub fn check_writable(&self, path: &Path) -> io::Result<()> {
         let real = self.root.join(self.resolve(path)?);
-        if real
-            .strip_prefix(&self.root)
-            .into_iter()
-            .flatten()
-            .any(|name| name.eq_ignore_ascii_case(".git"))
+        // A write may not change a git folder, whatever its name, nor complete one.
+        let is_gits = |entry: &Path| {
+            entry.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git"))
+                || entry
+                    .parent()
+                    .is_some_and(|it| is_git_folder(it, entry.file_name().map(Path::new)))
+        };
+        if real.ancestors().take_while(|entry| *entry != self.root).any(is_gits)
             || self.protected.iter().any(|protected| real.starts_with(protected))
         {
             return Err(refusal("it is protected"));

@@ -4,6 +4,7 @@
 
 mod confinement;
 mod endings;
+mod git;
 mod python;
 mod refusals;
 mod support;

@@ -3,7 +3,13 @@
 mod mounts;
 mod restrict;
 
-use std::{env, fs, os::unix::process::CommandExt, process::Command};
+use std::{
+    env, fs,
+    io::{self, Write},
+    os::unix::process::CommandExt,
+    path::PathBuf,
+    process::Command,
+};
 
 use nix::sched::{CloneFlags, unshare};
 use rustix::{
@@ -12,9 +18,12 @@ use rustix::{
 };
 
 use super::{INIT, OrCannot, own_program};
-use crate::plan::Plan;
+use crate::{
+    git::{self, Armed},
+    plan::{Access, PLAN_VARIABLE, Plan},
+};
 
-/// Makes the namespaces, starts their process 1, and waits for it.
+/// Makes the namespaces, starts their process 1, and waits for it. Then it leaves git nothing new to run.
 pub(super) fn start_init(plan: &Plan) -> Result<(), String> {
     if fs::read_dir("/proc/self/task").or_cannot("read /proc")?.count() > 1 {
         return Err("`hames_sandbox::init` must be called before any thread starts".into());
@@ -29,9 +38,28 @@ pub(super) fn start_init(plan: &Plan) -> Result<(), String> {
         start_loopback().or_cannot("start its loopback interface")?;
     }
     pass_on_capabilities().or_cannot("keep its capabilities")?;
-    let init = own_program()
-        .and_then(|program| Command::new(program).arg0(INIT).args(env::args_os().skip(1)).status());
-    init.map(drop).or_cannot("start its first process")
+    let protected: Vec<_> = plan.protected.iter().filter(|it| it.exists()).cloned().collect();
+    let (users, mut inner) = (find_armed(plan, &protected), plan.clone());
+    inner.protected.extend(users.iter().map(|it| it.folder.clone()));
+    let mut init = Command::new(own_program().or_cannot("find its program")?);
+    init.env(PLAN_VARIABLE, serde_json::to_string(&inner).or_cannot("describe itself")?);
+    init.arg0(INIT).args(env::args_os().skip(1)).status().or_cannot("start its first process")?;
+
+    // Every process in the sandbox has ended. With its capabilities, this one enters a folder of any mode.
+    let mut made = find_armed(plan, &protected);
+    made.retain(|it| users.iter().all(|users| users.identity != it.identity));
+    // The innermost come first, as a rename moves what is within.
+    let report: String = made.iter().rev().map(Armed::disarm).collect();
+    // The host may have stopped reading.
+    if !report.is_empty() && rustix::io::ioctl_fionbio(io::stdout(), true).is_ok() {
+        _ = io::stdout().write_all(report.as_bytes());
+    }
+    Ok(())
+}
+
+fn find_armed(plan: &Plan, protected: &[PathBuf]) -> Vec<Armed> {
+    let writable = plan.workspaces.iter().filter(|it| plan.grants.get(*it) == Some(&Access::Write));
+    writable.flat_map(|root| git::find_armed(root, protected)).collect()
 }
 
 /// Confines process 1, and so all that it starts.
@@ -44,7 +72,7 @@ pub(super) fn enter(plan: &Plan) -> Result<(), String> {
 }
 
 /// The user keeps their own ids there.
-fn enter_user_namespace(others: CloneFlags) -> std::io::Result<()> {
+fn enter_user_namespace(others: CloneFlags) -> io::Result<()> {
     let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
     unshare(CloneFlags::CLONE_NEWUSER | others)?;
     fs::write("/proc/self/setgroups", "deny")?;

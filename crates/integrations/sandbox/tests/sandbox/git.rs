@@ -1,0 +1,107 @@
+//! A command leaves nothing for the user's own git to run.
+
+use std::{fs, path::Path, process::Command};
+
+use hames_sandbox::{Sandbox, Workspace};
+
+use crate::support::{World, assert_has, bash, eventually, sandbox};
+
+/// A setting with which `git status` leaves a file in `HOME`.
+const PLANT: &str = "config core.fsmonitor 'touch ~/ran'";
+
+fn in_workspace(world: &World) -> Sandbox {
+    sandbox().workspace(&Workspace::open(&world.workspace).unwrap())
+}
+
+/// Whether the user's git, in this folder of the workspace, runs what was planted.
+fn git_runs_it(world: &World, folder: &str) -> bool {
+    let script =
+        "git status; git -c user.name=a -c user.email=a@example.com commit --allow-empty -m a";
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", script]).env_clear().env("PATH", "/usr/bin:/bin").env("HOME", &world.home);
+    shell.current_dir(world.workspace.join(folder)).output().unwrap();
+    fs::remove_file(world.home.join("ran")).is_ok()
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and git"]
+async fn hooks_and_settings_that_a_command_makes_are_renamed() {
+    let hook =
+        "printf '#!/bin/sh\\ntouch ~/ran' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit";
+    for (folder, script) in [
+        (".", format!("git init; git {PLANT}")),
+        (".", format!("git init; {hook}")),
+        ("a/b", format!("echo a >.gitignore; git init a/b; git -C a/b {PLANT}; chmod 111 a")),
+        ("a", format!("git init --separate-git-dir other a; git -C a {PLANT}")),
+        (
+            "a",
+            format!(
+                "git init --bare a; cd a; git {PLANT}; git config core.bare false; git config core.worktree ."
+            ),
+        ),
+        (".", "git init; echo '[core] fsmonitor = touch ~/ran' >>.git/config".into()),
+        (
+            ".",
+            format!(
+                "git init; git {PLANT}; mv .git common; mkdir .git; mv common/HEAD .git; echo ../common >.git/commondir"
+            ),
+        ),
+    ] {
+        let (unguarded, world) = (World::new(), World::new());
+        bash(&unguarded.sandbox(), &script).await;
+        assert!(git_runs_it(&unguarded, folder), "{script}");
+
+        let output = bash(&in_workspace(&world), &script).await.output;
+        assert!(!git_runs_it(&world, folder), "{script}");
+        assert_has(&output, "which renamed it ");
+        for world in [unguarded, world] {
+            bash(&world.sandbox(), "chmod 755 a").await;
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and git"]
+async fn they_are_renamed_when_the_process_is_dropped_too() {
+    let world = World::new();
+    let script = format!("git init -q; git {PLANT}; touch started; sleep 100");
+    let process = in_workspace(&world).spawn(["bash", "-c", &script]).await.unwrap();
+    eventually(|| world.workspace.join("started").exists()).await;
+    drop(process);
+    eventually(|| !world.workspace.join(".git/config").exists()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and git"]
+async fn the_users_own_settings_stay_and_plain_repositories_come_and_go() {
+    let world = World::new();
+    bash(&world.sandbox(), &format!("git init; git {PLANT}; git init a/own; git -C a/own {PLANT}"))
+        .await;
+    let sandbox = in_workspace(&world);
+
+    assert_has(&bash(&sandbox, "echo >a/own/.git/config").await.output, "Read-only");
+    let commit =
+        "git -C new -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m a";
+    let clone = "git clone -q new copy && git -C new worktree add -q ../tree";
+    for script in ["mv a b", "git init -q -b main new", commit, clone, "rm -r new copy tree"] {
+        let finished = bash(&sandbox, script).await;
+        assert!(
+            finished.ending.is_success() && finished.output.is_empty(),
+            "{script}: {finished:?}"
+        );
+    }
+    assert!(git_runs_it(&world, ".") && git_runs_it(&world, "b/own"));
+}
+
+#[test]
+fn a_file_tool_neither_completes_nor_changes_a_bare_repository() {
+    let world = World::new();
+    let workspace = Workspace::open(&world.workspace).unwrap();
+    let write = |path: &str| workspace.write(Path::new(path), b"x", None).is_ok();
+    assert!(
+        ["a/config", "a/objects/x", "a/refs/x", "b/HEAD", "b/objects/x"].map(write) == [true; 5]
+    );
+    assert_eq!(["a/HEAD", "b/refs/x", "b/commondir"].map(write), [false; 3]);
+    fs::write(world.workspace.join("a/HEAD"), "").unwrap();
+    assert_eq!(["a/config", "a/hooks/x"].map(write), [false; 2]);
+}
