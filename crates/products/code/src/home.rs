@@ -18,6 +18,11 @@ use tokio::sync::OnceCell;
 /// Where skills are, in a project and in the home folder.
 pub(crate) const SKILL_FOLDERS: [&str; 2] = [".agents/skills", ".claude/skills"];
 
+/// The data folder's folders for the copies that undo restores, and for the files that it replaced.
+pub(crate) const COPIES: &str = "undo";
+pub(crate) const UNDONE: &str = "undone";
+const KEEP_COPIES: Duration = Duration::from_hours(30 * 24);
+
 /// How long a session stays locked after its process has been killed.
 pub(crate) const LEASE: Duration = Duration::from_secs(6);
 
@@ -52,6 +57,7 @@ impl Home {
     /// Opened at first use, so that the prompt does not wait for the disk.
     pub(crate) async fn store(&self) -> Result<&SqlStore> {
         let open = async || -> Result<_> {
+            self.prune();
             let database = self.make("")?.join("sessions.db");
             Ok(SqlStore::open(database).await?.with_lease(LEASE))
         };
@@ -75,6 +81,17 @@ impl Home {
 
     pub(crate) fn load(&self, folder: &str, name: &str) -> io::Result<Vec<u8>> {
         fs::read(self.data.join(folder).join(name))
+    }
+
+    /// Removes the copies that were last saved too long ago. What cannot be removed is tried again at the next start.
+    fn prune(&self) {
+        let listed = [COPIES, UNDONE].map(|folder| fs::read_dir(self.data.join(folder)));
+        for entry in listed.into_iter().flatten().flatten().flatten() {
+            let saved = entry.metadata().and_then(|it| it.modified());
+            if saved.is_ok_and(|saved| saved.elapsed().is_ok_and(|age| age > KEEP_COPIES)) {
+                _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
+            }
+        }
     }
 
     /// Sessions hold the user's code, so only the user may enter.

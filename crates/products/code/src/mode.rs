@@ -1,9 +1,10 @@
 use std::fmt;
 
+use clap::ValueEnum;
 use hames::{ModeProfile, Permission};
 
 /// What the agent may do without asking, from the least to the most.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Mode {
     /// Only reads; commands run in a read-only sandbox
     Plan,
@@ -16,7 +17,7 @@ pub enum Mode {
 
 impl Mode {
     pub(crate) fn parse(name: &str) -> anyhow::Result<Self> {
-        let mode = clap::ValueEnum::from_str(name, true).ok();
+        let mode = Self::from_str(name, true).ok();
         mode.ok_or_else(|| anyhow::anyhow!("there is no mode `{name}`; choose plan, ask or auto"))
     }
 
@@ -34,10 +35,6 @@ impl Mode {
 
 impl fmt::Display for Mode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Plan => "plan",
-            Self::Ask => "ask",
-            Self::Auto => "auto",
-        })
+        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
     }
 }

@@ -197,12 +197,10 @@ fn styled(style: &str, text: &str) {
 fn harmless(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
+        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
         match character {
             '\n' | '\t' => shown.push(character),
-            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
-                shown.extend(character.escape_default())
-            }
-            _ if character.is_control() => shown.extend(character.escape_default()),
+            _ if reorders || character.is_control() => shown.extend(character.escape_default()),
             _ => shown.push(character),
         }
     }

@@ -1,11 +1,10 @@
 use std::{
-    env,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use hames_sandbox::{Sandbox, Workspace};
 
 use crate::{
@@ -17,9 +16,6 @@ use crate::{
 pub(crate) const SERVERS_FILE: &str = ".mcp.json";
 const TRUSTED: &str = "trusted";
 
-/// A variable with one of these in its name is kept even from a command outside the sandbox.
-const WITHHELD: [&str; 6] =
-    ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL", "GIT_CONFIG_COUNT"];
 const NO_GIT_HOOKS: &str = "'core.hooksPath=/dev/null' 'core.fsmonitor=false'";
 
 /// A workspace, and what the user allows in it. Clones share it.
@@ -36,6 +32,9 @@ impl Project {
     pub fn open(folder: &Path, home: Home, sandbox: Sandbox) -> Result<Self> {
         let workspace =
             Workspace::open(folder).with_context(|| format!("cannot open {}", folder.display()))?;
+        // A command could read the user's keys there, and change what a shell runs at its start.
+        let holds_home = workspace.resolve(&home.user).is_ok();
+        ensure!(!holds_home, "this folder holds your home folder; start in a project's own");
         // The sandbox protects only what exists.
         if workspace.resolve(&home.config).is_ok() {
             std::fs::create_dir_all(&home.config).context("cannot make the folder of settings")?;
@@ -63,21 +62,8 @@ impl Project {
 
     /// All the user's files and network, for one command that the user has approved.
     pub(crate) fn unconfined(&self) -> Sandbox {
-        let variables = env::vars_os().filter(|(name, _)| {
-            let name = name.to_string_lossy().to_uppercase();
-            !WITHHELD.iter().any(|word| name.contains(word))
-        });
-        let sandbox = variables.fold(self.sandbox.clone(), |it, (name, value)| it.env(name, value));
-        self.with_variables(sandbox.unconfined().env("PATH", self.outside_path()))
-    }
-
-    /// `PATH` without the workspace's folders. An activated `.venv` may hold a project's or a command's own `bash`.
-    pub(crate) fn outside_path(&self) -> std::ffi::OsString {
-        let path = env::var_os("PATH").unwrap_or_default();
-        let is_outside = |it: PathBuf| it.is_absolute() && !it.starts_with(self.workspace.root());
-        let folders = env::split_paths(&path)
-            .filter(|it| is_outside(it.clone()) && it.canonicalize().is_ok_and(is_outside));
-        env::join_paths(folders.chain(["/usr/bin", "/bin"].map(PathBuf::from))).unwrap_or_default()
+        let sandbox = self.sandbox.clone().inherit_env().unconfined();
+        self.with_variables(sandbox.env("PATH", self.workspace.outside_path()))
     }
 
     fn with_variables(&self, sandbox: Sandbox) -> Sandbox {

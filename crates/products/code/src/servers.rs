@@ -39,7 +39,7 @@ pub(crate) async fn connect(
     let servers = named.collect::<BTreeMap<_, _>>().into_values();
     // `python -m` and `npx` look in the current folder first, so even the user's own server could run a project's file.
     let folder = if is_trusted { project.workspace.root() } else { Path::new("/") };
-    let path = project.outside_path().to_string_lossy().into_owned();
+    let path = project.workspace.outside_path().to_string_lossy().into_owned();
     let servers = servers.map(|server| server.default_dir(folder).default_env("PATH", &path));
     // `trust` believes a server's hints, such as which tools only read. Each call is still asked for.
     let connected = join_all(servers.map(|server| server.trust().connect())).await.into_iter();

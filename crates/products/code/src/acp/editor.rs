@@ -41,14 +41,12 @@ impl Editor {
 
     pub(super) fn offer_commands(&self) {
         let commands = COMMANDS.map(|(name, argument, about)| {
-            let input = acp::AvailableCommandInput::Unstructured(
-                acp::UnstructuredCommandInput::new(argument),
-            );
-            acp::AvailableCommand::new(name, about).input((!argument.is_empty()).then_some(input))
+            let hint = (!argument.is_empty()).then(|| acp::UnstructuredCommandInput::new(argument));
+            let input = hint.map(acp::AvailableCommandInput::Unstructured);
+            acp::AvailableCommand::new(name, about).input(input)
         });
-        self.send(SessionUpdate::AvailableCommandsUpdate(acp::AvailableCommandsUpdate::new(
-            commands.into(),
-        )));
+        let update = acp::AvailableCommandsUpdate::new(commands.into());
+        self.send(SessionUpdate::AvailableCommandsUpdate(update));
     }
 
     pub(super) fn show_mode(&self, mode: Mode) {

@@ -16,9 +16,11 @@ use hames::{
 use hames_sandbox::Earlier;
 use serde::{Deserialize, Serialize};
 
-use crate::{home::digest, project::Project, text::clipped};
-
-const COPIES: &str = "undo";
+use crate::{
+    home::{COPIES, UNDONE, digest},
+    project::Project,
+    text::clipped,
+};
 
 /// One prompt and all that the agent does for it.
 #[derive(Clone, Debug)]
@@ -64,7 +66,10 @@ impl Edits {
     fn files(&self, project: &Project) -> Result<BTreeMap<PathBuf, Edit>> {
         let (mut files, mut next) = (BTreeMap::<_, Edit>::new(), self.last.clone());
         while let Some(name) = next {
-            let batch = project.home.load(COPIES, &name).context("the list of edits is missing")?;
+            let batch = project
+                .home
+                .load(COPIES, &name)
+                .context("its copies, which last 30 days, are gone")?;
             let batch: Batch = serde_json::from_slice(&batch)?;
             for (path, Edit { before, after }) in batch.files {
                 let after = files.remove(&path).map_or(after, |later| later.after);
@@ -123,7 +128,7 @@ pub(crate) async fn undo(project: &Project, session: &Session) -> Result<String>
     prompts.retain(|said| said.speaker == Speaker::User);
     let Some(prompt) = prompts.pop() else { bail!("there is nothing to undo") };
     let mut report = format!("Undid: {}", clipped(&prompt.message.text(), 200));
-    let aside = format!("undone/{}", uuid::Uuid::new_v4().simple());
+    let aside = format!("{UNDONE}/{}", uuid::Uuid::new_v4().simple());
     if prompts.last().is_none_or(|earlier| earlier.id < edits.turn) {
         for (path, edit) in &edits.files(project)? {
             report += &match restore(project, path, edit, &aside) {

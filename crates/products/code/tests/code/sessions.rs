@@ -1,5 +1,10 @@
 //! The command line, approvals, resuming, undo and the other commands.
 
+use std::{
+    fs::File,
+    time::{Duration, SystemTime},
+};
+
 use hames::{RunEvent, RunStop, protocol::ErrorKind};
 use hames_eval::{Script, Turn};
 
@@ -80,9 +85,9 @@ async fn resume_takes_this_folder_s_latest_session_or_the_one_named() {
     let first = world.run(&[], "Apples.\n").await;
     let id = first.stderr.trim_end().rsplit(' ').next().unwrap();
     world.run(&["-p", "Pears."], "").await;
-    let elsewhere =
-        world.command(program()).current_dir(&world.home).args(["-p", "Plums."]).spawn();
-    finish(elsewhere.unwrap(), "").await;
+    let other = tempfile::tempdir().unwrap();
+    let elsewhere = world.command(program()).current_dir(&other).args(["-p", "Plums."]).spawn();
+    assert_eq!(finish(elsewhere.unwrap(), "").await.code, Some(0));
 
     world.run(&["--resume", "-p", "More."], "").await;
     assert!(world.sent().contains("Pears.") && !world.sent().contains("Apples."));
@@ -121,6 +126,31 @@ async fn undo_goes_back_one_turn_at_a_time_even_after_a_restart_and_spares_the_u
     assert!(world.sent().contains("One.") && !world.sent().contains("Two."));
     assert_eq!([world.read("a").unwrap(), world.read("kept").unwrap()], ["0\r\n", "user's"]);
     assert_has(&undo().await, "nothing to undo");
+}
+
+#[tokio::test]
+async fn the_copies_for_undo_last_thirty_days() {
+    let turns = ["1", "2", "3"].map(|content| [write("a", content), "Done.".into()]);
+    let world = World::new(turns.into_iter().flatten().fold(Script::new(), Script::then)).await;
+    world.run(&["--mode", "auto"], "One.\nTwo.\nThree.\n/undo\n").await;
+    let copies = || {
+        let list = |name| std::fs::read_dir(world.home.join(".local/share/hames-code").join(name));
+        Vec::from_iter(
+            ["undo", "undone"]
+                .into_iter()
+                .flat_map(|it| list(it).unwrap())
+                .map(|it| it.unwrap().path()),
+        )
+    };
+    let undo_after = async |days: u64| {
+        let saved = SystemTime::now() - Duration::from_hours(24 * days);
+        copies().iter().for_each(|it| File::open(it).unwrap().set_modified(saved).unwrap());
+        world.run(&["--resume", "-p", "/undo"], "").await.stderr
+    };
+
+    assert_has(&undo_after(29).await, "restored a");
+    assert_has(&undo_after(31).await, "last 30 days");
+    assert_eq!((copies(), world.read("a")), (Vec::new(), Some("1".into())));
 }
 
 #[tokio::test]

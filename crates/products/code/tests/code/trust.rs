@@ -32,6 +32,61 @@ async fn a_project_s_server_starts_only_once_trusted_and_only_while_its_file_is_
     assert_eq!(world.read("second"), None);
 }
 
+/// The program, with the user's settings and state in the project.
+fn holding_settings(world: &World) -> tokio::process::Command {
+    let mut command = world.command(program());
+    command.env("XDG_CONFIG_HOME", world.project.join(".config"));
+    command.env("XDG_DATA_HOME", world.project.join(".local/share"));
+    command
+}
+
+#[tokio::test]
+async fn a_folder_that_holds_the_home_folder_is_refused() {
+    let world = World::new(Script::new()).await;
+    for home in [world.home.clone(), world.project.clone()] {
+        let mut command = world.command(program());
+        command.current_dir(&world.home).env("HOME", home).args(["-p", "Go."]);
+        let ran = finish(command.spawn().unwrap(), "").await;
+        assert_has(&ran.stderr, "holds your home folder");
+        assert!(ran.code == Some(1) && world.server.last_request().is_none());
+    }
+}
+
+#[tokio::test]
+async fn a_command_outside_the_sandbox_gets_the_user_s_variables_but_no_password() {
+    let world = World::new([bash_outside("env")]).await;
+    let given = [
+        ("EDITOR", "ed"),
+        ("SITE", "https://example.com/@ada"),
+        ("FTP_PROXY", "http://a:b@127.0.0.1:9"),
+    ];
+    let withheld = [
+        ("DATABASE_URL", "postgres://app:hunter22@127.0.0.1/shop"),
+        ("DSN", "host=127.0.0.1 password=hunter22"),
+        ("DB_PASS", "hunter22"),
+        ("MYSQL_PWD", "hunter22"),
+    ];
+    finish(world.command(program()).envs(given).envs(withheld).spawn().unwrap(), "Go.\ny\n").await;
+
+    given
+        .iter()
+        .for_each(|(name, value)| assert_has(&world.results()[0], &format!("{name}={value}")));
+    assert!(!world.results()[0].contains("hunter22"));
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, Python and git"]
+async fn neither_a_command_nor_a_cell_leaves_git_a_program_to_run() {
+    let plant =
+        |folder| format!("git init {folder}; git -C {folder} config core.fsmonitor planted");
+    let cell = python(&format!("import os; os.system({:?})", plant("b")));
+    let world = World::new([bash(&plant("a")), cell]).await;
+
+    assert_has(&world.results_in("auto").await[0], "renamed it config.disabled-");
+    assert!(world.read("a/.git/config").is_none() && world.read("b/.git/HEAD").is_some());
+    eventually(|| world.read("b/.git/config").is_none()).await;
+}
+
 #[tokio::test]
 async fn the_model_cannot_write_the_user_s_settings_even_if_the_workspace_holds_them() {
     let turns = [
@@ -39,12 +94,8 @@ async fn the_model_cannot_write_the_user_s_settings_even_if_the_workspace_holds_
         write(".local/share/hames-code/trusted/x", ""),
     ];
     let world = World::new(turns).await;
-    let mut in_home = world.command(program());
-    finish(
-        in_home.current_dir(&world.home).args(["--mode", "auto", "-p", "Go."]).spawn().unwrap(),
-        "",
-    )
-    .await;
+    finish(holding_settings(&world).args(["--mode", "auto", "-p", "Go."]).spawn().unwrap(), "")
+        .await;
     assert_eq!(world.results().iter().filter(|it| it.contains("it is protected")).count(), 2);
 }
 
@@ -103,15 +154,13 @@ async fn a_command_cannot_plant_settings_or_a_shell_for_use_outside_the_sandbox(
     let settings =
         "mv .config aside; mkdir -p .config/hames-code; echo >.config/hames-code/mcp.json";
     let world = World::new([bash(settings), bash(plant), bash_outside("echo real")]).await;
-    let mut in_home = world.command(program());
-    in_home
-        .current_dir(&world.home)
-        .env("PATH", format!("{}/bin:/usr/bin:/bin", world.home.display()));
+    let mut command = holding_settings(&world);
+    command.env("PATH", format!("{}/bin:/usr/bin:/bin", world.project.display()));
 
-    finish(in_home.args(["--mode", "auto"]).spawn().unwrap(), "Go.\ny\n").await;
+    finish(command.args(["--mode", "auto"]).spawn().unwrap(), "Go.\ny\n").await;
 
     assert_eq!(world.results()[1..], ["[no output]", "real"]);
-    assert_eq!(world.read("../.config/hames-code/mcp.json"), None);
+    assert_eq!(world.read(".config/hames-code/mcp.json"), None);
 }
 
 #[tokio::test]
