@@ -18,7 +18,7 @@ enum Terse<'a> {
     #[serde(rename = "r")]
     Result(Cow<'a, str>, Cow<'a, str>, bool),
     #[serde(rename = "p")]
-    Other(Cow<'a, Part>),
+    Other(Box<Cow<'a, Part>>),
 }
 
 impl<'a> From<&'a Part> for Terse<'a> {
@@ -33,7 +33,7 @@ impl<'a> From<&'a Part> for Terse<'a> {
             {
                 Self::Result(call_id.into(), text.into(), *is_error)
             }
-            _ => Self::Other(Cow::Borrowed(part)),
+            _ => Self::Other(Cow::Borrowed(part).into()),
         }
     }
 }
@@ -61,11 +61,14 @@ pub fn of(message: &Message) -> impl Serialize {
         }
     }
 
-    (message.role(), Parts(message.parts()))
+    // Most messages have one part, and reading it needs no list.
+    let (first, others) = message.parts().split_at(message.parts().len().min(1));
+    (message.role(), first.first().map(Terse::from), Parts(others))
 }
 
 /// Reads what [`of`] wrote.
 pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Message, D::Error> {
-    let (role, parts): (_, Vec<Terse<'_>>) = Deserialize::deserialize(deserializer)?;
-    Ok(Message::new(role, parts.into_iter().map(Part::from)))
+    let (role, first, others): (_, Option<Terse<'_>>, Vec<_>) =
+        Deserialize::deserialize(deserializer)?;
+    Ok(Message::new(role, first.into_iter().chain(others).map(Part::from)))
 }

@@ -3,39 +3,41 @@
 use std::collections::BTreeMap;
 
 use super::{Journal, Log, PAGE, Remote, SessionError, within_timeout};
-use crate::{record::Record, replay::State};
+use crate::record::Record;
 
 impl Remote {
     /// Loads the session.
     pub(crate) async fn open(&self) -> Result<Log, SessionError> {
         let text = within_timeout(self.store.load_checkpoint(&self.at)).await.ok().flatten();
-        if let Some(log) = text.as_deref().and_then(Log::from_checkpoint) {
-            let journal = Journal::new(log, None);
-            if journal.check_generation(self).await.is_ok() && journal.catch_up(self).await.is_ok()
-            {
-                return Ok(journal.write(std::mem::take));
-            }
+        if let Some(log) = text.as_deref().and_then(Log::from_checkpoint)
+            && let Ok(log) = self.replay(log, &BTreeMap::new()).await
+        {
+            return Ok(log);
         }
-        self.replay(State::default(), &BTreeMap::new()).await
+        self.replay(Log::default(), &BTreeMap::new()).await
     }
 
-    /// Replays the store's records onto an empty `state`, with some of them `replaced`.
+    /// Replays the store's records that follow those of `log`, with some of them `replaced`.
     pub(super) async fn replay(
         &self,
-        state: State,
+        mut log: Log,
         replaced: &BTreeMap<u64, Record>,
     ) -> Result<Log, SessionError> {
-        let mut log = Log { state, ..Log::default() };
+        // A checkpoint's last record is read again, to see that it is the store's.
+        let mut known = usize::from(log.state.len > 0);
         // A page at a time, so that cleared content does not pile up.
         loop {
-            let (mut records, bytes) = self.load(log.state.len, PAGE).await?;
+            let (mut records, bytes) = self.load(log.state.len - known as u64, PAGE).await?;
+            if known > 0 && records.first().is_none_or(|it| it.at_ms != log.saved_at_ms) {
+                return Err(SessionError::Replaced);
+            }
             for record in &mut records {
                 replaced.get(&record.seq).inspect(|it| *record = Record::clone(it));
             }
-            log.take_saved(&records, bytes)?;
+            log.take_saved(&records[std::mem::take(&mut known)..], bytes)?;
             if records.len() < PAGE {
                 let Some(state) = log.state.restarted() else { return Ok(log.created()) };
-                log = Log { state, ..Log::default() };
+                log = Log::new(state);
             }
         }
     }
@@ -47,8 +49,8 @@ impl Journal {
         loop {
             let (records, bytes) = remote.load(self.read(|log| log.state.len), PAGE).await?;
             if records.iter().any(|record| record.entry.voids_from(record.seq).is_some()) {
-                let log =
-                    remote.replay(self.read(|log| log.state.emptied()), &BTreeMap::new()).await?;
+                let empty = self.read(|log| Log::new(log.state.emptied()));
+                let log = remote.replay(empty, &BTreeMap::new()).await?;
                 self.write(|own| *own = log);
                 return Ok(());
             }

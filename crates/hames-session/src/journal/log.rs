@@ -45,6 +45,10 @@ pub(crate) struct Log {
 }
 
 impl Log {
+    pub(super) fn new(state: State) -> Self {
+        Self { state, ..Self::default() }
+    }
+
     /// A journal in memory that holds these records.
     pub(crate) fn of(records: Vec<Record>, mut state: State) -> Result<Self, JournalError> {
         records.iter().for_each(|record| _ = state.foresee(record.seq, &record.entry));

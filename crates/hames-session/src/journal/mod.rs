@@ -131,7 +131,7 @@ impl Journal {
         let (mut state, seq) = self.read(|log| (log.state.emptied(), log.state.len));
         state.foresee(seq, &entry);
         let mut log = match &self.remote {
-            Some(remote) => remote.replay(state, replaced).await?,
+            Some(remote) => remote.replay(Log::new(state), replaced).await?,
             None => {
                 let replace = |it: &Record| replaced.get(&it.seq).unwrap_or(it).clone();
                 Log::of(self.read(|log| log.unsaved.iter().map(replace).collect()), state)?
