@@ -57,19 +57,29 @@ impl<'a> Sql<'a> {
             }
         };
         let words = ["{now}", "{lock}", "{skip_locked}"].into_iter().zip(words);
-        let text = words.fold(self.text.to_owned(), |text, (name, sql)| text.replace(name, sql));
-        let (mut pieces, mut out) =
-            (text.split('$'), Rendered { style, text: String::new(), bound: Vec::new() });
-        out.text.extend(pieces.next());
-        for piece in pieces {
-            let rest = piece.trim_start_matches(|it: char| it.is_ascii_digit());
-            let number = piece[..piece.len() - rest.len()].parse::<usize>().ok();
-            let value = number.and_then(|number| self.values.get(number.checked_sub(1)?));
-            out.push(
-                value.ok_or_else(|| failed(format!("a `$` has no value in `{}`", self.text)))?,
-            )?;
-            out.text.push_str(rest);
+        let text = String::with_capacity(2 * self.text.len());
+        let (mut rest, mut out) = (self.text, Rendered { style, text, bound: Vec::new() });
+        while let Some(at) = memchr::memchr2(b'$', b'{', rest.as_bytes()) {
+            out.text.push_str(&rest[..at]);
+            rest = &rest[at..];
+            let (text, after) = if let Some(digits) = rest.strip_prefix('$') {
+                let after = digits.trim_start_matches(|it: char| it.is_ascii_digit());
+                let number = digits[..digits.len() - after.len()].parse::<usize>().ok();
+                let value = number.and_then(|number| self.values.get(number.checked_sub(1)?));
+                out.push(
+                    value
+                        .ok_or_else(|| failed(format!("a `$` has no value in `{}`", self.text)))?,
+                )?;
+                ("", after)
+            } else {
+                let word =
+                    words.clone().find_map(|(name, sql)| Some((sql, rest.strip_prefix(name)?)));
+                word.unwrap_or_else(|| rest.split_at(1))
+            };
+            out.text.push_str(text);
+            rest = after;
         }
+        out.text.push_str(rest);
         Ok(out)
     }
 }
@@ -85,14 +95,26 @@ pub(crate) enum Style {
 
 /// A statement as it is sent.
 pub(crate) struct Rendered<'a> {
-    style: Style,
+    pub(crate) style: Style,
     pub(crate) text: String,
-    pub(crate) bound: Vec<&'a str>,
+    pub(crate) bound: Vec<Bound<'a>>,
+}
+
+/// A value that is sent beside its statement.
+#[derive(Clone, Copy)]
+pub(crate) enum Bound<'a> {
+    Int(Option<i64>),
+    Text(&'a str),
 }
 
 impl<'a> Rendered<'a> {
     fn push(&mut self, value: &'a Value<'_>) -> Result<(), StoreError> {
         match value {
+            // SQLite keeps a statement prepared for as long as its text is the same.
+            Value::Null if self.style == Style::Sqlite => self.bind(Bound::Int(None)),
+            Value::Int(number) if self.style == Style::Sqlite => {
+                self.bind(Bound::Int(Some(*number)))
+            }
             Value::Null => self.text.push_str("NULL"),
             // After a minus sign, a negative number would start a comment.
             Value::Int(number) => self.text.push_str(&format!("({number})")),
@@ -101,13 +123,7 @@ impl<'a> Rendered<'a> {
             Value::Text(text) if self.style == Style::PostgresQuoted => {
                 self.text.extend([" E'", &text.replace('\\', "\\\\").replace('\'', "''"), "'"]);
             }
-            Value::Text(text) => {
-                self.bound.push(text);
-                self.text.push_str(&match self.style {
-                    Style::Sqlite => "?".into(),
-                    _ => format!("${}", self.bound.len()),
-                });
-            }
+            Value::Text(text) => self.bind(Bound::Text(text)),
             Value::Tuple(values) => self.push_tuple(values)?,
             Value::Rows(rows) => {
                 for (place, row) in rows.iter().enumerate() {
@@ -117,6 +133,15 @@ impl<'a> Rendered<'a> {
             }
         }
         Ok(())
+    }
+
+    fn bind(&mut self, value: Bound<'a>) {
+        self.bound.push(value);
+        match self.style {
+            // For a bare `?`, it would plan the statement again whenever the value changes.
+            Style::Sqlite => self.text.push_str("(+?)"),
+            _ => self.text.push_str(&format!("${}", self.bound.len())),
+        }
     }
 
     fn push_tuple(&mut self, values: &'a [Value<'_>]) -> Result<(), StoreError> {

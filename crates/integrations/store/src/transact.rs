@@ -1,6 +1,6 @@
 //! Running statements behind any pooler, and sending them again if the connection breaks.
 //!
-//! No statement is prepared under a name, and none outside a transaction, as a pooler could give its second half to
+//! On PostgreSQL no statement is prepared under a name, and none outside a transaction, as a pooler could give its second half to
 //! another connection. On a PostgreSQL pool of the store's own, a whole transaction is one simple query with its values
 //! quoted: it takes one round trip, and holds no lock while its process is frozen. A caller's pool may log statements,
 //! so there the values are bound.
@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     database::{Database, Dialect, TIMEOUT},
-    sql::{Rendered, Row, Sql, Style, failed},
+    sql::{Bound, Rendered, Row, Sql, Style, failed},
 };
 
 /// The rows of each statement of a transaction.
@@ -23,10 +23,13 @@ pub(crate) type Rows = Vec<Vec<Row>>;
 /// Runs a statement with its values bound.
 macro_rules! fetch {
     ($statement:expr, $executor:expr, $side:path) => {{
-        let unnamed = query(AssertSqlSafe(&*$statement.text)).persistent(false);
-        let rows =
-            $statement.bound.iter().fold(unnamed, |it, value| it.bind(*value)).fetch_all($executor);
-        Vec::from_iter(rows.await?.into_iter().map(|row| Row($side(row))))
+        let is_kept = $statement.style == Style::Sqlite;
+        let unbound = query(AssertSqlSafe(&*$statement.text)).persistent(is_kept);
+        let bound = $statement.bound.iter().fold(unbound, |it, value| match *value {
+            Bound::Int(number) => it.bind(number),
+            Bound::Text(text) => it.bind(text),
+        });
+        Vec::from_iter(bound.fetch_all($executor).await?.into_iter().map(|row| Row($side(row))))
     }};
 }
 
