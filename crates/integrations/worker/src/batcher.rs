@@ -1,4 +1,4 @@
-//! Stores the streamed events of all this worker's sessions together, a few times a second.
+//! Stores the streamed events of all this worker's sessions together, a few times a second, and announces them.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -21,7 +21,7 @@ const MAX_WAIT: Duration = Duration::from_secs(1);
 pub(crate) struct Batcher(OnceLock<mpsc::UnboundedSender<Arc<Tenure>>>);
 
 impl Batcher {
-    /// Has the events of `tenure` stored soon, unless a write to its journal takes them first.
+    /// Has the events of `tenure` stored soon, unless a write to its journal takes them first, and announced.
     pub(crate) fn add(&self, tenure: Arc<Tenure>) {
         let start = || {
             let (sender, receiver) = mpsc::unbounded_channel();
@@ -66,19 +66,21 @@ async fn store(waiting: &mut Vec<Arc<Tenure>>) -> usize {
             waiting.push(tenure.clone());
         }
         match sealed {
-            Ok(sealed) => batch.extend(sealed.map(|sealed| (tenure, sealed, lock))),
+            Ok(sealed) => batch.push((tenure, sealed, lock)),
             Err(_) => tenure.ended.cancel(),
         }
     }
     let Some(hub) = batch.first().map(|(tenure, ..)| tenure.hub.clone()) else { return 0 };
-    let chunks: Vec<_> =
-        batch.iter().map(|(tenure, sealed, _)| (&tenure.claim, &sealed.chunk)).collect();
-    let kept = hub.queue.append(&chunks).await.unwrap_or_else(|error| {
+    let changed: Vec<_> = batch.iter().map(|(tenure, ..)| tenure.key()).collect();
+    let chunks =
+        batch.iter().filter_map(|(it, sealed, _)| Some((&it.claim, &sealed.as_ref()?.chunk)));
+    let kept = hub.queue.append(&Vec::from_iter(chunks), &changed).await.unwrap_or_else(|error| {
         tracing::warn!(%error, "could not store events");
         Vec::new()
     });
     let (kept, size) = (HashSet::<_>::from_iter(kept), batch.len());
     for (tenure, sealed, _lock) in batch {
+        let Some(sealed) = sealed else { continue };
         match kept.contains(tenure.key()) {
             true => hub.publish(tenure.key(), sealed.events),
             false => tenure.ended.cancel(),

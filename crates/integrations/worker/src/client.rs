@@ -163,7 +163,7 @@ impl Client {
 
     /// A page of the stored events after number `after`, each with its number. It is empty only at the end.
     pub async fn events(&self, key: &str, after: u64) -> Result<Vec<(u64, Event)>, Error> {
-        Ok(follow::page(&self.hub.queue, key, after).await?.0)
+        Ok(follow::page(&self.hub.queue, key, after).await?.events)
     }
 
     /// The events after number `after`: those that are stored, and then each new one, wherever it happens.

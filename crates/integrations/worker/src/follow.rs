@@ -15,20 +15,27 @@ use crate::{
 /// How many stored chunks are read at a time.
 const PAGE: usize = 64;
 
-/// The next stored events after number `after`, and whether they are the last.
-pub(crate) async fn page(queue: &Queue, key: &str, after: u64) -> Result<(Numbered, bool), Error> {
-    let (mut from, mut events) = (after, Vec::new());
-    loop {
-        let chunks = queue.events(key, from, PAGE).await?;
+/// The next stored events after some number.
+#[derive(Default)]
+pub(crate) struct Page {
+    pub(crate) events: Numbered,
+    is_last: bool,
+    /// The number of the last event that was passed or read; 0 if the log ends before the page.
+    reached: u64,
+}
+
+pub(crate) async fn page(queue: &Queue, key: &str, after: u64) -> Result<Page, Error> {
+    let mut page = Page::default();
+    // A whole page may have been erased.
+    while page.events.is_empty() && !page.is_last {
+        let chunks = queue.events(key, after.max(page.reached), PAGE).await?;
         for chunk in &chunks {
-            events.extend(event::decode(chunk)?.into_iter().filter(|(number, _)| *number > after));
-            from = chunk.last;
+            page.events.extend(event::decode(chunk)?.into_iter().filter(|it| it.0 > after));
+            page.reached = chunk.last;
         }
-        // A whole page may have been erased.
-        if chunks.len() < PAGE || !events.is_empty() {
-            return Ok((events, chunks.len() < PAGE));
-        }
+        page.is_last = chunks.len() < PAGE;
     }
+    Ok(page)
 }
 
 pub(crate) async fn last_event(queue: &Queue, key: &str) -> Result<u64, Error> {
@@ -82,12 +89,9 @@ impl Follower {
 
     async fn read(&mut self) -> Result<(), Error> {
         let (queue, after) = (&self.hub.queue, self.after);
-        let (events, is_last) = page(queue, &self.key, after).await?;
-        if events.is_empty() && after > 0 {
-            let last = last_event(queue, &self.key).await?;
-            if last < after {
-                return Err(Error::Cursor { after, last });
-            }
+        let Page { events, is_last, reached } = page(queue, &self.key, after).await?;
+        if reached < after {
+            return Err(Error::Cursor { after, last: last_event(queue, &self.key).await? });
         }
         (self.ready, self.is_level) = (events.into(), is_last);
         Ok(())

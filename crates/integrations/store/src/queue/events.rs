@@ -26,41 +26,45 @@ impl Chunk {
     fn read(row: &Row) -> Result<Self, StoreError> {
         Ok(Self { last: row.count(0)?, open_run: row.get(1)?, lines: row.get(2)? })
     }
+
+    /// The statement that adds it, for a transaction that has locked the session's row.
+    pub(super) fn insert<'a>(&'a self, claim: &'a Claim) -> Sql<'a> {
+        let sql = "INSERT INTO hames_events SELECT key, $3, $4, $5 FROM hames_sessions \
+            WHERE key = $1 AND holder = $2 ON CONFLICT DO NOTHING";
+        claim.bind(sql).bind(signed(self.last)).bind(self.open_run.as_ref()).bind(&self.lines)
+    }
 }
 
 impl Queue {
     /// Saves a write to a journal and the events that led to it, both or neither.
+    ///
+    /// Other processes hear of them with the next [`append`](Self::append) or [`release`](Self::release), since
+    /// PostgreSQL commits the transactions that notify one at a time.
     pub async fn write(
         &self,
         claim: &Claim,
         write: Write<'_>,
         events: Option<&Chunk>,
     ) -> Result<(), StoreError> {
-        let with = self.store_events(claim, events);
+        let with = Vec::from_iter(events.map(|chunk| chunk.insert(claim)));
         self.store.commit(&claim.session, &claim.holder, write.into(), with).await.map(drop)
     }
 
-    /// Adds events to many sessions at once. Returns the keys of those whose claims still held.
-    pub async fn append(&self, chunks: &[(&Claim, &Chunk)]) -> Result<Vec<String>, StoreError> {
+    /// Adds events to many sessions at once, and tells other processes that the `changed` sessions have new ones.
+    /// Returns the keys of the chunks whose claims still held.
+    pub async fn append(
+        &self,
+        chunks: &[(&Claim, &Chunk)],
+        changed: &[&str],
+    ) -> Result<Vec<String>, StoreError> {
         let mut statements = Vec::from_iter(chunks.chunks(MAX_ROWS).map(insert_all));
         let inserts = statements.len();
-        statements
-            .extend(self.notify(false, chunks.iter().map(|(claim, _)| claim.session.key.as_str())));
+        statements.extend(self.notify(false, changed.iter().copied()));
+        if statements.is_empty() {
+            return Ok(Vec::new());
+        }
         let rows = self.store.transaction(statements).await?;
         rows.iter().take(inserts).flatten().map(|row| row.get(0)).collect()
-    }
-
-    /// The statements that add `events`, for a transaction that has locked the session's row.
-    pub(super) fn store_events<'a>(
-        &self,
-        claim: &'a Claim,
-        events: Option<&'a Chunk>,
-    ) -> Vec<Sql<'a>> {
-        let Some(Chunk { last, open_run, lines }) = events else { return Vec::new() };
-        let sql = "INSERT INTO hames_events SELECT key, $3, $4, $5 FROM hames_sessions \
-            WHERE key = $1 AND holder = $2 ON CONFLICT DO NOTHING";
-        let insert = claim.bind(sql).bind(signed(*last)).bind(open_run.as_ref()).bind(lines);
-        [insert].into_iter().chain(self.notify(false, [claim.session.key.as_str()])).collect()
     }
 
     /// The statements that add [`AMENDED`], if `holder` has the session's lease.
@@ -72,15 +76,15 @@ impl Queue {
         [insert].into_iter().chain(self.notify(false, [key])).collect()
     }
 
-    /// Up to `limit` chunks, from the one that holds the event after number `after`.
+    /// Up to `limit` chunks, from the one that holds event number `after`. If that is its last, it has no lines.
     pub async fn events(
         &self,
         key: &str,
         after: u64,
         limit: usize,
     ) -> Result<Vec<Chunk>, StoreError> {
-        let sql = "SELECT seq, open_run, lines FROM hames_events \
-            WHERE key = $1 AND seq > $2 ORDER BY seq LIMIT $3";
+        let sql = "SELECT seq, open_run, CASE WHEN seq > $2 THEN lines ELSE '' END FROM hames_events \
+            WHERE key = $1 AND seq >= $2 ORDER BY seq LIMIT $3";
         let select = Sql::new(sql).bind(checked(key)?).bind(signed(after)).bind(signed(limit));
         self.store.run(select).await?.iter().map(Chunk::read).collect()
     }

@@ -176,7 +176,8 @@ impl Queue {
     ) -> Result<Option<Duration>, StoreError> {
         let Release { events, done, data, next, lag } = release;
         let mut statements = vec![lock(&claim.session.key, &claim.holder)];
-        statements.extend(self.store_events(claim, events));
+        statements.extend(events.map(|chunk| chunk.insert(claim)));
+        statements.extend(self.notify(false, [claim.session.key.as_str()]));
         if !done.is_empty() {
             let sql = "UPDATE hames_inputs SET body = NULL \
                 WHERE id IN $3 AND key = (SELECT key FROM hames_sessions WHERE key = $1 AND holder = $2)";
