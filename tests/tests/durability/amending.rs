@@ -285,10 +285,21 @@ async fn erasure_leaves_no_trace(store: SqlStore, key: &str) {
 }
 
 #[tokio::test]
-async fn what_is_erased_is_in_no_request_read_back_export_checkpoint_or_table() {
+async fn what_is_erased_is_in_no_request_read_back_export_checkpoint_table_or_file() {
     let shop = Shop::new();
-    erasure_leaves_no_trace(SqlStore::open(shop.folder().join("sessions.db")).await.unwrap(), "s")
-        .await;
+    let store = SqlStore::open(shop.folder().join("sessions.db")).await.unwrap();
+    erasure_leaves_no_trace(store.clone(), "s").await;
+    let is_on_disk = |text: &str| {
+        ["sessions.db", "sessions.db-wal"].into_iter().any(|name| {
+            String::from_utf8_lossy(&std::fs::read(shop.folder().join(name)).unwrap())
+                .contains(text)
+        })
+    };
+    assert_eq!(["secret-", "What was it?"].map(is_on_disk), [false, true]);
+    for info in store.list("", None, 10).await.unwrap() {
+        store.delete(&info.session.key).await.unwrap();
+    }
+    assert!(!is_on_disk("What was it?"));
 }
 
 #[tokio::test]

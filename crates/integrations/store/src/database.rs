@@ -161,6 +161,8 @@ async fn sqlite(options: &SqliteConnectOptions) -> sqlx::Result<Database> {
         .create_if_missing(true)
         .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Full)
+        // Otherwise what is erased or deleted would stay in the file's free pages.
+        .pragma("secure_delete", "ON")
         .busy_timeout(TIMEOUT);
     // SQLite has one writer. With one connection, this process's writers queue instead of polling for the lock.
     let pool = SqlitePoolOptions::new()

@@ -208,8 +208,10 @@ impl SqlStore {
         let records = change.records;
         let has = |kind| records.iter().any(|line| root_entry_kind(line) == Some(kind));
         let amended = || Queue::new(self.clone()).store_amended(&session.key, holder);
-        if !change.replaced.is_empty() || has("rewound") {
-            return self.commit(session, holder, change, amended()).await.map(drop);
+        let erases = !change.replaced.is_empty();
+        if erases || has("rewound") {
+            self.commit(session, holder, change, amended()).await?;
+            return if erases { self.drop_old_pages().await } else { Ok(()) };
         }
         // A second transaction, so that the runs of a session with no worker pay nothing.
         if self.commit(session, holder, change, Vec::new()).await? && has("run_ended") {

@@ -94,6 +94,14 @@ impl SqlStore {
         on_pool!(&self.database, |pool| pool.close().await);
     }
 
+    /// Empties SQLite's write-ahead log, which holds pages as they were before an erasure or a deletion.
+    pub(crate) async fn drop_old_pages(&self) -> Result<(), StoreError> {
+        if let Database::Sqlite(_) = self.database {
+            self.run(Sql::new("PRAGMA wal_checkpoint(TRUNCATE)")).await?;
+        }
+        Ok(())
+    }
+
     pub(crate) async fn run(&self, statement: Sql<'_>) -> Result<Vec<Row>, StoreError> {
         Ok(self.transaction([statement]).await?.pop().unwrap_or_default())
     }
