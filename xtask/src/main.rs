@@ -35,7 +35,7 @@ enum Task {
 async fn main() -> ExitCode {
     hames_cli::exit_code(match Task::parse() {
         Task::Bench(args) => bench::run(&args),
-        Task::CheckInstall(install::Args) => install::run(),
+        Task::CheckInstall(install::Args) => install::run().await,
         Task::Fleet(args) => fleet::run(&args),
         Task::Inspect(args) => inspect::run(args).await,
         Task::Matrix(args) => matrix::run(args).await,

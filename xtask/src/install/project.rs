@@ -8,10 +8,12 @@ use std::{
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
-use super::{output, source::Workspace};
+use super::{
+    command::{cargo, expect, output},
+    source::Workspace,
+};
 
-const HEAD: &str =
-    "[workspace]\n[package]\nname = 'user'\nedition = '2024'\n[profile.dev]\ndebug = false";
+const HEAD: &str = "[workspace]\n[package]\nname = 'user'\nedition = '2024'";
 
 pub(super) struct Project {
     folder: TempDir,
@@ -36,18 +38,18 @@ impl Project {
         Ok(Self { folder, target: workspace.scratch() })
     }
 
-    pub(super) fn cargo(&self, arguments: &[&str]) -> Result<String> {
-        let mut cargo = crate::cargo::command(env!("CARGO"));
-        cargo.current_dir(&self.folder).args(arguments).env("CARGO_TARGET_DIR", &self.target);
-        // With `HAMES_MODEL`, the quickstart would call a real model.
-        output(cargo.env("CARGO_INCREMENTAL", "0").env_remove("HAMES_MODEL"))
+    fn cargo(&self, arguments: &[&str]) -> Result<String> {
+        output(cargo(self.folder.path(), &self.target).args(arguments))
     }
 
-    /// Fails if it would compile one of `crates`.
-    pub(super) fn lacks(self, crates: &[&str]) -> Result<Self> {
-        let tree = self.cargo(&["tree", "--prefix", "none"])?;
-        for name in tree.lines().filter_map(|line| line.split(' ').next()) {
-            ensure!(!crates.contains(&name), "the project compiles `{name}`");
+    pub(super) fn check(self) -> Result<()> {
+        self.cargo(&["check", "--release"]).map(drop)
+    }
+
+    /// Fails if it would compile a crate whose name starts with one of `prefixes`.
+    pub(super) fn lacks(self, prefixes: &[&str]) -> Result<Self> {
+        for line in self.cargo(&["tree", "--prefix", "none"])?.lines() {
+            ensure!(!prefixes.iter().any(|it| line.starts_with(it)), "the project compiles {line}");
         }
         Ok(self)
     }
@@ -55,8 +57,6 @@ impl Project {
     /// Runs `program`, and fails unless its output has `expected`.
     pub(super) fn prints(self, program: &str, expected: &str) -> Result<()> {
         fs::write(self.folder.path().join("src/main.rs"), program)?;
-        let printed = self.cargo(&["run"])?;
-        ensure!(printed.contains(expected), "expected `{expected}` in:\n{printed}");
-        Ok(())
+        expect(&self.cargo(&["run", "--release"])?, expected)
     }
 }

@@ -12,7 +12,7 @@ use hames_protocol::reqwest::Url;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
-use super::output;
+use super::command::output;
 
 /// From `cargo metadata`.
 #[derive(Deserialize)]
@@ -33,6 +33,14 @@ pub(super) struct Package {
     rust_version: Option<String>,
 }
 
+/// The published crates, unpacked.
+pub(super) struct Packages {
+    /// By the crate's name.
+    pub(super) folders: BTreeMap<String, PathBuf>,
+    /// The TOML that puts them in the registry's place.
+    pub(super) patch: String,
+}
+
 impl Workspace {
     pub(super) fn read(root: &Path) -> Result<Self> {
         let mut cargo = crate::cargo::command(env!("CARGO"));
@@ -40,8 +48,7 @@ impl Workspace {
         Ok(serde_json::from_str(&output(&mut cargo)?)?)
     }
 
-    /// The crates that are published.
-    pub(super) fn libraries(&self) -> impl Iterator<Item = &Package> {
+    pub(super) fn published(&self) -> impl Iterator<Item = &Package> {
         self.packages.iter().filter(|package| package.publish.is_none())
     }
 
@@ -49,7 +56,7 @@ impl Workspace {
         self.target_directory.join("check-install")
     }
 
-    /// Commits the files to a repository of its own. Returns the source of a dependency on that, in TOML.
+    /// Commits the files to a repository of its own. Returns its URL.
     pub(super) fn commit(&self) -> Result<String> {
         let repository = self.scratch().join("hames.git");
         fs::create_dir_all(&repository)?;
@@ -67,18 +74,19 @@ impl Workspace {
         git(&["commit", "--allow-empty", "--no-verify", "--no-gpg-sign", "--message=Snapshot"])?;
         let url =
             Url::from_file_path(&repository).map_err(|()| anyhow!("{repository:?} has no URL"))?;
-        Ok(format!(r#"{{ git = "{url}" }}"#))
+        Ok(url.into())
     }
 
-    /// Packages the libraries and unpacks them in `folder`. Returns the TOML that puts them in the registry's place.
-    pub(super) fn package(&self, folder: &Path) -> Result<String> {
+    /// Packages the published crates and unpacks them in `folder`.
+    pub(super) fn package(&self, folder: &Path) -> Result<Packages> {
         let mut cargo = crate::cargo::command(env!("CARGO"));
         cargo.current_dir(&self.workspace_root).args(["package", "--allow-dirty", "--no-verify"]);
-        cargo.args(self.libraries().flat_map(|library| ["--package", &library.name]));
+        cargo.args(self.published().flat_map(|package| ["--package", &package.name]));
         output(cargo.arg("--target-dir").arg(self.scratch()))?;
 
+        let mut folders = BTreeMap::new();
         let mut patch = String::from("[patch.crates-io]\n");
-        for Package { name, version, description, rust_version, .. } in self.libraries() {
+        for Package { name, version, description, rust_version, .. } in self.published() {
             ensure!(description.is_some(), "{name} has no `description`");
             ensure!(rust_version.is_some(), "{name} has no `rust-version`");
             let archive = self.scratch().join(format!("package/{name}-{version}.crate"));
@@ -91,7 +99,8 @@ impl Workspace {
             }
             // A JSON string is also a TOML string.
             patch += &format!("{name}.path = {}\n", json!(unpacked));
+            folders.insert(name.clone(), unpacked);
         }
-        Ok(patch)
+        Ok(Packages { folders, patch })
     }
 }
