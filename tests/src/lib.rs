@@ -29,6 +29,7 @@ pages! {
     deployment: "docs/deployment.md",
     hooks_and_modes: "docs/hooks-and-modes.md",
     evaluation: "docs/evaluation.md",
+    macros: "crates/hames-macros/src/lib.md",
     models: "docs/models.md",
     providers: "docs/providers.md",
     tools: "docs/tools.md",

@@ -1,14 +1,4 @@
-//! The `#[tool]` attribute. Use it as `hames::tool` or `hames_tools::tool`, where it is documented.
-//!
-//! ```
-//! use hames_tools::tool;
-//!
-//! /// Adds two numbers.
-//! #[tool(read_only)]
-//! fn add(a: i64, b: i64) -> i64 { a + b }
-//!
-//! assert_eq!(add().spec().description(), "Adds two numbers.");
-//! ```
+#![doc = include_str!("lib.md")]
 
 mod expand;
 mod options;
