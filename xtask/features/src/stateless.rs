@@ -32,6 +32,9 @@ pub(crate) async fn turns(name: &str, store: SqlStore) -> Result<(), BoxError> {
             let started = ProcessTime::now();
             let session = open().await?;
             stateless += started.elapsed() + turn(&session).await?;
+            let closing = ProcessTime::now();
+            drop(session);
+            stateless += closing.elapsed();
         }
         done = at + SAMPLE;
         println!(

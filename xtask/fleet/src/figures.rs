@@ -12,6 +12,7 @@ use hames_store::{
     queue::{Filter, Next, Queue, Release},
 };
 use hames_worker::{Client, Embedded, Worker};
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{args::Args, process::Setup, workload::CLOCK};
@@ -24,31 +25,26 @@ const TURNS: usize = 25;
 const ROUNDS: usize = 8;
 
 pub(crate) async fn run(args: &Args, setup: &Setup) -> Result<bool> {
-    let client = setup.connect().await?;
     let workers = (0..args.workers).map(|_| setup.spawn()).collect::<Result<Vec<_>>>()?;
-    let latency = latency(&client).await?;
+    let latency = latency(&setup.connect().await?).await?;
     drop(workers);
-    let [direct, queued] = cpu(setup).await?;
+    let (turn, reply) = (cpu(setup, true).await?, cpu(setup, false).await?);
+    let client = setup.connect().await?;
     let idle = [
         with_idle_sessions(&client, 0, 10_000).await?,
         with_idle_sessions(&client, 10_000, 1_000_000).await?,
     ];
 
-    let (p99, ratio) =
-        (percentile(&latency, 99), queued.iter().sum::<f64>() / direct.iter().sum::<f64>());
+    let p99 = percentile(&latency, 99);
     let report = json!({
         "send_to_request_ms": {"p50": percentile(&latency, 50), "p99": p99},
-        "cpu_ms_per_turn": {
-            "direct": {"process": direct[0], "postgres": direct[1]},
-            "worker": {"process": queued[0], "postgres": queued[1]},
-            "ratio": ratio,
-        },
+        "cpu_ms": {"call_and_reply": turn, "reply_alone": reply},
         "claim_ms": {"10000": idle[0][0], "1000000": idle[1][0]},
         "list_approvals_ms": {"10000": idle[0][1], "1000000": idle[1][1]},
     });
     println!("{report}");
     let is_flat = (0..2).all(|query| idle[1][query] <= idle[0][query] * NOISE);
-    Ok(p99 < 50.0 && ratio <= 1.5 && is_flat)
+    Ok(p99 < 50.0 && turn.ratio <= 1.5 && is_flat)
 }
 
 fn percentile(samples: &[Duration], percent: usize) -> f64 {
@@ -72,18 +68,40 @@ async fn latency(client: &Client) -> Result<Vec<Duration>> {
     Ok(samples.split_off(20))
 }
 
-/// Milliseconds of CPU for a turn, here and in PostgreSQL: run directly on a session opened for it, and sent to a worker.
-async fn cpu(setup: &Setup) -> Result<[[f64; 2]; 2]> {
-    let reply = Script::from_fn(|_| Turn::new().text("word ".repeat(200)).chunks(5));
-    let (agent, client) =
-        (Agent::builder(FauxAdapter::new(reply)).build()?, setup.connect().await?);
+/// Milliseconds of CPU for a turn.
+#[derive(Clone, Copy, Default, Serialize)]
+struct Cpu {
+    process: f64,
+    postgres: f64,
+}
+
+#[derive(Serialize)]
+struct Comparison {
+    /// Run on a session that is opened for it.
+    direct: Cpu,
+    /// Sent to a worker, and followed to its end.
+    worker: Cpu,
+    ratio: f64,
+}
+
+/// A turn is a prompt, a call if the model `calls`, and a reply.
+async fn cpu(setup: &Setup, calls: bool) -> Result<Comparison> {
+    let reply = Script::from_fn(move |request| {
+        let has_result = request.messages.last().is_some_and(|it| it.tool_results().count() > 0);
+        match calls && !has_result {
+            true => Turn::new().call("look_up", json!({})),
+            false => Turn::new().text("word ".repeat(200)).chunks(5),
+        }
+    });
+    let agent = Agent::builder(FauxAdapter::new(reply)).tool(look_up).build()?;
+    let client = setup.connect().await?;
     let worker = tokio::spawn(
         Worker::new(client.clone(), agent.clone()).run_until(Embedded, std::future::pending()),
     );
-    let mut spent = [[0.0; 2]; 2];
+    let mut spent = [Cpu::default(); 2];
     for (round, way) in (0..ROUNDS * 2).map(|round| (round, round % 2)) {
         let converse = async |number| {
-            let key = format!("cpu/{round}/{number}");
+            let key = format!("cpu/{round}/{number}/{calls}");
             for _ in 0..TURNS {
                 let result = match way {
                     0 => {
@@ -99,13 +117,20 @@ async fn cpu(setup: &Setup) -> Result<[[f64; 2]; 2]> {
         };
         let (own, server) = (ProcessTime::now(), server_cpu(client.store()).await?);
         try_join_all((0..SESSIONS).map(converse)).await?;
-        let both = [own.elapsed(), server_cpu(client.store()).await?.saturating_sub(server)];
-        for (total, time) in spent[way].iter_mut().zip(both) {
-            *total += time.as_secs_f64() * 1e3 / (ROUNDS * SESSIONS * TURNS) as f64;
-        }
+        let each = |time: Duration| time.as_secs_f64() * 1e3 / (ROUNDS * SESSIONS * TURNS) as f64;
+        spent[way].process += each(own.elapsed());
+        spent[way].postgres += each(server_cpu(client.store()).await?.saturating_sub(server));
     }
     worker.abort();
-    Ok(spent)
+    let [direct, worker] = spent;
+    let ratio = (worker.process + worker.postgres) / (direct.process + direct.postgres);
+    Ok(Comparison { direct, worker, ratio })
+}
+
+/// Returns 1.6 kB.
+#[tool(read_only)]
+async fn look_up() -> String {
+    "An order line.\n ".repeat(100)
 }
 
 /// The CPU time of the server's live processes, from Linux's scheduler.
