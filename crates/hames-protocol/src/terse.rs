@@ -1,8 +1,8 @@
-//! A form of a message that is short and quick to read.
+//! Forms that are short and quick to read, for `#[serde(with = "...")]`. This module's own is that of a message.
 //!
-//! It may change with any release, so it suits only data that can be derived again, such as a checkpoint.
+//! They may change with any release, so they suit only data that can be derived again, such as a checkpoint.
 
-use std::{borrow::Cow, sync::Arc};
+use std::borrow::Cow;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -11,14 +11,10 @@ use crate::message::{Content, Message, Part, ToolCall, ToolResult};
 /// The commonest parts without their names, and any other as it is stored.
 #[derive(Serialize, Deserialize)]
 enum Terse<'a> {
-    #[serde(rename = "t")]
     Text(Cow<'a, str>),
-    #[serde(rename = "c")]
-    Call(Cow<'a, str>, Cow<'a, str>, Arc<str>),
-    #[serde(rename = "r")]
+    Call(Cow<'a, str>, Cow<'a, str>, #[serde(borrow)] Cow<'a, str>),
     Result(Cow<'a, str>, Cow<'a, str>, bool),
-    #[serde(rename = "p")]
-    Other(Box<Cow<'a, Part>>),
+    Other(#[serde(with = "json")] Box<Cow<'a, Part>>),
 }
 
 impl<'a> From<&'a Part> for Terse<'a> {
@@ -26,7 +22,7 @@ impl<'a> From<&'a Part> for Terse<'a> {
         match part {
             Part::Text { text, sealed: None } => Self::Text(text.into()),
             Part::ToolCall(ToolCall { id, name, arguments, sealed: None }) => {
-                Self::Call(id.into(), name.into(), arguments.clone())
+                Self::Call(id.into(), name.into(), Cow::Borrowed(arguments))
             }
             Part::ToolResult(ToolResult { call_id, content, is_error })
                 if let [Content::Text { text }] = &content[..] =>
@@ -51,24 +47,54 @@ impl From<Terse<'_>> for Part {
     }
 }
 
-/// What to serialize in place of `message`.
-pub fn of(message: &Message) -> impl Serialize {
-    struct Parts<'a>(&'a [Part]);
-
-    impl Serialize for Parts<'_> {
-        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            serializer.collect_seq(self.0.iter().map(Terse::from))
-        }
-    }
-
-    // Most messages have one part, and reading it needs no list.
-    let (first, others) = message.parts().split_at(message.parts().len().min(1));
-    (message.role(), first.first().map(Terse::from), Parts(others))
+/// Writes a message.
+pub fn serialize<S: Serializer>(message: &Message, serializer: S) -> Result<S::Ok, S::Error> {
+    // Most messages have one part, and need no list.
+    let mut parts = message.parts().iter().map(Terse::from);
+    (message.role(), parts.next(), Vec::from_iter(parts)).serialize(serializer)
 }
 
-/// Reads what [`of`] wrote.
+/// Reads a message.
 pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Message, D::Error> {
-    let (role, first, others): (_, Option<Terse<'_>>, Vec<_>) =
+    let (role, first, others): (_, Option<Terse<'de>>, Vec<_>) =
         Deserialize::deserialize(deserializer)?;
     Ok(Message::new(role, first.into_iter().chain(others).map(Part::from)))
+}
+
+/// A value as postcard's bytes, in base64.
+pub mod packed {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+    /// Writes it.
+    pub fn serialize<S: Serializer>(value: &impl Serialize, to: S) -> Result<S::Ok, S::Error> {
+        let bytes = postcard::to_stdvec(value).map_err(ser::Error::custom)?;
+        to.serialize_str(&BASE64_STANDARD.encode(bytes))
+    }
+
+    /// Reads it.
+    pub fn deserialize<'de, T: de::DeserializeOwned, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<T, D::Error> {
+        let bytes =
+            BASE64_STANDARD.decode(<&str>::deserialize(from)?).map_err(de::Error::custom)?;
+        postcard::from_bytes(&bytes).map_err(de::Error::custom)
+    }
+}
+
+/// A value as JSON text. Within what is [`packed`], a tagged enum or a field that may be left out needs this.
+pub mod json {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+    /// Writes it.
+    pub fn serialize<S: Serializer>(value: &impl Serialize, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&serde_json::to_string(value).map_err(ser::Error::custom)?)
+    }
+
+    /// Reads it.
+    pub fn deserialize<'de, T: de::DeserializeOwned, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<T, D::Error> {
+        serde_json::from_str(&String::deserialize(from)?).map_err(de::Error::custom)
+    }
 }

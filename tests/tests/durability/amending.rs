@@ -275,6 +275,7 @@ async fn erasure_leaves_no_trace(store: SqlStore, key: &str) {
         for place in [
             sent,
             format!("{:?}", session.messages()),
+            format!("{:?}", Session::open(store.clone(), key).await.unwrap().messages()),
             other.export().await.unwrap(),
             tables(&store).await,
         ] {

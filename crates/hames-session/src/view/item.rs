@@ -7,7 +7,7 @@ use hames_protocol::{
     run::{BodyKind, Ledger, Source, ToolOutput},
     terse,
 };
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::READ_BACK;
@@ -17,12 +17,12 @@ const LARGE_INPUT: usize = 512;
 /// About the length of a marker.
 const MARKER: usize = 96;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Item {
     /// The journal entry that holds the original.
     pub(crate) id: u64,
     pub(crate) kind: Kind,
-    #[serde(deserialize_with = "terse::deserialize")]
+    #[serde(with = "terse")]
     pub(crate) message: Message,
     #[serde(skip)]
     pub(crate) size: Size,
@@ -38,19 +38,9 @@ pub(crate) struct Item {
     pub(super) oversized: bool,
 }
 
-/// Items are most of a checkpoint, so their fields are written in order, without names.
-impl Serialize for Item {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self { id, kind, body_cleared, arguments_cleared, cut, words, oversized, .. } = self;
-        let message = terse::of(&self.message);
-        (id, kind, message, body_cleared, arguments_cleared, cut, words, oversized)
-            .serialize(serializer)
-    }
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Kind {
-    Added(Source),
+    Added(#[serde(with = "terse::json")] Source),
     Reply,
     Result { tool: String, pinned: bool },
     Ledger,

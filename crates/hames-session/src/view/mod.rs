@@ -26,6 +26,7 @@ pub const READ_BACK: &str = "read_back";
 pub struct View {
     system: Arc<str>,
     tools: Arc<[ToolSpec]>,
+    #[serde(with = "hames_protocol::terse::packed")]
     pub(crate) items: Vec<Item>,
     /// The message of each item. Requests share this list, which spares the adapter from encoding it all again.
     #[serde(skip)]
