@@ -12,6 +12,14 @@ use crate::error::{Error, ErrorKind};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long an HTTP/2 connection may be silent before it is pinged, and how long it then has to answer.
 const PING: Duration = Duration::from_secs(20);
+/// How many requests share a pool. HTTP/2 puts them all on one connection, where those past the server's limit would
+/// wait for others' replies to end. RFC 9113 recommends a limit of at least this.
+const REQUESTS_A_POOL: usize = 100;
+/// How much of one reply may arrive ahead of its reader over HTTP/2.
+const STREAM_WINDOW: u32 = 512 << 10;
+/// Room for every reply of a pool to go unread, so that a slow reader holds up no other. It is more than their sum
+/// because `h2` also charges each small frame's overhead to half of it, and ends the connection if that runs out.
+const CONNECTION_WINDOW: u32 = 1 << 30;
 const MAX_REDIRECTS: usize = 5;
 
 pub(super) type Configure = Box<dyn Fn(ClientBuilder) -> ClientBuilder + Send + Sync>;
@@ -25,9 +33,10 @@ pub fn http_client(
     LazyClient::new(url, Some(Box::new(configure))).build()
 }
 
-/// A connection pool, made on first use because loading root certificates takes milliseconds.
+/// Connection pools, each made on first use because loading root certificates takes milliseconds.
 pub(super) struct LazyClient {
-    client: Mutex<Option<Arc<Client>>>,
+    /// Each request that is under way holds one reference to its pool.
+    pools: Mutex<Vec<Arc<Client>>>,
     configure: Option<Configure>,
     tls: bool,
     loopback: bool,
@@ -38,21 +47,22 @@ impl LazyClient {
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let local = |ip: IpAddr| ip.is_loopback() || ip.is_unspecified();
         let loopback = host == "localhost" || host.parse().is_ok_and(local);
-        Self { client: Mutex::default(), configure, tls: url.scheme() == "https", loopback }
+        Self { pools: Mutex::default(), configure, tls: url.scheme() == "https", loopback }
     }
 
+    /// A pool with room for one more request, which is to hold it until its reply ends.
     pub(super) fn get(&self) -> Result<Arc<Client>, Error> {
-        let mut client = self.client.lock();
-        match &*client {
-            Some(client) => Ok(client.clone()),
-            None => Ok(client.insert(Arc::new(self.build()?)).clone()),
+        let mut pools = self.pools.lock();
+        match pools.iter().find(|pool| Arc::strong_count(pool) <= REQUESTS_A_POOL) {
+            Some(pool) => Ok(pool.clone()),
+            None => Ok(pools.push_mut(Arc::new(self.build()?)).clone()),
         }
     }
 
     /// Gives later requests a new pool in place of `used`, since HTTP/2 would put them on its silent connection.
     /// Requests under way keep theirs.
     pub(super) fn discard(&self, used: &Arc<Client>) {
-        self.client.lock().take_if(|current| Arc::ptr_eq(current, used));
+        self.pools.lock().retain(|pool| !Arc::ptr_eq(pool, used));
     }
 
     fn build(&self) -> Result<Client, Error> {
@@ -68,6 +78,8 @@ impl LazyClient {
             .default_headers(identity.into_iter().collect())
             .user_agent(concat!("hames/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
+            .http2_initial_stream_window_size(STREAM_WINDOW)
+            .http2_initial_connection_window_size(CONNECTION_WINDOW)
             .http2_keep_alive_interval(PING)
             .http2_keep_alive_timeout(PING);
         if !self.tls {

@@ -57,10 +57,9 @@ impl Exchange {
         match state {
             State::Unsent(decoder) => match http.client.get() {
                 Ok(pool) => {
-                    *client = Some(pool.clone());
                     *state = State::Sending(Box::pin(send(
                         http.clone(),
-                        pool,
+                        Client::clone(client.insert(pool)),
                         request.clone(),
                         decoder.take(),
                     )));
@@ -112,7 +111,7 @@ impl Exchange {
 
 async fn send(
     http: Arc<Http>,
-    client: Arc<Client>,
+    client: Client,
     request: Request,
     decoder: Option<Box<AnyDecoder>>,
 ) -> Result<Box<Reading>, Error> {
