@@ -9,6 +9,9 @@ use crate::{
     sealed::Sealed, stop::StopReason, stream::EventStream,
 };
 
+/// How many times the filter may be shown what is held back while one window of text arrives.
+const STEPS_A_WINDOW: usize = 8;
+
 type Filter = dyn Fn(&str) -> Option<String> + Send + Sync;
 
 /// Redacts a model's text and reasoning, or stops its reply, before anyone else has them.
@@ -27,7 +30,7 @@ pub struct Filtered<A> {
 
 impl<A> Filtered<A> {
     /// Wraps `inner`. The last `window` bytes are held back, so that whatever the filter can recognise from that many
-    /// is caught however the deltas and parts split it.
+    /// is caught however the deltas and parts split it. Text is shown in steps of at least an eighth of the window.
     pub fn new(
         inner: A,
         window: usize,
@@ -116,7 +119,8 @@ impl Screen {
 #[derive(Default)]
 struct Held {
     parts: VecDeque<HeldPart>,
-    /// The length at which to try again after a failed split. It doubles, so that a long match costs linear time.
+    /// The length at which to filter again. It is a share of the window ahead, and doubles after a failed split, so
+    /// that neither a wide window nor a long match costs more than linear time.
     retry_at: usize,
 }
 
@@ -168,6 +172,9 @@ impl Held {
                     first.was_changed |= shown != text[..split];
                     first.text.drain(..split);
                     out.delta(first.index, shown);
+                    if !is_done {
+                        self.retry_at = text.len() - split + window / STEPS_A_WINDOW;
+                    }
                 }
                 // The match goes on in the next part.
                 None if is_done => {

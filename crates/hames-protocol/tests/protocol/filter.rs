@@ -1,5 +1,10 @@
 //! `Filtered`, on replies whose text is in several parts.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
 use futures_util::{FutureExt, future::BoxFuture, stream};
 use hames_protocol::*;
 use proptest::prelude::*;
@@ -70,9 +75,12 @@ proptest! {
     fn the_text_is_filtered_as_a_whole_wherever_its_parts_end(
         text in "(sécrt|séc|rt|a | ){0,12}",
         steps in prop::collection::vec(0..10u8, 1..20),
+        window in 6..40usize,
     ) {
         let model = || written(text.clone(), steps.clone());
         prop_assert_eq!(Some(fold(&model().filtered(redact)).message.text()), redact(&text));
+        let wide = events(Filtered::new(model(), window, redact).stream(hello())).now_or_never().unwrap();
+        prop_assert_eq!(Some(fold(&wide).message.text()), redact(&text));
 
         let refused = fold(&model().filtered(|text| (!text.contains("sécrt")).then(|| text.into())));
         if let Some(start) = text.find("sécrt") {
@@ -121,6 +129,23 @@ fn only_the_reasoning_that_changed_loses_its_seal_and_a_quote_is_filtered() {
         place(|it| matches!(it, Event::ThinkingEnd { .. }))
             < place(|it| matches!(it, Event::TextStart { .. }))
     );
+}
+
+#[test]
+fn the_filter_reads_a_fixed_multiple_of_the_text_however_wide_its_window() {
+    for window in [64, 4_096] {
+        let (text, read) = ("a sécrt ".repeat(2_000), Arc::new(AtomicUsize::new(0)));
+        let counter = read.clone();
+        let model = Filtered::new(written(text.clone(), vec![9]), window, move |text| {
+            counter.fetch_add(text.len(), Relaxed);
+            redact(text)
+        });
+
+        let shown = events(model.stream(hello())).now_or_never().unwrap();
+
+        assert_eq!(Some(fold(&shown).message.text()), redact(&text));
+        assert!(read.load(Relaxed) < 40 * text.len(), "{read:?} bytes in a window of {window}");
+    }
 }
 
 #[test]
