@@ -8,7 +8,7 @@ use std::{
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::{message::Message, sealed::RefusedSeals};
+use crate::{message::Message, sealed::RefusedSeals, size::Size};
 
 /// A conversation. It is used as a `Vec<Message>`, but clones share it.
 ///
@@ -24,6 +24,19 @@ struct Inner {
     #[serde(skip)]
     #[cfg_attr(not(feature = "http"), expect(dead_code))]
     encodings: Encodings,
+    #[serde(skip)]
+    #[cfg_attr(not(feature = "http"), expect(dead_code))]
+    measured: Measured,
+}
+
+/// How many messages at the start of a list have been measured, and their size.
+#[derive(Default)]
+struct Measured(Mutex<(usize, Size)>);
+
+impl Clone for Measured {
+    fn clone(&self) -> Self {
+        Self(Mutex::new(*self.0.lock()))
+    }
 }
 
 /// Request bodies that the start of a list was encoded to. Only the codec knows their type.
@@ -53,6 +66,15 @@ impl Messages {
     pub(crate) fn encodings(&self) -> &Encodings {
         &self.0.encodings
     }
+
+    /// The estimate for all the messages. Only those that are new since the last call are measured.
+    #[cfg(feature = "http")]
+    pub(crate) fn size(&self) -> Size {
+        let (count, size) = &mut *self.0.measured.0.lock();
+        *size = *size + self[*count..].iter().map(Size::of).sum();
+        *count = self.len();
+        *size
+    }
 }
 
 impl Extend<Message> for Messages {
@@ -78,7 +100,7 @@ impl DerefMut for Messages {
 
 impl From<Vec<Message>> for Messages {
     fn from(list: Vec<Message>) -> Self {
-        Self(Arc::new(Inner { list, encodings: Encodings::default() }))
+        Self(Arc::new(Inner { list, ..Inner::default() }))
     }
 }
 

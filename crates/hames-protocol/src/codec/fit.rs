@@ -49,8 +49,7 @@ pub(super) fn output_limit(draft: &Draft<'_>, body_bytes: usize) -> Option<u64> 
     if room(Size::text(body_bytes)) >= wanted {
         return None;
     }
-    let prompt = request.messages.iter().map(Size::of).sum::<Size>()
-        + Size::of_system(&request.system, draft.tools);
+    let prompt = request.messages.size() + Size::of_system(&request.system, draft.tools);
     Some(room(prompt).max(MIN_OUTPUT)).filter(|&room| room < wanted)
 }
 

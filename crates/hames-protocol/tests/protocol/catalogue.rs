@@ -195,6 +195,22 @@ async fn the_output_limit_is_fitted_beside_the_prompt() {
     assert_eq!((reply.stop.error, limits), (None, vec![42_496, 20_000]));
 }
 
+#[test]
+fn the_output_limit_follows_a_history_that_grows_or_is_edited() {
+    let model = offline("anthropic/claude-haiku-4-5").build().unwrap();
+    let limit = |request: &Request| body(&model, request)["max_tokens"].as_u64().unwrap();
+    let mut request = Request::new(["word".repeat(140_000)]);
+    let (first, earlier) = (limit(&request), request.clone());
+
+    request.messages.extend([Message::assistant("Yes?"), "word".repeat(8_000).into()]);
+    let grown = limit(&request);
+    assert_eq!(grown, limit(&Request::new(request.messages.to_vec())));
+    request.messages.truncate(1);
+
+    assert!(grown < first - 8_000, "{grown} after {first}");
+    assert_eq!([limit(&request), limit(&earlier)], [first; 2]);
+}
+
 #[tokio::test]
 async fn a_local_server_is_asked_for_its_window_once() {
     let json = |value: Value| Answer::ok(value.to_string());
