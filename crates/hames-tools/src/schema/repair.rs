@@ -1,6 +1,9 @@
 //! Repairs to a model's input, made only where the schema leaves one meaning.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cell::{LazyCell, RefCell},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+};
 
 use hames_kernel::{MAX_DEPTH, Repair};
 use hames_protocol::same_but_for_case;
@@ -66,12 +69,14 @@ pub fn repair(schema: &Value, text: &str) -> Result<(Value, Vec<Repair>), Invali
 }
 
 #[derive(Default)]
-struct Repairer {
+struct Repairer<'s> {
     path: Path,
     repairs: Vec<Repair>,
+    /// The strings of each list of choices, by its address, so that a long one is not read again for each value.
+    choices: RefCell<HashMap<*const Value, HashSet<&'s str>>>,
 }
 
-impl Repairer {
+impl<'s> Repairer<'s> {
     fn note(&mut self, change: impl Into<String>) {
         self.repairs.push(Repair { path: self.path.as_str().into(), change: change.into() });
     }
@@ -82,8 +87,18 @@ impl Repairer {
         self.path.back_to(outer);
     }
 
-    fn repair_value(&mut self, value: &mut Value, shape: &Shape<'_>, depth: usize) {
-        if depth >= MAX_DEPTH {
+    /// Whether `value` is a string that `shape` allows, which needs no repair.
+    fn is_allowed_string(&self, value: &Value, shape: &Shape<'s>) -> bool {
+        let Some(text) = value.as_str() else { return false };
+        let is_among = |choices: &'s [Value]| {
+            let strings = || choices.iter().filter_map(Value::as_str).collect();
+            self.choices.borrow_mut().entry(choices.as_ptr()).or_insert_with(strings).contains(text)
+        };
+        shape.admits(|node| node.allows_type_of(value) && node.choices().is_none_or(is_among))
+    }
+
+    fn repair_value(&mut self, value: &mut Value, shape: &Shape<'s>, depth: usize) {
+        if depth >= MAX_DEPTH || self.is_allowed_string(value, shape) {
             return;
         }
         if let Some((meant, change)) = reread(value, shape, MAX_ENCODINGS) {
@@ -105,7 +120,7 @@ impl Repairer {
         }
     }
 
-    fn repair_items(&mut self, items: &mut [Value], shape: &Shape<'_>, depth: usize) {
+    fn repair_items(&mut self, items: &mut [Value], shape: &Shape<'s>, depth: usize) {
         let places = shape.nodes().map(|node| node.items().0.len()).max().unwrap_or(0);
         let mut item_shape = shape.part(|node| node.item(0));
         for (index, item) in items.iter_mut().enumerate() {
@@ -118,7 +133,7 @@ impl Repairer {
         }
     }
 
-    fn repair_object(&mut self, object: &mut Object, mut shape: Shape<'_>, depth: usize) {
+    fn repair_object(&mut self, object: &mut Object, mut shape: Shape<'s>, depth: usize) {
         shape.narrow(|node| has_its_tags(object, node));
         shape.narrow(|node| node.required().all(|name| find(object, name).is_some()));
         for (sent, name) in misnamed(object, &shape) {
@@ -126,12 +141,14 @@ impl Repairer {
             let member = object.remove(&sent);
             object.extend(member.map(|member| (name.into(), member)));
         }
+        let ever_required: LazyCell<HashSet<&str>, _> =
+            LazyCell::new(|| shape.nodes().flat_map(Node::required).collect());
         object.retain(|key, member| {
             let member_shape = shape.part(|node| node.member(key));
             let is_left_out = member.is_null()
                 && !member_shape.allows(member)
                 && shape.nodes().any(|node| node.property(key).is_some())
-                && !is_required(key, &shape);
+                && !(ever_required.contains(key.as_str()) && is_required(key, &shape));
             let outer = self.path.key(key);
             match is_left_out {
                 true => self.note("read null as left out"),
