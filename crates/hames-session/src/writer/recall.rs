@@ -1,5 +1,7 @@
 //! Reading and searching the originals of what has left the view.
 
+use std::collections::HashSet;
+
 use hames_protocol::{Content, run::Source, search::Search};
 
 use super::Writer;
@@ -75,15 +77,15 @@ impl Writer {
     /// The best matches for the words of `query` in this agent's earlier messages and results.
     pub async fn search(&self, query: &str) -> Result<Vec<Excerpt>, SessionError> {
         // The question itself would match best.
-        let in_view: Vec<_> = self.view(|view| {
+        let in_view: HashSet<_> = self.view(|view| {
             let asked = view.items.iter().rposition(Item::is_users).unwrap_or(0);
             view.items[asked..].iter().filter(|it| it.is_whole()).map(|it| it.id).collect()
         });
-        let (mut search, mut own_calls) = (Search::new(query), Vec::new());
+        let (mut search, mut own_calls) = (Search::new(query), HashSet::new());
         let scanned = self.0.journal.scan(0, |record| {
             let (id, start, text) = match &record.entry {
                 Entry::Started { call, prepared } if prepared.tool == READ_BACK => {
-                    return own_calls.push(*call);
+                    return _ = own_calls.insert(*call);
                 }
                 Entry::Finished { call, .. } if own_calls.contains(call) => return,
                 Entry::Replied { message, .. }
