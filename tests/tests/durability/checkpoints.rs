@@ -114,7 +114,7 @@ async fn opening_loads_no_more_at_ten_times_the_history() {
 }
 
 #[tokio::test]
-async fn a_checkpoint_that_is_unreadable_or_of_another_session_or_release_is_ignored() {
+async fn a_checkpoint_that_is_damaged_or_of_another_session_or_release_is_ignored() {
     let (shop, store) = (Shop::new(), MemoryStore::new());
     let agent = builder(obedient(), shop.folder()).build().unwrap();
     let mut saved = Vec::new();
@@ -125,24 +125,23 @@ async fn a_checkpoint_that_is_unreadable_or_of_another_session_or_release_is_ign
             .push((session.messages(), store.load_checkpoint(&key.into()).await.unwrap().unwrap()));
     }
     let [(messages, own), (_, others)] = &saved[..] else { panic!() };
-    let tampered = own.replace("Done.", "Undone.");
+    let damaged = own.replace("Done.", "Undone.");
+    let written_by = |release: &str| {
+        let json = damaged.split_once(' ').unwrap().1;
+        let sum = crc32fast::hash(release.as_bytes()) ^ crc32fast::hash(json.as_bytes());
+        format!("{sum:08x} {json}")
+    };
+    let believed = written_by(env!("CARGO_PKG_VERSION"));
     let at = &"s".into();
     store.lease(at, "test").await.unwrap();
 
-    for text in [
-        "",
-        "{}",
-        &own[..own.len() / 2],
-        others,
-        &tampered.replacen(r#""release":""#, r#""release":"9"#, 1),
-        &tampered,
-    ] {
+    for text in ["", "{}", &own[..own.len() / 2], others, &damaged, &written_by("9"), &believed] {
         store.save_checkpoint(at, "test", text).await.unwrap();
 
         // Only the last is believed, which shows that checkpoints are read.
         assert_eq!(
             Session::open(store.clone(), "s").await.unwrap().messages() == *messages,
-            text != tampered
+            text != believed
         );
     }
 }

@@ -6,7 +6,6 @@ use std::{
 };
 
 use hames_protocol::run::{CallId, ToolOutput};
-use serde::{Deserialize, Serialize};
 
 use crate::{
     entry::Entry,
@@ -14,18 +13,16 @@ use crate::{
     replay::{Owner, State},
 };
 
-/// A checkpoint is read only by the release that wrote it, so that its shape is free to change.
-const RELEASE: &str = env!("CARGO_PKG_VERSION");
 /// The fewest bytes of records between two checkpoints.
 const MIN_GAP: usize = 16 * 1024;
 
-/// The replayed state after one record. It is derived, and can be thrown away.
-#[derive(Serialize, Deserialize)]
-struct Checkpoint<S> {
-    release: String,
-    /// When that record was made.
-    at_ms: u64,
-    state: S,
+/// A checkpoint is this checksum, then as JSON the time of one record and the replayed state after it.
+///
+/// Damage can leave valid JSON, and a state that no replay gives. The checksum also covers the release, so that the
+/// state's shape is free to change.
+fn checksum(json: &str) -> String {
+    let release = crc32fast::hash(env!("CARGO_PKG_VERSION").as_bytes());
+    format!("{:08x}", release ^ crc32fast::hash(json.as_bytes()))
 }
 
 #[derive(Debug, Default)]
@@ -56,12 +53,12 @@ impl Log {
         Ok(Self { state, unsaved: records.into(), ..Self::default() }.created())
     }
 
-    /// `None` if the checkpoint is unreadable, or another release's.
+    /// `None` if the checkpoint is damaged, or another release's.
     pub(super) fn from_checkpoint(text: &str) -> Option<Self> {
-        let Checkpoint::<State> { release, at_ms, mut state } = serde_json::from_str(text).ok()?;
+        let (_, json) = text.split_once(' ').filter(|(sum, json)| *sum == checksum(json))?;
+        let (saved_at_ms, mut state): (u64, State) = serde_json::from_str(json).ok()?;
         state.rebuild_views();
-        let log = Self { state, saved_at_ms: at_ms, ..Self::default() };
-        (release == RELEASE).then_some(Self { checkpoint_bytes: text.len(), ..log })
+        Some(Self { state, saved_at_ms, checkpoint_bytes: text.len(), ..Self::default() })
     }
 
     /// Itself, with an id if it is empty.
@@ -121,8 +118,8 @@ impl Log {
             return None;
         }
         let at_ms = self.unsaved.back().map_or(self.saved_at_ms, |record| record.at_ms);
-        serde_json::to_string(&Checkpoint { release: RELEASE.into(), at_ms, state: &self.state })
-            .ok()
+        let json = serde_json::to_string(&(at_ms, &self.state)).ok()?;
+        Some(format!("{} {json}", checksum(&json)))
     }
 
     pub(super) fn mark_saved(&mut self, lines: &[String]) {
