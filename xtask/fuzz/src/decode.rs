@@ -2,8 +2,8 @@ use hames::protocol::{Dialect, Event, Message, ReplyBuilder, Request, StopReason
 
 use crate::{MODELS, block_on, encode_everywhere};
 
-/// Any bytes decode to a stream that ends properly, and to a reply that can be stored and sent to any model.
-pub fn decode(dialect: Dialect, saved: &[u8]) {
+/// What a saved response decodes to.
+pub fn events(dialect: Dialect, saved: &[u8]) -> Vec<Event> {
     let model = MODELS.iter().find(|model| model.dialect() == dialect).unwrap();
     let (mut stream, mut events) = (model.decode(saved), Vec::new());
     block_on(async {
@@ -11,6 +11,12 @@ pub fn decode(dialect: Dialect, saved: &[u8]) {
             events.push(event);
         }
     });
+    events
+}
+
+/// Any bytes decode to a stream that ends properly, and to a reply that can be stored and sent to any model.
+pub fn decode(dialect: Dialect, saved: &[u8]) {
+    let events = events(dialect, saved);
     let [body @ .., Event::Usage(_), Event::Stop(stop)] = &events[..] else {
         panic!("the stream does not end with usage and a stop");
     };

@@ -1,17 +1,19 @@
 //! What the fuzz targets share.
 
+pub mod conversation;
 mod decode;
+pub mod journal;
 mod mutate;
 
 use std::sync::LazyLock;
 
-pub use decode::decode;
+pub use decode::{decode, events};
 use hames::{
     Model,
     protocol::{Dialect, ModelBuilder, Request},
 };
 pub use libfuzzer_sys;
-pub use mutate::mutate;
+pub use mutate::{change_text, mutate};
 
 /// Declares a target over bytes, with the mutator that keeps JSON whole.
 #[macro_export]

@@ -22,7 +22,8 @@ pub fn mutate(data: &mut [u8], size: usize, max_size: usize, seed: u32) -> usize
     }
 }
 
-fn change_text(text: &str, rng: &mut Rng) -> Option<String> {
+/// Moves, copies or drops a line or an event of `text`, or changes a value in its JSON.
+pub fn change_text(text: &str, rng: &mut Rng) -> Option<String> {
     let separator = if text.contains("\n\n") { "\n\n" } else { "\n" };
     let mut pieces: Vec<_> = text.split(separator).map(String::from).collect();
     let (one, other) = (rng.usize(..pieces.len()), rng.usize(..pieces.len()));

@@ -1,40 +1,15 @@
-//! A journal is refused, or loads as a session that can be shown, exported, forked and run.
-#![no_main]
+//! Sessions from fuzzed journals, and an agent to run them.
 
 use std::sync::LazyLock;
 
-use hames::{
-    Attributes, Awaiting, Child, Outcome, Tool,
-    prelude::*,
-    protocol::{Request, ToolSpec},
-};
-use hames_eval::{FauxAdapter, Script, transcript};
+use hames::{Attributes, Awaiting, Child, Outcome, Tool, prelude::*, protocol::ToolSpec};
+use hames_eval::{FauxAdapter, Script};
 use serde_json::{Value, json};
 
-fuzz::target!(|bytes| _ = check(bytes));
-
-fn check(bytes: &[u8]) -> Option<()> {
+/// The session that `bytes` are the journal of, if they are one.
+pub fn import(bytes: &[u8]) -> Option<Session> {
     let text = str::from_utf8(bytes).ok()?;
-    let session = Session::import(text).or_else(|_| Session::import(&renumbered(text))).ok()?;
-    fuzz::block_on(async {
-        session.identity();
-        transcript(&session.records().await.unwrap());
-        fuzz::encode_everywhere(&Request::new(session.messages()));
-        assert_reloads(&session).await;
-
-        let fork = session.fork(bytes.len() as u64 % (session.record_count() + 1)).await.unwrap();
-        _ = AGENT.run(&fork, "Go on").await;
-        assert_reloads(&fork).await;
-
-        let answers =
-            session.pending().into_iter().fold(Input::resume(), |input, it| match it.awaiting {
-                Awaiting::Approval { .. } => input.approve(it.call.id),
-                Awaiting::Result { .. } => input.deliver(it.call.id, "Done."),
-            });
-        _ = AGENT.run(&session, answers).await;
-        assert_reloads(&session).await;
-    });
-    Some(())
+    Session::import(text).or_else(|_| Session::import(&renumbered(text))).ok()
 }
 
 /// So that a record that was moved or copied gets past the first check.
@@ -47,13 +22,30 @@ fn renumbered(text: &str) -> String {
     records.collect()
 }
 
-async fn assert_reloads(session: &Session) {
-    let again = Session::import(&session.export().await.unwrap()).unwrap();
-    assert_eq!((again.messages(), again.pending()), (session.messages(), session.pending()));
+/// Answers every call that waits.
+pub fn answers(session: &Session) -> Input {
+    session.pending().into_iter().fold(Input::resume(), |input, it| match it.awaiting {
+        Awaiting::Approval { .. } => input.approve(it.call.id),
+        Awaiting::Result { .. } => input.deliver(it.call.id, "Done."),
+    })
+}
+
+/// The session's export loads as the same session.
+pub async fn assert_reloads(session: &Session) {
+    assert_same(&Session::import(&session.export().await.unwrap()).unwrap(), session);
+}
+
+/// The two sessions show the same through every accessor.
+pub fn assert_same(one: &Session, other: &Session) {
+    let shown = |it: &Session| {
+        let totals = (it.record_count(), it.usage(), it.cost().map(f64::to_bits));
+        (it.messages(), it.pending(), it.identity(), it.agent(), it.last_stop(), totals)
+    };
+    assert_eq!(shown(one), shown(other));
 }
 
 /// It has the mode, tools and child that the seed names, or it could not resume the seed's calls.
-static AGENT: LazyLock<Agent> = LazyLock::new(|| {
+pub static AGENT: LazyLock<Agent> = LazyLock::new(|| {
     let builder = |children: Vec<Child>| {
         let model = FauxAdapter::new(Script::from_fn(|_| "Done.".into())).keep_requests(0);
         let tools = ["look", "note", "save", "pay", "ship", "nest", "delegate", "spawn"];
