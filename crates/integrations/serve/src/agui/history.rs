@@ -1,5 +1,7 @@
 //! A conversation's events, folded into its messages.
 
+use std::collections::HashSet;
+
 use super::{
     content::Content,
     event::{Custom, Event, Role},
@@ -12,6 +14,8 @@ pub struct History {
     messages: Vec<Message>,
     /// For each prompt that the session has, the place of its last message.
     prompts: Vec<usize>,
+    /// The ids of all the calls that have been shown, so that a new one needs no search.
+    calls: HashSet<String>,
 }
 
 impl History {
@@ -50,7 +54,7 @@ impl History {
             }
             // As in the official client, a call is a message of its own, with the call's id.
             Event::ToolCallStart { tool_call_id: id, tool_call_name: name }
-                if self.place_since_prompt(id).is_none() =>
+                if self.calls.insert(id.clone()) || self.place_since_prompt(id).is_none() =>
             {
                 let function = Function { name: name.clone(), arguments: String::new() };
                 self.add_assistant(id, None, vec![ToolCall { id: id.clone(), function }]);

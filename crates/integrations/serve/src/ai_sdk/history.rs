@@ -1,13 +1,18 @@
+use std::collections::HashMap;
+
 use super::message::{
     ApprovalPart, FilePart, Part, Role, ToolPart, ToolState, UiMessage, input, output, parts,
     reply_id,
 };
 use crate::agui::{Event, History, Message};
 
+/// For each id, the message and the part of the latest call that has it.
+type Places<'a> = HashMap<&'a str, (usize, usize)>;
+
 /// A conversation as `useChat`'s initial `messages`. `last_end` is the event that ended its last run, which says what
 /// waits for the user or the front end.
 pub fn messages(history: &History, last_end: Option<&Event>) -> Vec<UiMessage> {
-    let mut chat: Vec<UiMessage> = Vec::new();
+    let (mut chat, mut calls) = (Vec::new(), Places::new());
     for message in history.messages() {
         match message {
             Message::User { id, content, metadata } if metadata.steering => {
@@ -24,6 +29,9 @@ pub fn messages(history: &History, last_end: Option<&Event>) -> Vec<UiMessage> {
                 if let Some(text) = content.clone() {
                     step(&mut chat).push(Part::Text { text });
                 }
+                let first = reply(&mut chat).len();
+                let places = (first..).map(|part| (chat.len() - 1, part));
+                calls.extend(tool_calls.iter().map(|call| &*call.id).zip(places));
                 let reply = reply(&mut chat);
                 reply.extend(tool_calls.iter().map(|call| {
                     Part::Tool(ToolPart {
@@ -38,7 +46,7 @@ pub fn messages(history: &History, last_end: Option<&Event>) -> Vec<UiMessage> {
                 reply.extend(metadata.files.iter().filter_map(FilePart::of).map(Part::File));
             }
             Message::Tool { tool_call_id: id, content, error, metadata, .. } => {
-                let Some(call) = find_call(&mut chat, id) else { continue };
+                let Some(call) = find_call(&mut chat, &calls, id) else { continue };
                 call.state = match error.clone() {
                     _ if metadata.denied => {
                         ToolState::OutputDenied { approval: approval(id, Some(false)) }
@@ -51,12 +59,14 @@ pub fn messages(history: &History, last_end: Option<&Event>) -> Vec<UiMessage> {
         }
     }
     for interrupt in last_end.iter().flat_map(|end| end.interrupts()) {
-        if let Some(call) = find_call(&mut chat, &interrupt.tool_call_id) {
+        if let Some(call) = find_call(&mut chat, &calls, &interrupt.tool_call_id) {
             call.state = ToolState::ApprovalRequested { approval: approval(&interrupt.id, None) };
         }
     }
     for id in last_end.iter().flat_map(|end| end.front_end_calls()) {
-        find_call(&mut chat, id).into_iter().for_each(|call| call.provider_executed = false);
+        find_call(&mut chat, &calls, id)
+            .into_iter()
+            .for_each(|call| call.provider_executed = false);
     }
     chat
 }
@@ -80,11 +90,13 @@ fn step(chat: &mut Vec<UiMessage>) -> &mut Vec<Part> {
     parts
 }
 
-fn find_call<'a>(chat: &'a mut [UiMessage], id: &str) -> Option<&'a mut ToolPart> {
-    chat.iter_mut().flat_map(|message| &mut message.parts).rev().find_map(|part| match part {
-        Part::Tool(call) if call.tool_call_id == id => Some(call),
-        _ => None,
-    })
+fn find_call<'a>(
+    chat: &'a mut [UiMessage],
+    calls: &Places<'_>,
+    id: &str,
+) -> Option<&'a mut ToolPart> {
+    let &(message, part) = calls.get(id)?;
+    if let Part::Tool(call) = &mut chat[message].parts[part] { Some(call) } else { None }
 }
 
 fn approval(id: &str, approved: Option<bool>) -> ApprovalPart {
