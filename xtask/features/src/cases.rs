@@ -1,6 +1,4 @@
-//! Each case sets itself up, then does `n` of something and returns the CPU time that took.
-
-use std::time::Duration;
+//! The loop: replies, calls, hooks, compaction, children, MCP and cells.
 
 use cpu_time::ProcessTime;
 use hames::{
@@ -13,17 +11,15 @@ use hames::{
 };
 use serde_json::{Value, json};
 
-use crate::{player::Player, render::render};
-
-pub(crate) type Timed = Result<Duration, BoxError>;
+use crate::{player::Player, render::render, table::Timed};
 
 /// Nothing is compacted.
-const HUGE: u64 = 1_000_000_000;
+pub(crate) const HUGE: u64 = 1_000_000_000;
 pub(crate) const WINDOW: u64 = 200_000;
 
 /// Returns that many bytes.
 #[tool(read_only)]
-async fn blob(bytes: usize) -> String {
+pub(crate) async fn blob(bytes: usize) -> String {
     "Some \"text\" here\n".repeat(bytes / 17)
 }
 
@@ -50,7 +46,7 @@ pub(crate) fn blobs(
 }
 
 /// Streams a run, and checks that it completed with that many good results, its children's and cells' included.
-async fn time(
+pub(crate) async fn time(
     agent: AgentBuilder,
     session: &Session,
     prompt: impl Into<Input>,
@@ -71,7 +67,7 @@ async fn time(
     }
 }
 
-async fn once(agent: AgentBuilder, results: usize) -> Timed {
+pub(crate) async fn once(agent: AgentBuilder, results: usize) -> Timed {
     time(agent, &Session::new(), "Go", results).await
 }
 

@@ -1,22 +1,44 @@
-//! Times each feature through its public interface, at one size and at ten times that. An argument picks cases.
+//! Times each feature through its public interface, at one size and at ten times that.
+//!
+//! A first argument picks the cases whose names contain it, and a second sets their smaller size.
 
 mod cases;
+mod catalogues;
 mod echo_server;
+#[path = "../../bench/src/floor/client.rs"]
+#[expect(dead_code, reason = "its client speaks no TLS")]
+mod floor;
+mod front_ends;
+mod history;
+mod mock;
+mod network;
 mod player;
+mod prose;
 #[path = "../../bench/src/mock/render.rs"]
 mod render;
+#[path = "../../bench/src/mock/service.rs"]
+mod service;
 mod stateless;
+mod streaming;
+mod table;
+mod validation;
+mod worker;
+#[path = "../../bench/src/workload.rs"]
+mod workload;
 
-use cases::Timed;
 use cpu_time::ProcessTime;
 use hames::{prelude::*, protocol::Dialect};
 use hames_store::SqlStore;
+use mock::Mock;
+use table::Table;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), BoxError> {
     let only = std::env::args().nth(1).unwrap_or_default();
-    if only == "serve" {
-        return echo_server::serve();
+    match only.as_str() {
+        "serve" => return echo_server::serve(),
+        mock::ARGUMENT => return mock::serve().await,
+        _ => {}
     }
     // First, while the heap is still small.
     if "stores".contains(&only) {
@@ -37,8 +59,21 @@ async fn main() -> Result<(), BoxError> {
         }
     }
 
-    println!("\n| n | small n | CPU ms | at 10 n | growth |\n|---|---|---|---|---|");
-    let table = Table(only);
+    let table = Table::new(only, std::env::args().nth(2).map(|n| n.parse()).transpose()?);
+    let mock = Mock::start()?;
+    network::compare(&table, &mock).await?;
+    table.print_head();
+    loop_rows(&table).await?;
+    history::rows(&table).await?;
+    streaming::rows(&table).await?;
+    validation::rows(&table).await?;
+    catalogues::rows(&table).await?;
+    network::rows(&table, &mock).await?;
+    front_ends::rows(&table).await?;
+    worker::rows(&table).await
+}
+
+async fn loop_rows(table: &Table) -> Result<(), BoxError> {
     for dialect in Dialect::ALL {
         let name = format!("deltas decoded by L1 alone, {dialect}");
         table.row(&name, 20_000, async |n| cases::decoding(dialect, n).await).await?;
@@ -55,29 +90,6 @@ async fn main() -> Result<(), BoxError> {
     table.row("children", 100, cases::children).await?;
     table.row("MCP calls", 100, cases::mcp).await?;
     table.row("calls from a cell", 100, cases::cell).await
-}
-
-struct Table(String);
-
-impl Table {
-    async fn row(
-        &self,
-        name: &str,
-        n: usize,
-        case: impl AsyncFn(usize) -> Timed,
-    ) -> Result<(), BoxError> {
-        if !name.contains(&self.0) {
-            return Ok(());
-        }
-        let median = async |n| {
-            let mut times = [case(n).await?, case(n).await?, case(n).await?];
-            times.sort();
-            Ok::<_, BoxError>(times[1].as_secs_f64() * 1e3)
-        };
-        let (small, large) = (median(n).await?, median(10 * n).await?);
-        println!("| {name} | {n} | {small:.1} | {large:.1} | {:.1}x |", large / small);
-        Ok(())
-    }
 }
 
 /// 10,000 rounds with 4 KiB results under default compaction, measured a thousand at a time.

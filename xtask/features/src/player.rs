@@ -1,4 +1,7 @@
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use hames::{
     Adapter, BoxError, Model,
@@ -12,14 +15,17 @@ pub(crate) struct Player {
     encoder: Model,
     rounds: AtomicUsize,
     calls: Vec<ToolCall>,
-    deltas: usize,
+    /// Whether it calls only in reply to a prompt.
+    once_a_prompt: bool,
+    deltas: Arc<[String]>,
 }
 
 impl Player {
     pub(crate) fn new(window: u64) -> Result<Self, BoxError> {
         let encoder = Model::builder("anthropic/bench").api_key("unused");
         let encoder = encoder.capabilities(move |it| it.context_window = window).build()?;
-        Ok(Self { encoder, rounds: AtomicUsize::new(0), calls: Vec::new(), deltas: 1 })
+        let (rounds, calls, once_a_prompt, deltas) = Default::default();
+        Ok(Self { encoder, rounds, calls, once_a_prompt, deltas }.saying(1))
     }
 
     /// For `rounds` turns, makes `batch` calls.
@@ -28,8 +34,18 @@ impl Player {
         Self { rounds: rounds.into(), calls, ..self }
     }
 
-    pub(crate) fn saying(self, deltas: usize) -> Self {
-        Self { deltas, ..self }
+    /// After every prompt, makes one call.
+    pub(crate) fn always_calling(self, tool: &str, input: &Value) -> Self {
+        Self { once_a_prompt: true, ..self.calling(usize::MAX, 1, tool, input) }
+    }
+
+    pub(crate) fn saying(self, words: usize) -> Self {
+        self.writing(vec![" word".into(); words])
+    }
+
+    /// Starts each reply with these deltas of text.
+    pub(crate) fn writing(self, deltas: Vec<String>) -> Self {
+        Self { deltas: deltas.into(), ..self }
     }
 }
 
@@ -39,14 +55,16 @@ impl Adapter for Player {
             return EventStream::failed(error);
         }
         let left = self.rounds.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1));
-        let mut calls = left.map_or_else(|_| Vec::new(), |_| self.calls.clone());
-        let deltas = self.deltas;
+        let has_result = request.messages.last().is_some_and(|it| it.tool_results().count() > 0);
+        let left = left.ok().filter(|_| !(self.once_a_prompt && has_result));
+        let mut calls = left.map_or_else(Vec::new, |_| self.calls.clone());
+        let deltas = self.deltas.clone();
         EventStream::new(
             &request.cancel,
-            futures_util::stream::iter(0..=deltas),
+            futures_util::stream::iter(0..=deltas.len()),
             move |step, out| {
-                if step < deltas {
-                    return out.text(" word");
+                if let Some(text) = deltas.get(step) {
+                    return out.text(text);
                 }
                 for (index, call) in calls.drain(..).enumerate() {
                     out.call(ToolCall {
