@@ -85,7 +85,8 @@ impl Writer {
         let scanned = self.0.journal.scan(0, |record| {
             let (id, start, text) = match &record.entry {
                 Entry::Started { call, prepared } if prepared.tool == READ_BACK => {
-                    return _ = own_calls.insert(*call);
+                    own_calls.insert(*call);
+                    return;
                 }
                 Entry::Finished { call, .. } if own_calls.contains(call) => return,
                 Entry::Replied { message, .. }
