@@ -125,7 +125,7 @@ async fn a_checkpoint_that_is_damaged_or_of_another_session_or_release_is_ignore
             .push((session.messages(), store.load_checkpoint(&key.into()).await.unwrap().unwrap()));
     }
     let [(messages, own), (_, others)] = &saved[..] else { panic!() };
-    let damaged = own.replace("Done.", "Undone.");
+    let damaged = own.replace(r#""agent":null"#, r#""agent":"forged""#);
     let written_by = |release: &str| {
         let json = damaged.split_once(' ').unwrap().1;
         let sum = crc32fast::hash(release.as_bytes()) ^ crc32fast::hash(json.as_bytes());
@@ -138,11 +138,10 @@ async fn a_checkpoint_that_is_damaged_or_of_another_session_or_release_is_ignore
     for text in ["", "{}", &own[..own.len() / 2], others, &damaged, &written_by("9"), &believed] {
         store.save_checkpoint(at, "test", text).await.unwrap();
 
+        let opened = Session::open(store.clone(), "s").await.unwrap();
+        assert_eq!(opened.messages(), *messages);
         // Only the last is believed, which shows that checkpoints are read.
-        assert_eq!(
-            Session::open(store.clone(), "s").await.unwrap().messages() == *messages,
-            text != believed
-        );
+        assert_eq!(opened.agent().is_some(), text == believed);
     }
 }
 
