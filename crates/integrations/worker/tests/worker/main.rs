@@ -6,6 +6,7 @@
 #[path = "../../../store/tests/store/place.rs"]
 mod place;
 
+mod busy;
 mod commands;
 mod following;
 mod recovery;

@@ -1,0 +1,25 @@
+//! SQLite has one connection, which a client must not keep from itself.
+
+use std::time::{Duration, SystemTime};
+
+use hames_store::{Database, SqlStore};
+use hames_worker::{Client, Error};
+
+#[tokio::test]
+async fn a_wait_outlasts_a_store_that_is_busy_for_seconds() {
+    let folder = tempfile::tempdir().unwrap();
+    let client = Client::new(SqlStore::open(folder.path().join("sessions.db")).await.unwrap());
+    let tomorrow = SystemTime::now() + Duration::from_hours(24);
+    let sent = client.wake_at("ada", tomorrow, "Wake up.").await.unwrap();
+    assert!(client.cancel("ada", &sent.id).await.unwrap());
+    let Database::Sqlite(pool) = client.store().database() else { unreachable!() };
+    let connection = pool.acquire().await.unwrap();
+    let release = async {
+        tokio::time::sleep(Duration::from_secs(4)).await;
+        drop(connection);
+    };
+
+    let (waited, ()) = tokio::join!(client.wait(&sent), release);
+
+    assert!(matches!(waited, Err(Error::NoRun)), "{waited:?}");
+}
