@@ -60,21 +60,24 @@ impl Drop for Mock {
 }
 
 pub(crate) async fn serve() -> Result<(), BoxError> {
-    let made = rcgen::generate_simple_self_signed([Ipv4Addr::LOCALHOST.to_string()])?;
-    let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
+    // rcgen's default is P-384, which takes many times as long to verify as the usual P-256.
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+    let made =
+        rcgen::CertificateParams::new([Ipv4Addr::LOCALHOST.to_string()])?.self_signed(&key)?;
+    let key = PrivatePkcs8KeyDer::from(key.serialize_der());
     #[allow(deprecated, reason = "the provider that Hames uses")]
     let provider = rustls::crypto::ring::default_provider();
     let mut config = ServerConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
-        .with_single_cert(vec![made.cert.der().clone()], key.into())?;
+        .with_single_cert(vec![made.der().clone()], key.into())?;
     config.alpn_protocols = vec![b"h2".into()];
     let (acceptor, plain, tls) =
         (TlsAcceptor::from(Arc::new(config)), service::listen()?, service::listen()?);
     let address = Address {
         plain: format!("http://{}", plain.local_addr()?),
         tls: format!("https://{}", tls.local_addr()?),
-        certificate: made.cert.der().to_vec(),
+        certificate: made.der().to_vec(),
     };
     println!("{}", serde_json::to_string(&address)?);
     service::exit_with_input();
