@@ -8,6 +8,7 @@ const MAX_THREAD_BYTES: usize = 200;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Caller {
     name: String,
+    owner: String,
     /// What every key of this caller's starts with. Its only `/` is its last character, so none is another's prefix.
     prefix: String,
     may_approve: bool,
@@ -17,13 +18,13 @@ impl Caller {
     /// A caller with conversations of their own. The journal records `name` with each approval and denial.
     pub fn new(name: impl Into<String>) -> Self {
         let name = name.into();
-        Self { prefix: prefix(&name), name, may_approve: true }
+        Self { prefix: prefix(&name), owner: name.clone(), name, may_approve: true }
     }
 
     /// The same caller, with the conversations of `owner` in place of their own. The owner may be a team.
     #[must_use]
     pub fn acting_for(self, owner: &str) -> Self {
-        Self { prefix: prefix(owner), ..self }
+        Self { prefix: prefix(owner), owner: owner.into(), ..self }
     }
 
     /// Sets whether the caller may approve or amend a call, as by default. One who may not gets 403, and can still deny it.
@@ -45,6 +46,10 @@ impl Caller {
         Err(ApiError::invalid(format!(
             "a thread's id has 1 to {MAX_THREAD_BYTES} bytes, and no control character"
         )))
+    }
+
+    pub(super) fn owner(&self) -> &str {
+        &self.owner
     }
 
     pub(super) fn can_approve(&self) -> bool {

@@ -21,6 +21,8 @@ const FIELD: &str = "hames-serve";
 pub struct Request {
     /// The caller's [name](crate::Caller::name).
     pub caller: String,
+    /// Whose conversation it is: the caller's, unless they [act for](crate::Caller::acting_for) another.
+    pub owner: String,
     /// What the front end sent, in AG-UI's terms. Its `messages` are only those that are new to the server.
     pub input: RunInput,
     /// Whether `state.mode` only repeats what the front end held, and so chooses nothing.

@@ -70,7 +70,8 @@ pub(super) async fn submit(
             "the conversation has moved on, in another mode: load it again",
         ));
     }
-    let mut request = Request { caller: thread.caller.name().into(), input, keeps_mode };
+    let (caller, owner) = (thread.caller.name().into(), thread.caller.owner().into());
+    let mut request = Request { caller, owner, input, keeps_mode };
     let mut command = match prompt {
         Some(prompt) => {
             cover_interrupts(&mut request.input, status, protocol)?;
