@@ -161,6 +161,9 @@ async fn post_all(client: Client, url: String, bodies: Arc<[Bytes]>) -> Result<u
 }
 
 pub(crate) async fn rows(table: &Table, mock: &Mock) -> Result<(), BoxError> {
+    if cfg!(not(feature = "bedrock")) {
+        return Ok(());
+    }
     let deltas = |deltas| Workload { deltas, ..Workload::default() };
     table.row("deltas from Bedrock", 20_000, async |n| bedrock(mock, deltas(n), 1).await).await?;
     let event = async |n| bedrock(mock, Workload { delta_bytes: n * 1_000, ..deltas(1) }, 1).await;

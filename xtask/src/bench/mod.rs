@@ -45,18 +45,19 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     if args.features {
-        let built = build(&root, &root.join("target"), &["hames-bench-features"])?;
+        let built = build(&root, &root.join("target"), &["hames-bench-features"], "bedrock")?;
         let status = Command::new(built.join("bench-features")).arg(&args.only).status()?;
         return Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
-    let ours = build(&root, &root.join("target"), &["hames-driver", "hames-bench"])?;
+    let ours = build(&root, &root.join("target"), &["hames-driver", "hames-bench"], "")?;
     let driver = |name, folder: &Path, program| Driver { name, program: folder.join(program) };
     let mut drivers =
         vec![driver("hames", &ours, "hames-driver"), driver("floor", &ours, "bench-floor")];
     drivers.extend(args.baseline.clone().map(|program| Driver { name: "baseline", program }));
     if args.peers {
         for (name, package) in [("genai", "genai-driver"), ("rig", "rig-driver")] {
-            let built = build(&root.join("xtask/peers"), &root.join("target/peers"), &[package])?;
+            let built =
+                build(&root.join("xtask/peers"), &root.join("target/peers"), &[package], "")?;
             drivers.push(driver(name, &built, package));
         }
     }
@@ -110,9 +111,10 @@ fn cells(samples: &[Vec<Sample>]) -> Vec<String> {
 }
 
 /// Builds packages for release, and returns the folder that their programs are in.
-fn build(workspace: &Path, target: &Path, packages: &[&str]) -> Result<PathBuf> {
+fn build(workspace: &Path, target: &Path, packages: &[&str], features: &str) -> Result<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(workspace).args(["build", "--release", "--target-dir"]).arg(target);
+    cargo.args(["--features", features]);
     cargo.args(packages.iter().flat_map(|package| ["--package", package]));
     ensure!(cargo.status()?.success(), "could not build {}", packages.join(" and "));
     Ok(target.join("release"))

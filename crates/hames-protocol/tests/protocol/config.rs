@@ -204,10 +204,9 @@ fn a_vendor_replaces_its_namesake_and_its_longest_model_prefix_wins() {
 }
 
 #[test]
-#[cfg(not(all(feature = "bedrock", feature = "vertex")))]
+#[cfg(not(any(feature = "bedrock", feature = "vertex")))]
 fn a_cloud_whose_feature_is_off_says_so() {
-    let clouds = [("bedrock", cfg!(feature = "bedrock")), ("vertex", cfg!(feature = "vertex"))];
-    for (name, _) in clouds.into_iter().filter(|(_, is_on)| !is_on) {
+    for name in ["bedrock", "vertex"] {
         let error = offline(&format!("{name}/m")).build().unwrap_err().to_string();
         assert!(error.contains(&format!("the Cargo feature `{name}`")), "{error}");
     }

@@ -14,7 +14,7 @@ use hames_store::{
     Database, MAX_KEY_BYTES, SqlStore,
     queue::{NewInput, Next, Queue},
 };
-use tokio::time::sleep;
+use tokio::time::timeout;
 
 use crate::{
     command::{Action, Command},
@@ -178,11 +178,9 @@ impl Client {
         let (mut events, mut seen, mut has_started) =
             (self.follow(&sent.key, sent.cursor), sent.cursor, false);
         loop {
-            // Both are polled throughout: a read that was left half done would keep SQLite's one connection.
-            let next = tokio::select! {
-                biased;
-                next = events.try_next() => next,
-                error = self.until_hopeless(sent, seen) => return Err(error),
+            let Ok(next) = timeout(QUIET, events.try_next()).await else {
+                self.check_awaited(sent, seen).await?;
+                continue;
             };
             let Some((number, event)) = next? else { return Err(Error::NoRun) };
             seen = number;
@@ -191,15 +189,6 @@ impl Client {
                 Event::Run(RunEvent::RunEnd { result }) if has_started => return Ok(*result),
                 Event::Parked { .. } => self.check_awaited(sent, seen).await?,
                 _ => {}
-            }
-        }
-    }
-
-    async fn until_hopeless(&self, sent: &Sent, seen: u64) -> Error {
-        loop {
-            sleep(QUIET).await;
-            if let Err(error) = self.check_awaited(sent, seen).await {
-                return error;
             }
         }
     }

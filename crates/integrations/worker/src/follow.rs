@@ -3,8 +3,10 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use futures_util::{Stream, stream::try_unfold};
+use hames_kernel::seams::ops::StoreError;
 use hames_store::queue::Queue;
 use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     error::Error,
@@ -88,11 +90,17 @@ impl Follower {
     }
 
     async fn read(&mut self) -> Result<(), Error> {
-        let (queue, after) = (&self.hub.queue, self.after);
-        let Page { events, is_last, reached } = page(queue, &self.key, after).await?;
-        if reached < after {
-            return Err(Error::Cursor { after, last: last_event(queue, &self.key).await? });
-        }
+        let (queue, key, after) = (self.hub.queue.clone(), self.key.clone(), self.after);
+        // In a task, or a stream that is left unpolled in mid-read would keep SQLite's one connection.
+        let reading = tokio::spawn(async move {
+            match page(&queue, &key, after).await? {
+                page if page.reached >= after => Ok(page),
+                _ => Err(Error::Cursor { after, last: last_event(&queue, &key).await? }),
+            }
+        });
+        let read = AbortOnDropHandle::new(reading).await;
+        let Page { events, is_last, .. } =
+            read.map_err(|error| StoreError::Failed(error.into()))??;
         (self.ready, self.is_level) = (events.into(), is_last);
         Ok(())
     }

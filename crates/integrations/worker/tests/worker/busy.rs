@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use futures_util::{FutureExt, StreamExt};
 use hames_store::{Database, SqlStore};
 use hames_worker::{Client, Error};
 
@@ -22,4 +23,14 @@ async fn a_wait_outlasts_a_store_that_is_busy_for_seconds() {
     let (waited, ()) = tokio::join!(client.wait(&sent), release);
 
     assert!(matches!(waited, Err(Error::NoRun)), "{waited:?}");
+}
+
+#[tokio::test]
+async fn a_follower_that_is_left_in_mid_read_keeps_no_connection() {
+    let folder = tempfile::tempdir().unwrap();
+    let client = Client::new(SqlStore::open(folder.path().join("sessions.db")).await.unwrap());
+    let mut events = client.follow("ada", 0);
+    assert!(events.next().now_or_never().is_none());
+
+    assert!(client.send("ada", "Hello.").await.unwrap().is_new);
 }
