@@ -175,10 +175,12 @@ pub(crate) async fn rows(table: &Table, mock: &Mock) -> Result<(), BoxError> {
 
 async fn bedrock(mock: &Mock, workload: Workload, prompt_bytes: usize) -> Timed {
     let model = at_mock("bedrock/bench", &format!("{}/{workload}", mock.address.plain));
-    let keys = |name: &str| {
-        ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"].contains(&name).then(|| "unused".into())
+    let env = |name: &str| match name {
+        "AWS_ACCESS_KEY_ID" | "AWS_SECRET_ACCESS_KEY" => Some("unused".into()),
+        "AWS_REGION" => Some("us-east-1".into()),
+        _ => None,
     };
-    let agent = Agent::builder(model.region("us-east-1").env(keys).build()?).tool(blob);
+    let agent = Agent::builder(model.env(env).build()?).tool(blob);
     let run = text_bytes(agent.max_turns(u32::MAX).build()?, prose(0, prompt_bytes));
     timed((workload.rounds + 1) * workload.text_bytes(), run).await
 }
