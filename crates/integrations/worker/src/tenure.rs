@@ -56,7 +56,7 @@ struct Unstored {
 #[derive(Debug)]
 struct Known {
     records: u64,
-    /// The first and the last record that were read. A run reads them again, to check that the session is the same.
+    /// The first record that was read, and the journal's last. A run reads them again, to check that the session is the same.
     ends: [Option<(u64, String)>; 2],
 }
 
@@ -209,10 +209,12 @@ impl SessionStore for Tenure {
             }
         }
         let lines = self.hub.queue.store().load(session, from, limit).await?;
-        let ends = &mut self.journal.lock().ends;
+        let Known { records, ends } = &mut *self.journal.lock();
         if let Some((first, last)) = lines.first().zip(lines.last()) {
             ends[0].get_or_insert_with(|| (from, first.clone()));
-            ends[1] = Some((from + lines.len() as u64 - 1, last.clone()));
+            if from + lines.len() as u64 == *records {
+                ends[1] = Some((*records - 1, last.clone()));
+            }
         }
         Ok(lines)
     }
