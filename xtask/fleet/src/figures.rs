@@ -44,7 +44,7 @@ pub(crate) async fn run(args: &Args, setup: &Setup) -> Result<bool> {
     });
     println!("{report}");
     let is_flat = (0..2).all(|query| idle[1][query] <= idle[0][query] * NOISE);
-    Ok(p99 < 50.0 && turn.ratio <= 1.5 && is_flat)
+    Ok(p99 < 50.0 && turn.ratio.max(reply.ratio) <= 1.5 && is_flat)
 }
 
 fn percentile(samples: &[Duration], percent: usize) -> f64 {
@@ -82,6 +82,7 @@ struct Comparison {
     /// Sent to a worker, and followed to its end.
     worker: Cpu,
     ratio: f64,
+    ratio_with_postgres: f64,
 }
 
 /// A turn is a prompt, a call if the model `calls`, and a reply.
@@ -123,8 +124,9 @@ async fn cpu(setup: &Setup, calls: bool) -> Result<Comparison> {
     }
     worker.abort();
     let [direct, worker] = spent;
-    let ratio = (worker.process + worker.postgres) / (direct.process + direct.postgres);
-    Ok(Comparison { direct, worker, ratio })
+    let ratio_with_postgres =
+        (worker.process + worker.postgres) / (direct.process + direct.postgres);
+    Ok(Comparison { direct, worker, ratio: worker.process / direct.process, ratio_with_postgres })
 }
 
 /// Returns 1.6 kB.
