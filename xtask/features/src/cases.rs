@@ -81,9 +81,9 @@ pub(crate) async fn decoding(dialect: Dialect, n: usize) -> Timed {
 }
 
 pub(crate) async fn images(n: usize) -> Timed {
-    let image = |_| {
-        Part::Media(Media::new("image/png", [&b"\x89PNG\r\n\x1a\n"[..], &[7; 100_000]].concat()))
-    };
+    // It says that the image is 256 pixels square.
+    let header = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\x01\0\0\0\x01\0";
+    let image = |_| Part::Media(Media::new("image/png", [&header[..], &[7; 100_000]].concat()));
     time(
         blobs(HUGE, 100, 1, 17)?,
         &Session::new(),
