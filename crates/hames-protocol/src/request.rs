@@ -4,7 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::{message::Message, messages::Messages, settings::Settings};
+use crate::{
+    message::Message,
+    messages::Messages,
+    settings::Settings,
+    size::{FRAMING_BYTES, Size},
+};
 
 /// Everything that one model call needs. Clones share the history.
 ///
@@ -122,5 +127,16 @@ impl ToolSpec {
         encode: impl FnOnce() -> String,
     ) -> &str {
         self.0.encoded[dialect as usize].get(encode)
+    }
+}
+
+impl Size {
+    /// The estimate for a system prompt and tools.
+    pub fn of_system(system: &str, tools: &[ToolSpec]) -> Self {
+        let tools = tools.iter().map(|tool| {
+            let schema = serde_json::to_vec(tool.schema()).map_or(0, |json| json.len());
+            FRAMING_BYTES + tool.name().len() + tool.description().len() + schema
+        });
+        Self::text(system.len() + tools.sum::<usize>())
     }
 }

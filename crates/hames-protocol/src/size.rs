@@ -9,14 +9,13 @@ use crate::{
     info::Capabilities,
     media::Media,
     message::{Content, Message, Part},
-    request::ToolSpec,
     sealed::Sealed,
 };
 
 pub(crate) const BYTES_PER_TOKEN: u64 = 4;
 const MEDIA_TOKENS: u64 = 1_000;
 /// What a provider wraps around each message, call and result.
-const FRAMING_BYTES: usize = 16;
+pub(crate) const FRAMING_BYTES: usize = 16;
 
 /// The estimated size of a request, or of a part of one.
 ///
@@ -68,15 +67,6 @@ impl Size {
     /// The estimate for one message.
     pub fn of(message: &Message) -> Self {
         Self::text(FRAMING_BYTES) + message.parts().iter().map(Self::part).sum()
-    }
-
-    /// The estimate for a system prompt and tools.
-    pub fn of_system(system: &str, tools: &[ToolSpec]) -> Self {
-        let tools = tools.iter().map(|tool| {
-            let schema = serde_json::to_vec(tool.schema()).map_or(0, |json| json.len());
-            FRAMING_BYTES + tool.name().len() + tool.description().len() + schema
-        });
-        Self::text(system.len() + tools.sum::<usize>())
     }
 
     /// The estimate for this many bytes of text.
