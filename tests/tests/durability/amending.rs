@@ -1,5 +1,6 @@
 //! Importing, listing, rewinding and erasing.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use hames::{
     Child, RunContext, Speaker,
     compaction::READ_BACK,
@@ -236,7 +237,9 @@ async fn tables(store: &SqlStore) -> String {
     let sql = "SELECT line FROM hames_records UNION ALL SELECT state FROM hames_checkpoints";
     let rows: Vec<String> =
         on_pool!(store.database(), |pool| sqlx::query_scalar(sql).fetch_all(pool).await.unwrap());
-    rows.concat()
+    let packed = rows.iter().filter_map(|row| row.split_once(r#""items":""#)?.1.split('"').next());
+    let unpacked = packed.flat_map(|items| BASE64_STANDARD.decode(items).unwrap());
+    rows.concat() + &String::from_utf8_lossy(&Vec::from_iter(unpacked))
 }
 
 async fn erasure_leaves_no_trace(store: SqlStore, key: &str) {
@@ -263,6 +266,7 @@ async fn erasure_leaves_no_trace(store: SqlStore, key: &str) {
         agent.run(&session, "My secret-a").await.answer().unwrap();
         let other = Session::open(store.clone(), key).await.unwrap();
         assert!(store.load_checkpoint(&key.into()).await.unwrap().is_some());
+        assert!(tables(&store).await.contains("\u{b}My secret-a"), "the checkpoint's copy is read");
         let (secrets, requests) = (["secret-a", "secret-b", "secret-c"], model.request_count());
 
         for said in &session.conversation(None, 3).await.unwrap() {
@@ -301,6 +305,24 @@ async fn what_is_erased_is_in_no_request_read_back_export_checkpoint_table_or_fi
         store.delete(&info.session.key).await.unwrap();
     }
     assert!(!is_on_disk("What was it?"));
+}
+
+#[tokio::test]
+async fn a_reader_of_the_file_does_not_fail_a_deletion_and_the_next_clears_the_log() {
+    let shop = Shop::new();
+    let (path, log) = (shop.folder().join("sessions.db"), shop.folder().join("sessions.db-wal"));
+    let (store, backup) =
+        (SqlStore::open(&path).await.unwrap(), SqlStore::open(&path).await.unwrap());
+    Session::from_messages(["Hello.".into()]).unwrap().save_to(store.clone(), "s").await.unwrap();
+    let hames_store::Database::Sqlite(pool) = backup.database() else { unreachable!() };
+    let mut reading = pool.begin().await.unwrap();
+    sqlx::query("SELECT line FROM hames_records").fetch_all(&mut *reading).await.unwrap();
+
+    store.delete("s").await.unwrap();
+    assert_ne!(log.metadata().unwrap().len(), 0);
+    reading.commit().await.unwrap();
+    store.delete("s").await.unwrap();
+    assert_eq!(log.metadata().unwrap().len(), 0);
 }
 
 #[tokio::test]

@@ -113,11 +113,11 @@ impl SqlStore {
         let notify = Queue::new(self.clone()).notify(false, [key]);
         let rows =
             self.transaction([delete.bind(key), find.bind(key)].into_iter().chain(notify)).await?;
-        if rows.iter().take(2).all(Vec::is_empty) {
-            self.drop_old_pages().await
-        } else {
-            Err(StoreError::Leased)
+        if !rows.iter().take(2).all(Vec::is_empty) {
+            return Err(StoreError::Leased);
         }
+        self.database.drop_old_pages().await;
+        Ok(())
     }
 }
 

@@ -4,7 +4,7 @@ use std::{ffi::OsStr, fmt, time::Duration};
 
 use hames_kernel::BoxError;
 use sqlx::{
-    ConnectOptions, Connection, PgPool, SqlitePool,
+    ConnectOptions, Connection, Executor, PgPool, SqlitePool,
     postgres::{PgConnectOptions, PgPoolOptions},
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
@@ -120,6 +120,20 @@ impl Database {
                 .map(Self::Sqlite),
         };
         opened.map_err(|cause| failed(file_name(&options), cause))
+    }
+
+    /// Empties SQLite's write-ahead log, which holds pages as they were before an erasure or a deletion.
+    ///
+    /// That holds up all writers while it waits for readers, so it has a connection of its own, which soon gives up.
+    pub(crate) async fn drop_old_pages(&self) {
+        if let Self::Sqlite(pool) = self
+            && let options =
+                (*pool.connect_options()).clone().busy_timeout(Duration::from_millis(500))
+            && let Ok(mut own) = options.connect().await
+        {
+            _ = own.execute("PRAGMA wal_checkpoint(TRUNCATE)").await;
+            _ = own.close().await;
+        }
     }
 
     pub(crate) fn name(&self) -> String {

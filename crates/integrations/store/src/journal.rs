@@ -207,15 +207,18 @@ impl SqlStore {
         self.check_erasure(session, change.replaced).await?;
         let records = change.records;
         let has = |kind| records.iter().any(|line| root_entry_kind(line) == Some(kind));
-        let amended = || Queue::new(self.clone()).store_amended(&session.key, holder);
-        let erases = !change.replaced.is_empty();
+        let amended = |at| Queue::new(self.clone()).store_amended(&session.key, holder, at);
+        let (at, erases) = (change.at, !change.replaced.is_empty());
         if erases || has("rewound") {
-            self.commit(session, holder, change, amended()).await?;
-            return if erases { self.drop_old_pages().await } else { Ok(()) };
+            self.commit(session, holder, change, amended(at)).await?;
+            if erases {
+                self.database.drop_old_pages().await;
+            }
+            return Ok(());
         }
         // A second transaction, so that the runs of a session with no worker pay nothing.
         if self.commit(session, holder, change, Vec::new()).await? && has("run_ended") {
-            self.transaction(amended()).await?;
+            self.transaction(amended(at + records.len() as u64)).await?;
         }
         Ok(())
     }

@@ -40,7 +40,7 @@ impl SqlStore {
     }
 
     /// Like [`open`](Self::open), on a `PgPool` or `SqlitePool` of your own. SQLite's must enforce foreign keys, as
-    /// sqlx does by default.
+    /// sqlx does by default, and set `secure_delete`, so that what is erased leaves the file.
     pub async fn from_pool(pool: impl Into<Database>) -> Result<Self, OpenError> {
         Self::on(pool.into(), false).await
     }
@@ -92,14 +92,6 @@ impl SqlStore {
     /// Waits for what is under way and closes the connections, for every clone.
     pub async fn close(&self) {
         on_pool!(&self.database, |pool| pool.close().await);
-    }
-
-    /// Empties SQLite's write-ahead log, which holds pages as they were before an erasure or a deletion.
-    pub(crate) async fn drop_old_pages(&self) -> Result<(), StoreError> {
-        if let Database::Sqlite(_) = self.database {
-            self.run(Sql::new("PRAGMA wal_checkpoint(TRUNCATE)")).await?;
-        }
-        Ok(())
     }
 
     pub(crate) async fn run(&self, statement: Sql<'_>) -> Result<Vec<Row>, StoreError> {

@@ -67,12 +67,17 @@ impl Queue {
         rows.iter().take(inserts).flatten().map(|row| row.get(0)).collect()
     }
 
-    /// The statements that add [`AMENDED`], if `holder` has the session's lease.
-    pub(crate) fn store_amended<'a>(&self, key: &'a str, holder: &'a str) -> Vec<Sql<'a>> {
+    /// The statements that add [`AMENDED`], if `holder` has the lease and the journal has this many `records`.
+    pub(crate) fn store_amended<'a>(
+        &self,
+        key: &'a str,
+        holder: &'a str,
+        records: u64,
+    ) -> Vec<Sql<'a>> {
         let sql = "INSERT INTO hames_events SELECT key, coalesce(seq, 0) + 1, open_run, $3 FROM hames_sessions \
             LEFT JOIN (SELECT seq, open_run FROM hames_events WHERE key = $1 ORDER BY seq DESC LIMIT 1) AS last ON true \
-            WHERE key = $1 AND holder = $2";
-        let insert = Sql::new(sql).bind(key).bind(holder).bind(AMENDED);
+            WHERE key = $1 AND holder = $2 AND records = $4";
+        let insert = Sql::new(sql).bind(key).bind(holder).bind(AMENDED).bind(signed(records));
         [insert].into_iter().chain(self.notify(false, [key])).collect()
     }
 
