@@ -101,6 +101,8 @@ impl Step<'_> {
         }
         let session = Session::open(self.tenure.clone(), session.clone()).await?;
         let goes_on = match plan::next(&self.inbox, &self.due, &session, &mut self.done) {
+            // The claim was on its way when the shutdown began.
+            Work::Run(_) if self.setup.stopping.is_cancelled() => true,
             Work::Run(cause) => self.run(cause, &session, changes).await?,
             Work::SetMode(cause, name) => {
                 self.set_mode(&cause, name, &session).await.map(|()| false)?

@@ -130,6 +130,28 @@ async fn a_shutdown_finishes_the_running_call_and_leaves_the_next(place: Place) 
     assert_eq!(said(&client, "s").await, ["Go.", "", "worked", "worked", "Done."]);
 }
 
+#[tokio::test]
+async fn a_claim_that_comes_after_the_shutdown_began_starts_no_run() {
+    struct Late;
+    impl hames_worker::Engine for Late {
+        async fn serve(self, worker: Worker) -> Result<(), hames_worker::Error> {
+            worker.stopping().await;
+            assert!(matches!(worker.advance("s").await?, Advanced::Due(_)));
+            Ok(())
+        }
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let store = hames_store::SqlStore::open(folder.path().join("sessions.db")).await.unwrap();
+    let client = Client::new(store);
+    client.send("s", "Go.").await.unwrap();
+
+    let worker = Worker::new(client.clone(), World::default().agent(["Done.".into()]));
+    worker.run_until(Late, std::future::ready(())).await.unwrap();
+
+    assert_eq!(client.cursor("s").await.unwrap(), 0);
+    assert_eq!(client.queued("s").await.unwrap().len(), 1);
+}
+
 async fn a_call_that_outlasts_the_grace_period_is_recovered_as_after_a_crash(place: Place) {
     let (client, world) = (connect(&place).await, World::default());
     let agent = world.agent([call("work"), "Done.".into()]);
