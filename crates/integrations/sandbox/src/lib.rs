@@ -25,6 +25,8 @@
 //! and says why.
 #![cfg(unix)]
 
+mod control;
+mod earlier;
 mod error;
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 mod git;
@@ -33,16 +35,19 @@ mod limits;
 mod plan;
 mod process;
 mod python;
+mod repositories;
 mod sandbox;
 mod snapshot;
 mod system;
+mod watcher;
 mod workspace;
 
+pub use earlier::Earlier;
 pub use error::SandboxError;
 pub use launcher::init;
 pub use limits::{Ending, Limits};
 pub use process::{Finished, Process};
 pub use python::Python;
 pub use sandbox::Sandbox;
-pub use snapshot::{Earlier, Snapshot};
+pub use snapshot::Snapshot;
 pub use workspace::Workspace;

@@ -1,27 +1,27 @@
-use std::{
-    ffi::OsStr,
-    fmt, io,
-    os::{fd::OwnedFd, unix::net::UnixStream as StdUnixStream},
-};
+use std::{ffi::OsStr, fmt, io, sync::Arc};
 
 use encoding_rs::{Decoder, UTF_8};
-use rustix::net::Shutdown;
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    net::{UnixStream, unix::pipe},
+    io::AsyncReadExt,
+    net::unix::pipe,
     process::{Child, Command},
 };
 
 use crate::{
+    control::Control,
     error::SandboxError,
     limits::Ending,
     plan::{ENV_PREFIX, LAUNCHER, PLAN_VARIABLE, Plan, Report},
+    workspace::Shared,
 };
+
+const TOO_LONG: &str =
+    "the command is too long; Linux allows 128 KiB for an argument or a variable";
 
 /// A running process and all that it has started. Dropping it kills them all.
 pub struct Process {
     launcher: Child,
-    control: BufReader<UnixStream>,
+    control: Control,
     output: pipe::Receiver,
     buffer: Box<[u8]>,
     decoder: Decoder,
@@ -43,22 +43,31 @@ pub struct Finished {
 }
 
 impl Process {
-    pub(crate) async fn start(mut command: Command, plan: &Plan) -> Result<Self, SandboxError> {
+    pub(crate) async fn start(
+        mut command: Command,
+        plan: &Plan,
+        workspaces: Vec<Arc<Shared>>,
+    ) -> Result<Self, SandboxError> {
         let json = serde_json::to_string(plan).map_err(|fault| {
             SandboxError::NotStarted(format!("cannot describe the sandbox: {fault}"))
         })?;
-        let (control, remote_control) = socket_pair()?;
+        let (control, remote_control) = Control::open(workspaces)?;
         let (output, remote_output) = io::pipe()?;
         command.arg0(LAUNCHER).env_clear().env(PLAN_VARIABLE, json);
         for (name, value) in &plan.env {
             command.env([OsStr::new(ENV_PREFIX), name].join(OsStr::new("")), value);
         }
-        let launcher = command.stdout(remote_output).stderr(remote_control).spawn()?;
+        let launcher = match command.stdout(remote_output).stderr(remote_control).spawn() {
+            Err(fault) if fault.kind() == io::ErrorKind::ArgumentListTooLong => {
+                return Err(SandboxError::NotStarted(TOO_LONG.into()));
+            }
+            launcher => launcher?,
+        };
         // `command` holds the launcher's ends, which must close when the launcher exits.
         drop(command);
         let mut process = Self {
             launcher,
-            control: BufReader::new(control),
+            control,
             output: pipe::Receiver::from_owned_fd(output.into())?,
             buffer: vec![0; 1 << 16].into(),
             decoder: UTF_8.new_decoder_without_bom_handling(),
@@ -67,9 +76,9 @@ impl Process {
             output_ended: false,
             killed: None,
         };
-        match process.report().await? {
+        match process.control.report().await? {
             Report::NotStarted(reason) => Err(SandboxError::NotStarted(reason)),
-            Report::Started | Report::Ended(_) => Ok(process),
+            _ => Ok(process),
         }
     }
 
@@ -102,8 +111,9 @@ impl Process {
         while let Some(text) = self.output().await {
             output += &text;
         }
-        let report = self.report().await?;
+        let report = self.control.report().await?;
         self.launcher.wait().await?;
+        self.control.closed().await;
         let ending = match (report, self.killed) {
             (_, Some(ending @ Ending::Output(_))) | (Report::Ended(ending), _) => ending,
             (report, _) => return Err(io::Error::other(format!("it said {report:?}")).into()),
@@ -117,14 +127,18 @@ impl Process {
         (length > 0).then(|| self.decode(length))
     }
 
+    pub(crate) fn has_ended(&mut self) -> bool {
+        !matches!(self.launcher.try_wait(), Ok(None))
+    }
+
     /// Starts the count of CPU time afresh.
-    pub(crate) async fn renew(&mut self) -> io::Result<()> {
-        self.control.write_all(b"\n").await
+    pub(crate) fn renew(&mut self) {
+        self.control.renew();
     }
 
     fn kill_for(&mut self, reason: Ending) {
         self.killed = Some(reason);
-        _ = rustix::net::shutdown(self.control.get_ref(), Shutdown::Write);
+        self.control.kill();
     }
 
     /// Asks the pipe itself, because tokio may not have seen yet that it is readable.
@@ -145,26 +159,10 @@ impl Process {
         _ = self.decoder.decode_to_string(&self.buffer[..kept], &mut text, self.output_ended);
         text
     }
-
-    async fn report(&mut self) -> io::Result<Report> {
-        let mut line = String::new();
-        self.control.read_line(&mut line).await?;
-        serde_json::from_str(&line).map_err(|_| match line.trim() {
-            "" => io::Error::other("it ended without a report"),
-            line => io::Error::other(line),
-        })
-    }
 }
 
 impl fmt::Debug for Process {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Process").field("launcher", &self.launcher.id()).finish_non_exhaustive()
     }
-}
-
-/// A socket for this process, and its blocking peer for a child.
-pub(crate) fn socket_pair() -> io::Result<(UnixStream, OwnedFd)> {
-    let (ours, theirs) = StdUnixStream::pair()?;
-    ours.set_nonblocking(true)?;
-    Ok((UnixStream::from_std(ours)?, theirs.into()))
 }

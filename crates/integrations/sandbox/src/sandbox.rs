@@ -4,6 +4,7 @@ use std::{
     fmt,
     path::{Path, PathBuf},
     process::Stdio,
+    sync::Arc,
 };
 
 use crate::{
@@ -13,12 +14,12 @@ use crate::{
     plan::{Access, Plan},
     process::Process,
     system,
-    workspace::Workspace,
+    workspace::{Shared, Workspace},
 };
 
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
-/// The rules for a process. It holds nothing open, and starts any number of processes, each in a sandbox of its own.
+/// The rules for a process. It starts any number of processes, each in a sandbox of its own.
 ///
 /// A path is resolved when it is given. If a link has taken its place by the time a process starts, none does.
 #[derive(Clone)]
@@ -26,6 +27,7 @@ const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 pub struct Sandbox {
     plan: Plan,
     launcher: Option<PathBuf>,
+    workspaces: Vec<Arc<Shared>>,
 }
 
 impl Sandbox {
@@ -34,7 +36,7 @@ impl Sandbox {
         let plan = Plan { hidden: system::SECRETS.clone(), ..Plan::default() };
         let folders = system::FOLDERS.into_iter().filter(|folder| Path::new(folder).exists());
         folders
-            .fold(Self { plan, launcher: None }, Self::read)
+            .fold(Self { plan, launcher: None, workspaces: Vec::new() }, Self::read)
             .env("PATH", PATH)
             .env("HOME", "/tmp")
             .env("LANG", "C.UTF-8")
@@ -50,19 +52,16 @@ impl Sandbox {
         self.grant(path.as_ref(), Access::Write)
     }
 
-    /// Starts it in a workspace, and lets it change all there but the `.git` at its top and the entries that hold
-    /// something protected.
+    /// Starts it in a workspace, and lets it change all there but the `.git` at its top and what the workspace
+    /// [protects](Workspace::protect).
     ///
     /// It leaves git nothing to run. Any other repository with hooks, or with settings beyond those of a new clone, is
     /// read-only. If the process makes one, those files are renamed when it ends, and its output says so. For that the
-    /// whole workspace is listed before and after.
+    /// first process lists the whole workspace. The [`Workspace`] keeps the listing, and later ones list what changed.
     pub fn workspace(self, workspace: &Workspace) -> Self {
         let mut sandbox = self.write(workspace.root()).current_dir(workspace.root());
-        sandbox.plan.workspaces.insert(workspace.root().into());
-        // A protected folder could be moved aside with its parent, so the topmost is the one to protect.
-        let is_at_top = |path: &&Path| path.parent() == Some(workspace.root());
-        let tops = workspace.protected().iter().filter_map(|it| it.ancestors().find(is_at_top));
-        tops.fold(sandbox, Self::protect)
+        sandbox.workspaces.push(workspace.shared.clone());
+        workspace.protected().iter().fold(sandbox, Self::protect)
     }
 
     /// Gives it the absolute folders of this process's `PATH`, and lets it read the toolchains of the user whose
@@ -87,15 +86,15 @@ impl Sandbox {
         self.env("PATH", env::join_paths(folders.filter(|it| it.is_absolute())).unwrap_or_default())
     }
 
-    /// Keeps an entry of a writable folder, such as its `.git`, from being changed, moved or removed. It grants
-    /// nothing, and does nothing while there is no such entry.
+    /// Keeps an entry of a writable folder, such as its `.git`, from being changed, moved or removed, and the
+    /// folders above it from being moved. It grants nothing, and does nothing while there is no such entry.
     pub fn protect(mut self, path: impl AsRef<Path>) -> Self {
         self.plan.protected.insert(absolute(path.as_ref()));
         self
     }
 
-    /// Keeps a file or folder within a granted one, such as a `.env`, from being read. It does nothing while there is
-    /// no such entry.
+    /// Keeps a file or folder within a granted one, such as a `.env`, from being read or changed, and the folders
+    /// above it from being moved. A file reads as empty. It does nothing while there is no such entry.
     pub fn hide(mut self, path: impl AsRef<Path>) -> Self {
         self.plan.hidden.push(absolute(path.as_ref()));
         self
@@ -178,7 +177,10 @@ impl Sandbox {
         };
         let mut launcher = tokio::process::Command::new(launcher);
         launcher.args(command).stdin(input);
-        Process::start(launcher, &self.plan).await
+        let (mut plan, mut workspaces) = (self.plan.clone(), self.workspaces.clone());
+        workspaces.retain(|it| plan.grants.get(&it.root) == Some(&Access::Write));
+        plan.workspaces = workspaces.iter().map(|it| it.root.clone()).collect();
+        Process::start(launcher, &plan, workspaces).await
     }
 
     pub(crate) fn current_limits(&self) -> Limits {

@@ -1,13 +1,19 @@
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    ffi::OsString,
     fs::Metadata,
     io,
+    ops::Bound,
     os::unix::fs::MetadataExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
-use crate::workspace::Workspace;
+use crate::{
+    earlier::Earlier,
+    watcher::{self, Watcher},
+    workspace::{RULE_FILES, Workspace},
+};
 
 const MAX_FILES: usize = 100_000;
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -18,28 +24,18 @@ const CLOCK_LAG: Duration = Duration::from_millis(20);
 /// Finds what a command changed in a [`Workspace`]: update it before the command, and again after.
 ///
 /// It covers the first 100,000 files of a [walk](Workspace::walk), and holds in memory those of up to 1 MiB, to
-/// 256 MiB in all. A file is read again only when it has changed.
+/// 256 MiB in all. After the first update, it lists and reads only what has changed.
 #[derive(Debug, Default)]
 pub struct Snapshot {
-    files: HashMap<PathBuf, File>,
+    /// By absolute path.
+    files: BTreeMap<OsString, File>,
+    bytes_held: u64,
     /// When the last update began, if it saw every file.
     complete_at: Option<SystemTime>,
-}
-
-/// What a file was before it changed.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Earlier {
-    /// There was no such file.
-    Absent,
-    /// It was kept.
-    File {
-        /// Its content.
-        bytes: Vec<u8>,
-        /// Its permission bits.
-        mode: u32,
-    },
-    /// It was too large to keep.
-    TooLarge,
+    watcher: Watcher,
+    /// The files of git's rules that are not watched, being in `.git` or outside the workspace.
+    outer_rules: Vec<Option<Stamp>>,
+    has_hard_links: bool,
 }
 
 #[derive(Debug)]
@@ -48,45 +44,123 @@ struct File {
     bytes: Option<Vec<u8>>,
 }
 
+/// Differs after any change to a file.
+type Stamp = (u64, u64, i64, i64);
+
+fn stamp(file: &Metadata) -> Stamp {
+    (file.ino(), file.len(), file.ctime(), file.ctime_nsec())
+}
+
 impl Snapshot {
     /// Returns each file that was made, changed or removed since the last update. The first update returns none.
     pub fn update(&mut self, workspace: &Workspace) -> io::Result<Vec<(PathBuf, Earlier)>> {
-        let mut entries = workspace.walk("")?.build().flatten();
-        let (started, mut old) = (SystemTime::now() - CLOCK_LAG, std::mem::take(&mut self.files));
+        let (root, started) = (workspace.root(), SystemTime::now() - CLOCK_LAG);
+        let mut tops = self.changes(workspace);
+        // After an error here, the next update lists everything.
+        let complete_at = self.complete_at.take();
+        let mut found = self.list(workspace, &tops)?;
+        // A write makes an event for only one of a file's names.
+        let is_linked = |(_, file): &(PathBuf, Metadata)| file.nlink() > 1;
+        if !tops.contains(root) && found.iter().any(is_linked) {
+            tops = [root.into()].into();
+            found = self.list(workspace, &tops)?;
+        }
+        self.has_hard_links = found.iter().any(is_linked);
+
+        let mut old: HashMap<_, _> =
+            tops.iter().flat_map(|top| watcher::take_under(&mut self.files, top)).collect();
+        self.bytes_held -= old.values().map(File::bytes_held).sum::<u64>();
+        let room = MAX_FILES - self.files.len();
+        self.complete_at = (found.len() <= room).then_some(started);
         let kept = old.values().filter(|file| file.bytes.is_some());
         let inodes: HashSet<_> = kept.map(|file| file.metadata.ino()).collect();
         // A file that was only ignored until now, or was moved from where it was ignored, is not new.
         let is_new = |file: &Metadata, since| {
             inodes.contains(&file.ino()) || file.created().is_ok_and(|made| made >= since)
         };
-        let stamp = |file: &Metadata| (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
-        let (mut changed, mut room) = (Vec::new(), MAX_TOTAL_BYTES);
-        for entry in entries.by_ref().take(MAX_FILES) {
-            let Some(path) = workspace.file_of(&entry) else { continue };
-            let Ok(metadata) = entry.metadata() else { continue };
-            let file = match old.remove(path) {
+        let name = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
+        let mut changed = Vec::new();
+        for (path, metadata) in found.into_iter().take(room) {
+            let mut file = match old.remove(path.as_os_str()) {
                 Some(file) if stamp(&file.metadata) == stamp(&metadata) => file,
                 before => {
-                    let was_absent = self.complete_at.is_some_and(|since| is_new(&metadata, since));
+                    let was_absent = complete_at.is_some_and(|since| is_new(&metadata, since));
                     let earlier =
                         before.map(File::earlier).or(was_absent.then_some(Earlier::Absent));
-                    changed.extend(earlier.map(|earlier| (path.to_owned(), earlier)));
+                    changed.extend(earlier.map(|earlier| (name(&path), earlier)));
+                    let room = MAX_TOTAL_BYTES.saturating_sub(self.bytes_held);
                     let fits = metadata.len() <= MAX_FILE_BYTES.min(room);
-                    File { metadata, bytes: fits.then(|| workspace.read(path).ok()?).flatten() }
+                    let bytes = fits.then(|| workspace.read(&name(&path)).ok()?).flatten();
+                    File { metadata, bytes }
                 }
             };
-            room = room.saturating_sub(file.bytes.as_ref().map_or(0, |bytes| bytes.len() as u64));
-            self.files.insert(path.to_owned(), file);
+            file.bytes.take_if(|bytes| self.bytes_held + bytes.len() as u64 > MAX_TOTAL_BYTES);
+            self.bytes_held += file.bytes_held();
+            self.files.insert(path.into(), file);
         }
-        self.complete_at = entries.next().is_none().then_some(started);
-        let gone = old.into_iter().filter(|(path, _)| !workspace.root().join(path).exists());
-        changed.extend(gone.map(|(path, file)| (path, file.earlier())));
+        // One that is still there has become ignored.
+        let gone = old.into_iter().filter(|(path, _)| !workspace.has_file(path.as_ref()));
+        changed.extend(gone.map(|(path, file)| (name(path.as_ref()), file.earlier())));
         changed.sort_by(|(one, _), (other, _)| one.cmp(other));
         Ok(changed)
+    }
+
+    /// The files and folders to list again.
+    fn changes(&mut self, workspace: &Workspace) -> BTreeSet<PathBuf> {
+        let root = workspace.root();
+        let changed = self.watcher.changes(root);
+        let rules = root.ancestors().flat_map(|folder| RULE_FILES.map(|name| folder.join(name)));
+        let rules = rules.chain(ignore::gitignore::gitconfig_excludes_path());
+        let rules: Vec<_> = rules.map(|file| file.metadata().ok().as_ref().map(stamp)).collect();
+        let has_new_rules = std::mem::replace(&mut self.outer_rules, rules) != self.outer_rules;
+        // A write through a memory map makes no event until the process lets go of the file.
+        let lacks_events = self.has_hard_links || workspace.has_process();
+        if self.complete_at.is_none() || has_new_rules || lacks_events {
+            return [root.into()].into();
+        }
+        // Rules apply to their whole folder.
+        let with_effects = |path: PathBuf| match path.parent() {
+            Some(folder) if path.ends_with(".gitignore") || path.ends_with(".git") => folder.into(),
+            _ => path,
+        };
+        watcher::topmost(changed.into_iter().map(with_effects).collect())
+    }
+
+    /// The files at or under `tops`, up to one more than can be kept.
+    fn list(
+        &mut self,
+        workspace: &Workspace,
+        tops: &BTreeSet<PathBuf>,
+    ) -> io::Result<Vec<(PathBuf, Metadata)>> {
+        if tops.is_empty() {
+            return Ok(Vec::new());
+        }
+        // The walk starts at the root, to gather the rules on its way.
+        let tops = tops.clone();
+        let is_wanted = move |path: &Path| {
+            let mut before = tops.range::<Path, _>((Bound::Unbounded, Bound::Included(path)));
+            let mut after = tops.range::<Path, _>((Bound::Excluded(path), Bound::Unbounded));
+            before.next_back().is_some_and(|top| path.starts_with(top))
+                || after.next().is_some_and(|top| top.starts_with(path))
+        };
+        let entries = workspace.walk_where(Path::new(""), is_wanted)?.build().flatten();
+        let files = entries.filter_map(|entry| {
+            let kind = entry.file_type()?;
+            if kind.is_dir() {
+                self.watcher.watch(entry.path());
+            }
+            let metadata = kind.is_file().then(|| entry.metadata().ok())??;
+            Some((entry.into_path(), metadata))
+        });
+        Ok(files.take(MAX_FILES + 1).collect())
     }
 }
 
 impl File {
+    fn bytes_held(&self) -> u64 {
+        self.bytes.as_ref().map_or(0, |bytes| bytes.len() as u64)
+    }
+
     fn earlier(self) -> Earlier {
         let mode = self.metadata.mode() & 0o777;
         self.bytes.map_or(Earlier::TooLarge, |bytes| Earlier::File { bytes, mode })

@@ -1,7 +1,9 @@
-//! The system's files, which every process may read, and the user's toolchains and credentials.
+//! The system's files, which every process may read, its mounts, and the user's toolchains and credentials.
 
 use std::{
-    os::unix::fs::PermissionsExt,
+    ffi::OsString,
+    fs, io,
+    os::unix::{ffi::OsStringExt, fs::PermissionsExt},
     path::{Path, PathBuf},
     sync::LazyLock,
 };
@@ -44,6 +46,23 @@ pub(crate) fn is_credential(name: &str, value: &str) -> bool {
     WORDS.iter().any(|word| name.contains(word)) || (has_password && !name.ends_with("_PROXY"))
 }
 
+pub(crate) fn mount_points() -> io::Result<Vec<PathBuf>> {
+    let table = fs::read("/proc/self/mounts")?;
+    let lines = table.split(|byte| *byte == b'\n');
+    Ok(lines.filter_map(|line| line.split(|byte| *byte == b' ').nth(1)).map(unescape).collect())
+}
+
+/// The table writes a space, tab, line break or backslash as a backslash and three octal digits.
+fn unescape(field: &[u8]) -> PathBuf {
+    let mut pieces = field.split(|byte| *byte == b'\\');
+    let mut path = pieces.next().unwrap_or_default().to_vec();
+    for (digits, rest) in pieces.filter_map(|piece| piece.split_at_checked(3)) {
+        path.push(digits.iter().fold(0, |byte, digit| byte << 3 | digit & 7));
+        path.extend(rest);
+    }
+    OsString::from_vec(path).into()
+}
+
 fn private_entries(folder: &Path) -> Vec<PathBuf> {
     let (mut secrets, mut entries) =
         (Vec::new(), WalkDir::new(folder).sort_by_file_name().into_iter());
@@ -61,7 +80,6 @@ fn private_entries(folder: &Path) -> Vec<PathBuf> {
 
 #[test]
 fn private_entries_are_found_at_any_depth_and_a_private_folder_counts_once() {
-    use std::fs;
     let folder = tempfile::tempdir().unwrap();
     let at = |name: &str| folder.path().join(name);
     for (name, mode) in [("", 0o755), ("keys", 0o700), ("open", 0o755)] {

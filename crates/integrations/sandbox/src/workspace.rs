@@ -5,15 +5,19 @@ use std::{
     io::{self, ErrorKind, Read, Write},
     os::unix::fs::fchown,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use cap_std::fs::{Dir, MetadataExt, Permissions, PermissionsExt};
 use ignore::{DirEntry, WalkBuilder};
+use parking_lot::Mutex;
 
-use crate::git::is_git_folder;
+use crate::{git::is_git_folder, repositories::Repositories};
 
 /// The largest file that is read whole.
 const MAX_FILE_BYTES: u64 = 16 << 20;
+/// Where a folder says what git ignores.
+pub(crate) const RULE_FILES: [&str; 2] = [".gitignore", ".git/info/exclude"];
 
 /// A folder, for file tools that run in your own process. Every access goes through a handle on the folder, so no path
 /// or link leads out of it, even one that a sandboxed command makes meanwhile.
@@ -24,6 +28,16 @@ pub struct Workspace {
     root: PathBuf,
     protected: Vec<PathBuf>,
     folder: Dir,
+    pub(crate) shared: Arc<Shared>,
+}
+
+/// What a workspace shares with the sandboxes that run in it.
+#[derive(Debug)]
+pub(crate) struct Shared {
+    pub(crate) root: PathBuf,
+    pub(crate) repositories: Mutex<Repositories>,
+    /// Each process that may write in the workspace holds a clone.
+    pub(crate) running: Arc<()>,
 }
 
 impl Workspace {
@@ -31,7 +45,9 @@ impl Workspace {
     pub fn open(folder: impl AsRef<Path>) -> io::Result<Self> {
         let root = folder.as_ref().canonicalize()?;
         let folder = Dir::open_ambient_dir(&root, cap_std::ambient_authority())?;
-        Ok(Self { protected: vec![root.join(".git")], root, folder })
+        let repositories = Mutex::new(Repositories::new());
+        let shared = Arc::new(Shared { root: root.clone(), repositories, running: Arc::default() });
+        Ok(Self { protected: vec![root.join(".git")], root, folder, shared })
     }
 
     /// Keeps a file or folder from being changed or walked. One that is not in the workspace is ignored.
@@ -66,7 +82,16 @@ impl Workspace {
 
     /// Fails for a file that is protected or read-only.
     pub fn check_writable(&self, path: &Path) -> io::Result<()> {
-        let real = self.root.join(self.resolve(path)?);
+        self.check_unprotected(&self.resolve(path)?)?;
+        match self.mode(path) {
+            Some(mode) if mode & 0o222 == 0 => Err(refusal("it is read-only")),
+            _ => Ok(()),
+        }
+    }
+
+    /// No link may lead to the folder of `path`.
+    fn check_unprotected(&self, path: &Path) -> io::Result<()> {
+        let real = self.root.join(path);
         // A write may not change a git folder, whatever its name, nor complete one.
         let is_gits = |entry: &Path| {
             entry.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git"))
@@ -79,10 +104,7 @@ impl Workspace {
         {
             return Err(refusal("it is protected"));
         }
-        match self.mode(path) {
-            Some(mode) if mode & 0o222 == 0 => Err(refusal("it is read-only")),
-            _ => Ok(()),
-        }
+        Ok(())
     }
 
     /// Opens a file that a [walk](Self::walk) has shown to be a plain one.
@@ -115,6 +137,10 @@ impl Workspace {
     /// Without a `mode`, a file keeps the one that it has.
     pub fn write(&self, path: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
         self.check_writable(path)?;
+        self.replace(path, bytes, mode)
+    }
+
+    pub(crate) fn replace(&self, path: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
         self.folder.create_dir_all(path.parent().unwrap_or(Path::new("")))?;
         let mode = mode.or_else(|| self.mode(path));
         let draft = path.with_file_name(format!(".{}.tmp", uuid::Uuid::new_v4().simple()));
@@ -138,8 +164,51 @@ impl Workspace {
         self.folder.remove_file(path)
     }
 
+    /// Whether `path` is a plain file's one name, with no link on the way.
+    pub(crate) fn has_file(&self, path: &Path) -> bool {
+        let path = self.root.join(path);
+        path.starts_with(&self.root)
+            && path.is_file()
+            && path.canonicalize().is_ok_and(|it| it == path)
+    }
+
+    /// Removes a file or link of any mode. No link may lead to its folder.
+    pub(crate) fn unlink(&self, path: &Path) -> io::Result<()> {
+        self.check_unprotected(path)?;
+        self.folder.remove_file(path)
+    }
+
+    /// Removes the links and folders that keep `path` from being a plain file's one name. Fails if they hold a file.
+    pub(crate) fn make_way(&self, path: &Path) -> io::Result<()> {
+        let kind = |path: &Path| self.folder.symlink_metadata(path).ok().map(|it| it.file_type());
+        let mut way = PathBuf::new();
+        for part in path.components() {
+            way.push(part);
+            if kind(&way).is_some_and(|it| it.is_symlink()) {
+                self.unlink(&way)?;
+            }
+        }
+        self.check_unprotected(&self.resolve(path)?)?;
+        if kind(path).is_some_and(|it| it.is_dir()) {
+            for entry in self.folder.read_dir(path)? {
+                self.make_way(&path.join(entry?.file_name()))?;
+            }
+            self.folder.remove_dir(path)?;
+        }
+        Ok(())
+    }
+
     /// What is under `path`, hidden files included, but for what is protected or ignored by git. No link is followed.
     pub fn walk(&self, path: impl AsRef<Path>) -> io::Result<WalkBuilder> {
+        self.walk_where(path.as_ref(), |_| true)
+    }
+
+    /// A [walk](Self::walk) that also leaves out each file or folder that `is_wanted` refuses.
+    pub(crate) fn walk_where(
+        &self,
+        path: &Path,
+        is_wanted: impl Fn(&Path) -> bool + Send + Sync + 'static,
+    ) -> io::Result<WalkBuilder> {
         let start = self.root.join(self.resolve(path)?).canonicalize()?;
         if !start.ancestors().all(has_plain_rules) {
             return Err(refusal("a `.gitignore` at or above it is not a plain file"));
@@ -153,6 +222,7 @@ impl Workspace {
             let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
             entry.file_name() != ".git"
                 && !protected.iter().any(is_entry)
+                && is_wanted(entry.path())
                 && (!is_folder || has_plain_rules(entry.path()))
         });
         Ok(walk)
@@ -164,6 +234,10 @@ impl Workspace {
         entry.path().strip_prefix(&self.root).ok()
     }
 
+    pub(crate) fn has_process(&self) -> bool {
+        Arc::strong_count(&self.shared.running) > 1
+    }
+
     pub(crate) fn protected(&self) -> &[PathBuf] {
         &self.protected
     }
@@ -173,7 +247,7 @@ impl Workspace {
 fn has_plain_rules(folder: &Path) -> bool {
     let is_plain =
         |name| folder.join(name).metadata().ok().is_none_or(|it| it.is_file() || it.is_dir());
-    [".gitignore", ".git/info/exclude"].into_iter().all(is_plain)
+    RULE_FILES.into_iter().all(is_plain)
 }
 
 /// Like `canonicalize`, for a path whose last parts may not exist yet.

@@ -11,7 +11,9 @@ use std::{
     env,
     ffi::OsStr,
     fmt::Display,
-    io::{self, Write},
+    fs::File,
+    io::{self, BufReader, Write},
+    os::fd::AsFd,
     path::PathBuf,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
@@ -76,6 +78,10 @@ fn close_inherited_files() -> io::Result<()> {
     // The listing's own descriptor is among them, and is closed already.
     open.into_iter().filter(|fd| *fd > 2).for_each(|fd| _ = nix::unistd::close(fd));
     Ok(())
+}
+
+fn from_host() -> io::Result<BufReader<File>> {
+    Ok(BufReader::new(io::stderr().as_fd().try_clone_to_owned()?.into()))
 }
 
 /// If the host has gone, there is nobody to tell.

@@ -3,11 +3,8 @@
 use std::{
     env,
     ffi::OsStr,
-    io::{self, BufReader, Read},
-    os::{
-        fd::AsFd,
-        unix::{ffi::OsStrExt, process::CommandExt},
-    },
+    io::{self, BufRead},
+    os::unix::{ffi::OsStrExt, process::CommandExt},
     path::Path,
     process::Command,
     sync::mpsc::{self, Receiver, Sender},
@@ -17,7 +14,7 @@ use std::{
 
 use rustix::process::{Pid, Signal, WaitOptions};
 
-use super::{OrCannot, send, usage::Usage};
+use super::{OrCannot, from_host, send, usage::Usage};
 use crate::{
     limits::{Ending, Limits},
     plan::{ENV_PREFIX, Plan, Report},
@@ -37,7 +34,7 @@ pub(super) fn run(plan: &Plan) -> Result<(), String> {
     let program = arguments.next().ok_or("the command is empty")?;
     let folder = plan.folder.as_deref().unwrap_or(Path::new("/tmp"));
     env::set_current_dir(folder).or_cannot(format_args!("enter {}", folder.display()))?;
-    let control = io::stderr().as_fd().try_clone_to_owned().or_cannot("reach the host")?;
+    let control = from_host().or_cannot("reach the host")?;
     let variables = env::vars_os().filter_map(|(name, value)| {
         let name = name.as_bytes().strip_prefix(ENV_PREFIX.as_bytes())?;
         Some((OsStr::from_bytes(name).to_owned(), value))
@@ -54,9 +51,9 @@ pub(super) fn run(plan: &Plan) -> Result<(), String> {
     send(&Report::Started);
 
     let (from_child, events) = mpsc::channel();
-    let from_host = from_child.clone();
+    let from_control = from_child.clone();
     thread::spawn(move || reap(pid, &from_child));
-    thread::spawn(move || listen(std::fs::File::from(control), &from_host));
+    thread::spawn(move || listen(control, &from_control));
     let ending = watch(plan, &events);
     _ = rustix::process::kill_process_group(pid, Signal::KILL);
     send(&Report::Ended(ending));
@@ -74,8 +71,8 @@ fn reap(child: Pid, events: &Sender<Event>) {
     }
 }
 
-fn listen(control: impl Read, events: &Sender<Event>) {
-    for _ in BufReader::new(control).bytes().map_while(Result::ok) {
+fn listen(control: impl BufRead, events: &Sender<Event>) {
+    for _ in control.bytes().map_while(Result::ok) {
         _ = events.send(Event::Renew);
     }
     _ = events.send(Event::Ended(Ending::Killed));

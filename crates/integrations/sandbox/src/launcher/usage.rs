@@ -4,6 +4,10 @@ use std::{fs, io, path::Path, time::Duration};
 
 use crate::plan::Plan;
 
+/// The pages of mapped files are left out, since the system can take those back.
+const WHOLES: [&str; 3] = ["RssAnon", "RssShmem", "VmSwap"];
+const SHARES: [&str; 3] = ["Pss_Anon", "Pss_Shmem", "SwapPss"];
+
 #[derive(Default)]
 pub(super) struct Usage {
     pub(super) processes: usize,
@@ -12,7 +16,14 @@ pub(super) struct Usage {
 }
 
 impl Usage {
+    /// The quick count has a page that is shared after a `fork` once for each process, so it only says when to count
+    /// with care.
     pub(super) fn measure(plan: &Plan) -> io::Result<Self> {
+        let quick = Self::count(plan, false)?;
+        if quick.memory > plan.limits.memory { Self::count(plan, true) } else { Ok(quick) }
+    }
+
+    fn count(plan: &Plan, by_share: bool) -> io::Result<Self> {
         let mut usage = Self::default();
         // A granted `/tmp` is the host's, and not the sandbox's own in memory.
         if !plan.grants.contains_key(Path::new("/tmp")) {
@@ -35,7 +46,9 @@ impl Usage {
             if pid != 1 {
                 ticks += user + system;
                 usage.processes += 1;
-                usage.memory += memory(&read("status"));
+                // A process can keep its shares from being read.
+                let share = by_share.then(|| memory(&read("smaps_rollup"), SHARES)).flatten();
+                usage.memory += share.or_else(|| memory(&read("status"), WHOLES)).unwrap_or(0);
             }
         }
         usage.cpu_time =
@@ -50,11 +63,11 @@ fn cpu_ticks(stat: &str) -> [u64; 4] {
     std::array::from_fn(|_| fields.next().and_then(|it| it.parse().ok()).unwrap_or(0))
 }
 
-/// The pages of mapped files are left out, since the system can take those back.
-fn memory(status: &str) -> u64 {
-    let kilobytes = |line: &str| match line.split_once(':')? {
-        ("RssAnon" | "RssShmem" | "VmSwap", size) => size.split_whitespace().next()?.parse().ok(),
-        _ => None::<u64>,
+/// The sum of some fields of a table in kilobytes, if it has any of them.
+fn memory(table: &str, fields: [&str; 3]) -> Option<u64> {
+    let bytes = |line: &str| {
+        let (_, size) = line.split_once(':').filter(|(field, _)| fields.contains(field))?;
+        Some(size.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
     };
-    status.lines().filter_map(kilobytes).sum::<u64>() * 1024
+    table.lines().filter_map(bytes).reduce(|sum, more| sum + more)
 }

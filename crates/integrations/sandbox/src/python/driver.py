@@ -5,14 +5,23 @@ import sys
 # `-c` puts the current folder first, where a project's own `json.py` would replace the one that is needed here.
 script_path, sys.path = sys.path, [folder for folder in sys.path if folder]
 
-import ast, asyncio, base64, builtins, concurrent.futures, inspect, itertools, json, linecache
+import ast, asyncio, base64, builtins, concurrent.futures, contextlib, gc, inspect, io, itertools, json, linecache
 import os, queue, resource, threading, traceback, types
+
+# The later default, a fork server, needs a Unix socket, and could not find a cell's functions.
+if sys.version_info >= (3, 14):
+    import multiprocessing
+
+    multiprocessing.set_start_method("fork")
 
 sys.path = script_path
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 MAX_SAVED_IMAGES = 8
 MAX_TRACEBACK = 16_000
+CANCEL_SECONDS = 1
+# The name under which a script leaves its last expression's value. No script can spell it.
+VALUE = "<value>"
 
 orders, to_host = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(0), "wb")
 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -24,9 +33,13 @@ calls = {}
 call_ids = itertools.count()
 # The image files that Python has opened for writing in this cell, in order, and those that the cell has shown.
 saved, shown = {}, set()
+# What is left of the cell's limit on images.
+media_room = 0
 
 
 def send(**message):
+    if os.getpid() != driver_pid:
+        raise RuntimeError("`tools` and `image` work only in the cell's own process; use threads or asyncio")
     line = json.dumps(message, ensure_ascii=False).encode(errors="replace") + b"\n"
     with sending:
         to_host.write(line)
@@ -49,18 +62,30 @@ class ToolError(Exception):
     """A call failed or was denied."""
 
 
+def path_as_text(value):
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    raise TypeError(f"a tool's input must be JSON, and {type(value).__name__} is not")
+
+
 class Tool:
     def __init__(self, name):
         self.name = name
 
-    async def raw(self, fields=(), /, **more):
-        text = json.dumps(dict(fields, **more), allow_nan=False, ensure_ascii=False)
+    async def raw(self, fields={}, /, **more):
+        if not isinstance(fields, dict):
+            raise TypeError(f"name each field, as in `tools.{self.name}(field=value)`")
+        text = json.dumps({**fields, **more}, allow_nan=False, ensure_ascii=False, default=path_as_text)
         number = next(call_ids)
         call = calls[number] = concurrent.futures.Future()
         send(type="call", id=number, name=self.name, input=text)
-        return await asyncio.wrap_future(call)
+        try:
+            return await asyncio.wrap_future(call)
+        finally:
+            if calls.pop(number, None):
+                send(type="cancel", id=number)
 
-    async def __call__(self, fields=(), /, **more):
+    async def __call__(self, fields={}, /, **more):
         result = await self.raw(fields, **more)
         if result["is_error"]:
             raise ToolError(f"{self.name}: {result['text']}")
@@ -81,11 +106,18 @@ class Tools:
 
 def image(source):
     """Shows an image, given as a path or as its bytes."""
+    global media_room
     if not isinstance(source, (bytes, bytearray, memoryview)):
         shown.add(os.path.abspath(os.fsdecode(source)))
         with open(source, "rb") as file:
             source = file.read()
+    media_room -= media_size(len(source))
     send(type="image", data=base64.b64encode(source).decode())
+
+
+def media_size(length):
+    """What the host counts for an image of so many bytes, at most: its base64 and its media type."""
+    return (length + 2) // 3 * 4 + len("image/jpeg")
 
 
 def note_saved_image(event, arguments):
@@ -109,27 +141,30 @@ def show_saved_images(before):
     paths = [path for path in list(saved) if path not in shown and os.path.isfile(path) and os.path.getsize(path)]
     saved.clear()
     for path in paths[:MAX_SAVED_IMAGES]:
-        image(path)
-    if len(paths) > MAX_SAVED_IMAGES:
-        print(f"[{len(paths) - MAX_SAVED_IMAGES} more images were saved and not shown.]")
+        if media_size(os.path.getsize(path)) <= media_room:
+            image(path)
+    if left_out := len(set(paths) - shown):
+        print(f"[Saved images that were too many or too large to show: {left_out}.]", flush=True)
 
 
-def evaluate(tree, name, mode):
-    code = compile(tree, name, mode, flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-    value = eval(code, main.__dict__)
+def evaluate(tree, name):
+    global loop
+    loop = asyncio.new_event_loop() if loop.is_closed() else loop
+    code = compile(tree, name, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    asyncio.set_event_loop(loop)
+    script = eval(code, main.__dict__)
     # Only a script that awaits runs in the loop, so that any other can call `asyncio.run`.
     if code.co_flags & inspect.CO_COROUTINE:
-        asyncio.set_event_loop(loop)
-        return loop.run_until_complete(value)
-    return value
+        loop.run_until_complete(script)
 
 
 def run(code, name):
     linecache.cache[name] = (len(code), None, [line + "\n" for line in code.split("\n")], name)
     tree = compile(code, name, "exec", flags=ast.PyCF_ONLY_AST | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-    last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
-    evaluate(tree, name, "exec")
-    value = evaluate(ast.Expression(last.value), name, "eval") if last else None
+    if tree.body and isinstance(last := tree.body[-1], ast.Expr):
+        tree.body[-1] = ast.copy_location(ast.Assign([ast.Name(VALUE, ast.Store())], last.value), last)
+    evaluate(ast.fix_missing_locations(tree), name)
+    value = vars(main).pop(VALUE, None)
     if inspect.iscoroutine(value):
         value.close()
         raise TypeError("the last expression is a coroutine; put `await` before it")
@@ -162,8 +197,27 @@ def cancel_unfinished_work():
     for work in [*tasks, *calls.values()]:
         work.cancel()
     calls.clear()
-    if tasks:
-        loop.run_until_complete(asyncio.wait(tasks))
+    if tasks and not loop.is_closed():
+        loop.run_until_complete(asyncio.wait(tasks, timeout=CANCEL_SECONDS))
+
+
+def count_open_files():
+    return len(os.listdir("/dev/fd"))
+
+
+def flush():
+    """The interpreter is killed at its end, which would lose what the script wrote to a file that it left open."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(AttributeError, ValueError):
+            stream.flush()
+    if count_open_files() == own_files:
+        return
+    buffered = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+    for file in [it for it in gc.get_objects() if type(it) in buffered]:
+        # It may be closed or in memory, and a pipe's flush could wait for ever.
+        with contextlib.suppress(AttributeError, ValueError):
+            if os.path.isfile(file.fileno()):
+                file.flush()
 
 
 # Scripts get a `__main__` of their own, in which `pickle` can find their functions.
@@ -172,6 +226,7 @@ sys.modules["__main__"] = main
 vars(builtins).update(tools=Tools(), image=image, ToolError=ToolError)
 main.asyncio, main.json = asyncio, json
 loop = asyncio.new_event_loop()
+own_files = count_open_files()
 sys.addaudithook(note_saved_image)
 threading.Thread(target=listen, daemon=True).start()
 
@@ -182,8 +237,9 @@ for number in itertools.count(1):
     resource.setrlimit(resource.RLIMIT_STACK, (stack, stack))
     images = images_in_first_folder()
     shown.clear()
+    media_room = cell["media"]
     failure = attempt(run, cell["code"], f"<cell {number}>")
     if os.getpid() != driver_pid:
         os._exit(0)
-    failures = [failure, attempt(cancel_unfinished_work), attempt(show_saved_images, images)]
+    failures = [failure, attempt(cancel_unfinished_work), attempt(flush), attempt(show_saved_images, images)]
     send(type="done", error=next(filter(None, failures), None))

@@ -1,22 +1,26 @@
 //! The host's side of `driver.py`. The script can write to the driver's socket, so nothing that arrives is trusted.
 
-use std::{ffi::OsStr, sync::Arc, time::Duration};
+use std::{collections::HashMap, ffi::OsStr, sync::Arc, time::Duration};
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use futures_util::{StreamExt, future::abortable, stream::FuturesUnordered};
 use hames_cells::{CellError, CellLimits, Host};
 use hames_kernel::ToolOutput;
 use hames_protocol::{Content, Media};
 use serde::{Deserialize, Serialize};
 use tokio::{
     io::AsyncWriteExt,
-    net::unix::{OwnedReadHalf, OwnedWriteHalf},
+    net::{
+        UnixStream,
+        unix::{OwnedReadHalf, OwnedWriteHalf},
+    },
 };
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 
 use crate::{
+    control::socket_pair,
     error::SandboxError,
     limits::{Ending, Limits},
-    process::{Process, socket_pair},
+    process::Process,
     sandbox::Sandbox,
 };
 
@@ -25,7 +29,7 @@ const DRIVER: &str = include_str!("driver.py");
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Order<'a> {
-    Run { code: &'a str, stack: usize },
+    Run { code: &'a str, stack: usize, media: usize },
     Result { id: u64, text: String, media: Vec<Attachment<'a>>, is_error: bool },
 }
 
@@ -39,6 +43,7 @@ struct Attachment<'a> {
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Said {
     Call { id: u64, name: String, input: String },
+    Cancel { id: u64 },
     Image { data: String },
     Done { error: Option<String> },
 }
@@ -67,11 +72,16 @@ impl Interpreter {
         let command = [program, "-u".as_ref(), "-c".as_ref(), DRIVER.as_ref()];
         let sandbox = sandbox.clone().limits(limits);
         let process = sandbox.spawn_with_input(command, remote.into()).await?;
-        let (said, orders) = socket.into_split();
+        let (said, orders) = UnixStream::from_std(socket)?.into_split();
         // Escaping doubles JSON at most, so a longer line has passed one of the limits.
         let longest = cell.input.max(cell.media).max(cell.output).saturating_mul(2).max(1 << 20);
         let said = FramedRead::new(said, LinesCodec::new_with_max_length(longest));
         Ok(Self { process, said, orders })
+    }
+
+    /// A thread or a limit can end it between cells.
+    pub(super) fn has_ended(&mut self) -> bool {
+        self.process.has_ended()
     }
 
     /// Runs one cell. The outer error means that the interpreter is gone; the inner one is the script's exception.
@@ -80,10 +90,10 @@ impl Interpreter {
         code: &str,
         host: &Host,
     ) -> Result<(Box<Self>, Result<(), CellError>), CellError> {
-        let mut calls = FuturesUnordered::new();
-        // If the process has ended, the loop finds out why.
-        _ = self.process.renew().await;
-        self.order(&Order::Run { code, stack: host.limits().stack }).await;
+        let (mut calls, mut handles) = (FuturesUnordered::new(), HashMap::new());
+        self.process.renew();
+        let CellLimits { stack, media, .. } = *host.limits();
+        self.order(&Order::Run { code, stack, media }).await;
         loop {
             let line = tokio::select! {
                 Some(text) = self.process.output() => {
@@ -91,7 +101,9 @@ impl Interpreter {
                     continue;
                 }
                 Some((id, output)) = calls.next() => {
-                    self.answer(id, output).await;
+                    if let Ok(output) = output {
+                        self.answer(id, output).await;
+                    }
                     continue;
                 }
                 line = self.said.next() => line,
@@ -111,9 +123,11 @@ impl Interpreter {
             };
             match serde_json::from_str(&line) {
                 Ok(Said::Call { id, name, input }) => {
-                    let call = host.call(&name, &input)?;
+                    let (call, handle) = abortable(host.call(&name, &input)?);
+                    handles.insert(id, handle);
                     calls.push(async move { (id, call.await) });
                 }
+                Ok(Said::Cancel { id }) => handles.remove(&id).iter().for_each(|it| it.abort()),
                 Ok(Said::Image { data }) => match Media::image_from_base64(data) {
                     Some(image) => host.emit(Content::Media(image))?,
                     None => host.print(

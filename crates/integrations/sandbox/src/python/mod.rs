@@ -89,15 +89,16 @@ impl hames_cells::Sandbox for Python {
 
     async fn run(&self, code: &str, host: Host) -> Result<(), CellError> {
         let shared = host.local::<Mutex<Shared>>();
-        let before = std::mem::replace(&mut *shared.lock(), Shared::Busy);
+        let mut before = std::mem::replace(&mut *shared.lock(), Shared::Busy);
         if let Shared::Busy = before {
             host.print(BUSY)?;
             return self.start(&host).await?.run(code, &host).await?.1;
         }
         let mut lease = Lease(&shared, Shared::Lost);
+        let is_alive = if let Shared::Idle(it) = &mut before { !it.has_ended() } else { false };
         let interpreter = match before {
-            Shared::Idle(interpreter) => interpreter,
-            Shared::Lost => {
+            Shared::Idle(interpreter) if is_alive => interpreter,
+            Shared::Idle(_) | Shared::Lost => {
                 let interpreter = self.start(&host).await?;
                 host.print(RESTARTED)?;
                 interpreter

@@ -17,6 +17,7 @@ use std::{
 
 use hames_cells::CellLimits;
 use hames_sandbox::Sandbox;
+use rustix::fs::{CWD, Mode, mkfifoat};
 
 use crate::support::*;
 
@@ -119,6 +120,53 @@ async fn a_hidden_file_or_folder_has_nothing_to_read() {
     assert_eq!(bash(&open, script).await.output, SECRET.repeat(2));
     let hidden = open.hide(world.home.join("secret")).hide(&world.workspace);
     assert_eq!(bash(&hidden, script).await.output, "cat: 'my project/notes': Permission denied\n");
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and Python"]
+async fn a_hidden_or_protected_entry_cannot_be_moved_away_with_its_folder() {
+    let world = World::new();
+    let entry = world.workspace.join("a/b/entry");
+    fs::create_dir_all(world.workspace.join("a/b")).unwrap();
+    fs::write(&entry, SECRET).unwrap();
+
+    for sandbox in [world.sandbox().hide(&entry), world.sandbox().protect(&entry)] {
+        for attempt in [
+            "os.rename('a', 'c')",
+            "os.rename('a/b', 'a/c')",
+            "open('a/b/entry', 'a')",
+            "os.listdir('/dev/sandbox')",
+        ] {
+            assert!(!succeeds(&sandbox, attempt).await, "{attempt}");
+        }
+        assert!(succeeds(&sandbox, "open('new', 'w'); os.rename('new', 'a/b/new')").await);
+    }
+}
+
+/// A read-only mount does not stop a write to a pipe. Only Landlock does.
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and Python"]
+async fn a_pipe_in_a_readable_folder_cannot_be_written() {
+    let world = World::within(Path::new("/var/tmp"));
+    mkfifoat(CWD, world.workspace.join("pipe"), Mode::RWXU).unwrap();
+    let read_only = sandbox().read(&world.workspace).current_dir(&world.workspace);
+    let attempt = "os.open('pipe', os.O_RDWR)";
+    assert!(!succeeds(&read_only, attempt).await && succeeds(&world.sandbox(), attempt).await);
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and Python"]
+async fn io_uring_and_the_keyrings_are_closed() {
+    for call in
+        [libc::SYS_io_uring_setup, libc::SYS_add_key, libc::SYS_keyctl, libc::SYS_request_key]
+    {
+        // With no arguments, a call that is let through fails for some other reason.
+        let is_refused = format!(
+            "import ctypes, errno; ctypes.CDLL(None, use_errno=True).syscall({call}, 0, 0, 0, 0, 0)\n\
+             assert ctypes.get_errno() == errno.EPERM"
+        );
+        assert!(succeeds(&sandbox(), &is_refused).await, "{call}");
+    }
 }
 
 #[tokio::test]

@@ -3,8 +3,9 @@
 use std::{fs, path::Path, process::Command};
 
 use hames_sandbox::{Sandbox, Workspace};
+use rustix::mount::{MountFlags, UnmountFlags};
 
-use crate::support::{World, assert_has, bash, eventually, sandbox};
+use crate::support::*;
 
 /// A setting with which `git status` leaves a file in `HOME`.
 const PLANT: &str = "config core.fsmonitor 'touch ~/ran'";
@@ -40,6 +41,10 @@ async fn hooks_and_settings_that_a_command_makes_are_renamed() {
             ),
         ),
         (".", "git init; echo '[core] fsmonitor = touch ~/ran' >>.git/config".into()),
+        ("a", format!("{}; git init a; git -C a {PLANT}", flood())),
+        ("b", format!("git init /tmp/a; git -C /tmp/a {PLANT}; mv /tmp/a a; mv a b")),
+        ("a", format!("git init $'\\xff'; ln -s $'\\xff' a; git -C a {PLANT}")),
+        (".", "git init; printf '[core]\\nbare = false\\n[include]\\npath = ../more' >.git/config; echo '[core] fsmonitor = touch ~/ran' >more".into()),
         (
             ".",
             format!(
@@ -68,7 +73,71 @@ async fn they_are_renamed_when_the_process_is_dropped_too() {
     let process = in_workspace(&world).spawn(["bash", "-c", &script]).await.unwrap();
     eventually(|| world.workspace.join("started").exists()).await;
     drop(process);
-    eventually(|| !world.workspace.join(".git/config").exists()).await;
+    let config = || fs::read_to_string(world.workspace.join(".git/config"));
+    eventually(|| config().is_ok_and(|text| !text.contains("fsmonitor"))).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and git"]
+async fn a_later_command_lists_only_what_changed_and_misses_nothing_that_the_user_did() {
+    let world = World::new();
+    fs::create_dir(world.workspace.join("quiet")).unwrap();
+    let (sandbox, listings) = (in_workspace(&world), Listings::of(&world.workspace.join("quiet")));
+    bash(&sandbox, "mkdir -p deep/down closed; chmod 0 closed").await;
+    assert!(listings.any());
+
+    // The user makes a repository of their own, and moves a folder that is being watched.
+    bash(&world.sandbox(), &format!("git init own; git -C own {PLANT}; mv deep moved")).await;
+    assert_has(&bash(&sandbox, "echo >own/.git/config").await.output, "Read-only");
+    for folder in ["moved/down", "closed"] {
+        bash(&sandbox, &format!("chmod 755 {folder}; cd {folder}; git init; git {PLANT}")).await;
+        assert!(!git_runs_it(&world, folder), "{folder}");
+    }
+    assert!(git_runs_it(&world, "own") && !listings.any());
+
+    fs::rename(&world.workspace, world.home.join("replaced")).unwrap();
+    fs::create_dir(&world.workspace).unwrap();
+    bash(&sandbox, &format!("git init a; git -C a {PLANT}")).await;
+    assert!(!git_runs_it(&world, "a"));
+}
+
+/// It runs again in a namespace in which it may mount.
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and git"]
+async fn what_is_mounted_in_the_workspace_between_commands_is_searched() {
+    if std::env::var_os("NESTED").is_none() {
+        let mut nested = Command::new("unshare");
+        nested.arg("-Urm").arg(std::env::current_exe().unwrap()).env("NESTED", "1");
+        let output = nested.args(["--ignored", "what_is_mounted"]).output().unwrap();
+        return assert_has(&String::from_utf8_lossy(&output.stdout), "ok. 1 passed");
+    }
+    let world = World::new();
+    let (sandbox, folder) = (in_workspace(&world), world.workspace.join("a"));
+    bash(&sandbox, "mkdir a").await;
+    rustix::mount::mount("tmpfs", &folder, "tmpfs", MountFlags::empty(), None).unwrap();
+
+    let output = bash(&sandbox, &format!("git init a; git -C a {PLANT}")).await.output;
+
+    rustix::mount::unmount(&folder, UnmountFlags::DETACH).unwrap();
+    assert_has(&output, "which renamed it ");
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and git"]
+async fn a_repository_keeps_its_plain_settings() {
+    let world = World::new();
+    let sandbox = in_workspace(&world);
+    let settings = "git init -q a; cd a; git remote add --no-tags origin /there; echo '# mine' >>.git/config; \
+                    git config pull.rebase true; git config core.autocrlf input; git config commit.gpgsign false";
+    assert_eq!(bash(&sandbox, settings).await.output, "");
+    let list = async || bash(&sandbox, "git -C a config --list").await.output;
+    let before = list().await;
+
+    let plant = format!("git -C a {PLANT}; git -C a config lfs.url /elsewhere");
+    assert_has(&bash(&sandbox, &plant).await.output, "which renamed it ");
+
+    assert_has(&before, "remote.origin.url=/there");
+    assert_eq!(list().await, before);
 }
 
 #[tokio::test]

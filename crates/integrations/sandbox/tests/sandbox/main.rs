@@ -7,5 +7,6 @@ mod endings;
 mod git;
 mod python;
 mod refusals;
+mod snapshot;
 mod support;
 mod workspace;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hames_cells::{CellLimits, Cells};
 use hames_eval::{Script, Turn};
-use hames_kernel::{AgentBuilder, ModeProfile, Permission};
+use hames_kernel::{AgentBuilder, BoxError, ModeProfile, Permission};
 use hames_protocol::{Content, Request, ToolSpec};
 use hames_sandbox::Python;
 use hames_tools::FnTool;
@@ -13,6 +13,9 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg==";
+
+/// Fails unless all that held the lock ends while the run goes on.
+const WAIT_FOR_LOCK: &str = "import os; assert os.system('flock --timeout 20 alive true') == 0";
 
 fn echo(name: &str) -> FnTool {
     let schema =
@@ -149,12 +152,121 @@ async fn a_cell_that_passes_a_limit_leaves_nothing_and_the_next_starts_afresh() 
     ] {
         let world = World::new();
         let children = format!("import os; kept = os.system({CHILDREN:?})");
-        let texts = python(world.sandbox(), limits, &[&children, code, "kept"]).await;
+        let after = format!("{WAIT_FOR_LOCK}; kept");
+        let texts = python(world.sandbox(), limits, &[&children, code, &after]).await;
         assert_has(&texts[1], words);
         assert_has(&texts[2], "NameError");
         assert_has(&texts[2], "The interpreter was restarted");
-        eventually(|| !world.is_alive()).await;
     }
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and Python"]
+async fn a_saved_image_past_the_limit_is_left_out_and_fails_nothing() {
+    let save = format!(
+        "import base64; png = base64.b64decode('{PNG}')\n\
+         for name, size in ('a', 600), ('b', 600), ('c', 0): open(name + '.png', 'wb').write(png + bytes(size))"
+    );
+    let limits = CellLimits { media: 1100, ..CellLimits::default() };
+    let outputs = play([execute(&save)], |agent| agent.with(cells(sandbox()).limits(limits))).await;
+
+    let images = outputs[0].content.iter().filter(|it| matches!(it, Content::Media(_)));
+    assert_eq!((images.count(), outputs[0].is_error), (2, false));
+    assert_has(&outputs[0].text(), "too large to show: 1.");
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and Python"]
+async fn what_a_script_leaves_in_a_buffer_is_written() {
+    let world = World::new();
+    let scripts = [
+        "import csv, io, sys; rows = csv.writer(open('rows', 'w')); rows.writerow([1, 2]); open('rows').close()",
+        "text, data = io.TextIOWrapper(io.BytesIO()), open('data', 'wb'); data.write(b'data');",
+        "sys.stdout = io.TextIOWrapper(sys.stdout.buffer); print('shown')",
+    ];
+
+    let texts = python(world.sandbox(), CellLimits::default(), &scripts).await;
+
+    let read = |name| std::fs::read_to_string(world.workspace.join(name)).unwrap();
+    assert_eq!([read("rows"), read("data")], ["1,2\r\n", "data"]);
+    assert_eq!(texts[1..], ["4\n", "shown\n"]);
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and Python"]
+async fn a_script_s_slip_with_tasks_processes_or_inputs_hangs_nothing() {
+    let stubborn = "async def poll():\n    while True:\n        try: await asyncio.sleep(9)\n        except: pass\n\
+                    await asyncio.sleep(0)\nasyncio.create_task(poll()) and 'left'";
+    let forked = "import multiprocessing\ndef look(n): return asyncio.run(tools.look(n=n))\n\
+                  with multiprocessing.Pool(1) as pool: pool.map(look, [1])";
+    let (scripts, expected): (Vec<_>, Vec<_>) = [
+        ("asyncio.run(asyncio.sleep(0))", "no new output"),
+        ("asyncio.get_event_loop().run_until_complete(tools.look(n=1))", "{\"n\":1}"),
+        ("asyncio.get_event_loop().close()", "no new output"),
+        ("import pathlib; await tools.look(n=pathlib.Path('2'))", "{\"n\":2}"),
+        ("await tools.look('1')", "as in `tools.look(field=value)`"),
+        (forked, "only in the cell's own process"),
+        (stubborn, "'left'"),
+    ]
+    .into_iter()
+    .map(|(code, words)| (execute(code), words))
+    .unzip();
+    let script = Script::from_iter(scripts);
+
+    let outputs = play(script, |it| it.tool(echo("look").read_only()).with(cells(sandbox()))).await;
+
+    assert_eq!(outputs.len(), expected.len());
+    outputs.iter().zip(expected).for_each(|(output, words)| assert_has(&output.text(), words));
+}
+
+/// An unsafe call runs alone, so the second can start only if the first has been cancelled.
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and Python"]
+async fn a_call_that_the_script_gives_up_is_cancelled() {
+    let endless =
+        FnTool::with_schema("endless", "Waits.", json!({"type": "object"}), |_: Value, _| {
+            std::future::pending::<Result<Value, BoxError>>()
+        });
+    let code = "try: await asyncio.wait_for(tools.endless(), 0.2)\n\
+                except asyncio.TimeoutError: print(await asyncio.wait_for(tools.change(n=1), 20))";
+    let setup = |it: AgentBuilder| it.tool(endless).tool(echo("change")).with(cells(sandbox()));
+    assert_eq!(play([execute(code)], setup).await[0].text(), "{\"n\":1}\n");
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and Python"]
+async fn an_interpreter_that_ends_between_cells_is_started_again() {
+    let world = World::new();
+    let (alive, go) = (world.workspace.join("alive"), world.workspace.join("go"));
+    let end =
+        FnTool::with_schema("end", "Ends it.", json!({"type": "object"}), move |_: Value, _| {
+            let (alive, go) = (std::fs::File::open(&alive).unwrap(), go.clone());
+            async move {
+                std::fs::write(go, "").unwrap();
+                eventually(|| alive.try_lock_shared().is_ok()).await;
+                // Its launcher ends a moment later.
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                Ok("Ended.")
+            }
+        });
+    let code = format!(
+        "{LOCK}; import os, threading\n\
+         threading.Thread(target=lambda: os._exit(os.system('until [ -e go ]; do sleep 0.01; done'))).start()"
+    );
+    let script = [execute(&code), Turn::new().call("end", json!({})), execute("6 * 7")];
+
+    let outputs = play(script, |agent| agent.tool(end).with(cells(world.sandbox()))).await;
+
+    assert_has(&outputs[2].text(), "The interpreter was restarted");
+    assert_has(&outputs[2].text(), "42");
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and Python"]
+async fn memory_that_forked_workers_share_counts_once() {
+    let code = "import multiprocessing, time; shared = b'x' * 50_000_000\n\
+                with multiprocessing.Pool(4) as pool: print(len(pool.map(time.sleep, [0.3] * 4)))";
+    assert_eq!(python(sandbox(), CellLimits::default(), &[code]).await, ["4\n"]);
 }
 
 /// What an overflow then does depends on the version of Python.
@@ -185,10 +297,10 @@ async fn a_slow_cell_can_be_waited_for_or_terminated_while_others_run() {
         .then(start(slow))
         .then(execute("open('go', 'w').close(); 'beside'"))
         .then_fn(on_cell("wait", 0))
-        .then(execute("x"))
+        .then(execute(&format!("os.system({CHILDREN:?}); x")))
         .then(start("time.sleep(100)"))
         .then_fn(on_cell("terminate", 4))
-        .then(execute(LOCK))
+        .then(execute(&format!("{WAIT_FOR_LOCK}; {LOCK}; 'free'")))
         .then(start("import time; time.sleep(100)"));
     let outputs = play(script, |agent| agent.with(cells(world.sandbox()))).await;
     let texts: Vec<_> = outputs.iter().map(|output| output.text()).collect();
@@ -196,6 +308,7 @@ async fn a_slow_cell_can_be_waited_for_or_terminated_while_others_run() {
     assert_has(&texts[1], "shares no variables.]\n'beside'");
     assert_eq!(texts[2..4], ["The cell finished with no new output.", "1\n"]);
     assert_has(&texts[5], "terminated");
+    assert!(texts[6].ends_with("'free'\n"), "{}", texts[6]);
     eventually(|| !world.is_alive()).await;
 }
 

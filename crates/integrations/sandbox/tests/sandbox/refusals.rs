@@ -15,6 +15,11 @@ async fn a_program_that_did_not_call_init_is_told_to() {
     assert!(matches!(Sandbox::new().spawn(["true"]).await, Err(SandboxError::NoLauncher)));
 }
 
+#[tokio::test]
+async fn a_command_that_is_too_long_is_called_so() {
+    assert_has(&refusal(sandbox(), &"x".repeat(8 << 20)).await, "the command is too long");
+}
+
 #[test]
 fn debug_shows_no_variable() {
     assert!(!format!("{:?}", Sandbox::new().env("KEY", SECRET)).contains("KEY"));

@@ -1,5 +1,6 @@
 use std::{
     fs,
+    os::fd::OwnedFd,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -9,6 +10,7 @@ use hames_cells::{CellLimits, Cells};
 use hames_eval::{FauxAdapter, Script, Turn};
 use hames_kernel::{Agent, AgentBuilder, RunEvent, Session, ToolOutput};
 use hames_sandbox::{Finished, Python, Sandbox};
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -60,6 +62,28 @@ impl World {
     pub(crate) fn is_alive(&self) -> bool {
         fs::File::open(self.workspace.join("alive")).unwrap().try_lock_shared().is_err()
     }
+}
+
+/// Tells whether anything lists a folder.
+pub(crate) struct Listings(OwnedFd);
+
+impl Listings {
+    pub(crate) fn of(folder: &Path) -> Self {
+        let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).unwrap();
+        inotify::add_watch(&queue, folder, WatchFlags::ACCESS).unwrap();
+        Self(queue)
+    }
+
+    /// Since the last call.
+    pub(crate) fn any(&self) -> bool {
+        rustix::io::read(&self.0, &mut vec![0; 1 << 20][..]).is_ok()
+    }
+}
+
+/// A script that makes more events than the kernel queues.
+pub(crate) fn flood() -> String {
+    let queued = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();
+    format!("for ((n = 0; n < {}; n++)); do : >flood$n; done; rm flood*", queued.trim())
 }
 
 pub(crate) async fn bash(sandbox: &Sandbox, script: &str) -> Finished {

@@ -1,8 +1,8 @@
-//! Files in the host's own process, and what a command changed.
+//! Files in the host's own process.
 
 use std::{fs, os::unix::fs::symlink, path::Path};
 
-use hames_sandbox::{Earlier, Snapshot, Workspace};
+use hames_sandbox::Workspace;
 
 use crate::support::*;
 
@@ -46,40 +46,6 @@ fn what_is_protected_is_neither_written_nor_walked() {
     }
     let entries = workspace.walk("").unwrap().build().flatten();
     assert_eq!(entries.filter(|entry| workspace.file_of(entry).is_some()).count(), 0);
-}
-
-#[test]
-fn a_snapshot_tells_a_new_file_from_one_that_was_only_ignored() {
-    let world = World::new();
-    let (workspace, mut snapshot) =
-        (Workspace::open(&world.workspace).unwrap(), Snapshot::default());
-    let write = |name: &str, text: &str| {
-        workspace.write(Path::new(name), text.as_bytes(), Some(0o640)).unwrap()
-    };
-    for name in ["changed", "moved", "same", "soon-ignored", "ignored"] {
-        write(name, name);
-    }
-    write(".gitignore", "ignored");
-    write("large", &"x".repeat(2 << 20));
-    std::thread::sleep(std::time::Duration::from_millis(50));
-    assert_eq!(snapshot.update(&workspace).unwrap(), []);
-
-    write("changed", "CHANGED");
-    write(".gitignore", "soon-ignored");
-    write("new", "");
-    fs::rename(world.workspace.join("moved"), world.workspace.join("to")).unwrap();
-    fs::rename(world.workspace.join("large"), world.workspace.join("still-large")).unwrap();
-
-    let was = |text: &str| Earlier::File { bytes: text.into(), mode: 0o640 };
-    let expected = [
-        (".gitignore", was("ignored")),
-        ("changed", was("changed")),
-        ("large", Earlier::TooLarge),
-        ("moved", was("moved")),
-        ("new", Earlier::Absent),
-        ("to", Earlier::Absent),
-    ];
-    assert_eq!(snapshot.update(&workspace).unwrap(), expected.map(|(name, it)| (name.into(), it)));
 }
 
 #[tokio::test]

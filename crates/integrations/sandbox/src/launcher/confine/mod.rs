@@ -5,7 +5,7 @@ mod restrict;
 
 use std::{
     env, fs,
-    io::{self, Write},
+    io::{self, BufRead, Write},
     os::unix::process::CommandExt,
     path::PathBuf,
     process::Command,
@@ -17,10 +17,10 @@ use rustix::{
     thread::{self, CapabilitySet},
 };
 
-use super::{INIT, OrCannot, own_program};
+use super::{INIT, OrCannot, from_host, own_program, send};
 use crate::{
     git::{self, Armed},
-    plan::{Access, PLAN_VARIABLE, Plan},
+    plan::{Listing, PLAN_VARIABLE, Plan, RENEW, Report},
 };
 
 /// Makes the namespaces, starts their process 1, and waits for it. Then it leaves git nothing new to run.
@@ -40,7 +40,7 @@ pub(super) fn start_init(plan: &Plan) -> Result<(), String> {
     pass_on_capabilities().or_cannot("keep its capabilities")?;
     let protected: Vec<_> = plan.protected.iter().filter(|it| it.exists()).cloned().collect();
     let (users, mut inner) = (find_armed(plan, &protected), plan.clone());
-    inner.protected.extend(users.iter().map(|it| it.folder.clone()));
+    inner.repositories.extend(users.iter().map(|it| it.folder.clone()));
     let mut init = Command::new(own_program().or_cannot("find its program")?);
     init.env(PLAN_VARIABLE, serde_json::to_string(&inner).or_cannot("describe itself")?);
     init.arg0(INIT).args(env::args_os().skip(1)).status().or_cannot("start its first process")?;
@@ -58,8 +58,20 @@ pub(super) fn start_init(plan: &Plan) -> Result<(), String> {
 }
 
 fn find_armed(plan: &Plan, protected: &[PathBuf]) -> Vec<Armed> {
-    let writable = plan.workspaces.iter().filter(|it| plan.grants.get(*it) == Some(&Access::Write));
-    writable.flat_map(|root| git::find_armed(root, protected)).collect()
+    if plan.workspaces.is_empty() {
+        return Vec::new();
+    }
+    // The host may have died, or let go of the process.
+    let whole = || Listing { unlisted: plan.workspaces.clone(), ..Listing::default() };
+    git::find_armed(ask_for_listing().unwrap_or_else(whole), protected)
+}
+
+fn ask_for_listing() -> Option<Listing> {
+    send(&Report::List);
+    let mut line = Vec::new();
+    from_host().ok()?.read_until(b'\n', &mut line).ok()?;
+    line.retain(|byte| *byte != RENEW);
+    serde_json::from_slice(&line).ok()
 }
 
 /// Confines process 1, and so all that it starts.

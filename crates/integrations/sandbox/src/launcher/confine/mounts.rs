@@ -5,12 +5,9 @@
 
 use std::{
     collections::BTreeSet,
-    ffi::{CString, OsString},
+    ffi::CString,
     fs, io,
-    os::{
-        fd::OwnedFd,
-        unix::{ffi::OsStringExt, fs::symlink},
-    },
+    os::{fd::OwnedFd, unix::fs::symlink},
     path::{Path, PathBuf},
 };
 
@@ -23,6 +20,7 @@ use rustix::{
 use crate::{
     launcher::OrCannot,
     plan::{Access, Plan},
+    system,
 };
 
 const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
@@ -34,6 +32,9 @@ const DEVICE_LINKS: [(&str, &str); 6] = [
     ("/dev/ptmx", "/dev/pts/ptmx"),
     ("/dev/shm", "/tmp"),
 ];
+/// A folder for the sandbox's own use.
+const SCRATCH: &str = "/dev/sandbox";
+const EMPTY_FILE: &str = "/dev/sandbox/empty";
 
 pub(super) fn build_root(plan: &Plan) -> Result<(), String> {
     if plan.grants.contains_key(Path::new("/")) {
@@ -41,7 +42,7 @@ pub(super) fn build_root(plan: &Plan) -> Result<(), String> {
     }
     let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
     mount::mount_change("/", private).or_cannot("mount, which AppArmor may forbid")?;
-    let mount_points = mount_points().or_cannot("list the mounts")?;
+    let mount_points = system::mount_points().or_cannot("list the mounts")?;
 
     // Each tree is copied while the old root is there, and attached once it has gone, so no link can lead back to it.
     let devices = DEVICES.iter().map(|device| (Path::new(device), Access::Read));
@@ -68,15 +69,19 @@ pub(super) fn build_root(plan: &Plan) -> Result<(), String> {
         _ = link.parent().map(fs::create_dir_all);
         _ = symlink(target, link);
     }
-    for path in plan.protected.iter().filter(|path| path.exists()) {
+    for path in plan.protected.iter().chain(&plan.repositories).filter(|path| path.exists()) {
         let protected = mount::mount_bind_recursive(path, path).map_err(io::Error::from);
         protected
             .and_then(|()| make_read_only(path, &mount_points))
             .or_cannot(format_args!("protect {}", path.display()))?;
     }
+    fs::create_dir(SCRATCH)
+        .and_then(|()| fs::write(EMPTY_FILE, ""))
+        .or_cannot("make its folders")?;
     for path in plan.hidden.iter().filter(|path| path.exists()) {
         hide(path).or_cannot(format_args!("hide {}", path.display()))?;
     }
+    pin_folders(plan).or_cannot("keep what is hidden or protected in its place")?;
     let mut finished = scaffolds.iter().map(PathBuf::as_path).chain([Path::new("/")]);
     finished.try_for_each(remount_read_only).or_cannot("make its root folder read-only")
 }
@@ -138,8 +143,22 @@ fn attach(tree: &OwnedFd, path: &Path) -> io::Result<()> {
 fn hide(path: &Path) -> io::Result<()> {
     match path.is_dir() {
         true => mount_new("tmpfs", path, "mode=0").and_then(|()| Ok(remount_read_only(path)?)),
-        false => Ok(mount::mount_bind("/dev/null", path)?),
+        false => Ok(mount::mount_bind(EMPTY_FILE, path).and_then(|()| remount_read_only(path))?),
     }
+}
+
+/// A hidden or protected entry that moved with its folder would be open to the next process. A folder that something is
+/// mounted on cannot be moved, even if that is out of sight. In sight, it would also fail a rename into the folder.
+fn pin_folders(plan: &Plan) -> io::Result<()> {
+    let can_move = |folder: &&Path| {
+        folder.ancestors().skip(1).any(|it| plan.grants.get(it) == Some(&Access::Write))
+    };
+    let entries = plan.hidden.iter().chain(&plan.protected).filter(|path| path.exists());
+    let folders: BTreeSet<_> =
+        entries.flat_map(|path| path.ancestors().skip(1)).filter(can_move).collect();
+    // Each is mounted on the one before.
+    folders.iter().try_for_each(|folder| mount::mount_bind_recursive(*folder, SCRATCH))?;
+    if folders.is_empty() { Ok(()) } else { hide(Path::new(SCRATCH)) }
 }
 
 /// Makes the mount at `path` read-only, and those within it.
@@ -162,21 +181,4 @@ fn remount_read_only(path: &Path) -> rustix::io::Result<()> {
     flags.set(MountFlags::NODEV, present.contains(StatVfsMountFlags::NODEV));
     flags.set(MountFlags::NOEXEC, present.contains(StatVfsMountFlags::NOEXEC));
     mount::mount_remount(path, flags, "")
-}
-
-fn mount_points() -> io::Result<Vec<PathBuf>> {
-    let table = fs::read("/proc/self/mounts")?;
-    let lines = table.split(|byte| *byte == b'\n');
-    Ok(lines.filter_map(|line| line.split(|byte| *byte == b' ').nth(1)).map(unescape).collect())
-}
-
-/// The table writes a space, tab, line break or backslash as a backslash and three octal digits.
-fn unescape(field: &[u8]) -> PathBuf {
-    let mut pieces = field.split(|byte| *byte == b'\\');
-    let mut path = pieces.next().unwrap_or_default().to_vec();
-    for (digits, rest) in pieces.filter_map(|piece| piece.split_at_checked(3)) {
-        path.push(digits.iter().fold(0, |byte, digit| byte << 3 | digit & 7));
-        path.extend(rest);
-    }
-    OsString::from_vec(path).into()
 }

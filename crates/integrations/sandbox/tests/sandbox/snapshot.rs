@@ -1,0 +1,212 @@
+//! What changed in a workspace.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use hames_sandbox::{Earlier, Snapshot, Workspace};
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
+
+use crate::support::*;
+
+/// A snapshot that has had its first update.
+struct Watched {
+    world: World,
+    workspace: Workspace,
+    snapshot: Snapshot,
+}
+
+impl Watched {
+    fn after(script: &str) -> Self {
+        let world = World::new();
+        let workspace = Workspace::open(&world.workspace).unwrap();
+        let mut watched = Self { world, workspace, snapshot: Snapshot::default() };
+        assert_eq!(watched.changed_by(script), "");
+        watched
+    }
+
+    fn changed_by(&mut self, script: &str) -> String {
+        let mut shell = Command::new("bash");
+        assert!(
+            shell
+                .args(["-ec", script])
+                .current_dir(&self.world.workspace)
+                .status()
+                .unwrap()
+                .success()
+        );
+        let changed = self.snapshot.update(&self.workspace).unwrap();
+        Vec::from_iter(changed.iter().map(|(path, _)| path.to_str().unwrap())).join(" ")
+    }
+}
+
+#[test]
+fn a_snapshot_tells_a_new_file_from_one_that_was_only_ignored() {
+    let world = World::new();
+    let (workspace, mut snapshot) =
+        (Workspace::open(&world.workspace).unwrap(), Snapshot::default());
+    let write = |name: &str, text: &str| {
+        workspace.write(Path::new(name), text.as_bytes(), Some(0o640)).unwrap()
+    };
+    for name in ["changed", "moved", "same", "soon-ignored", "ignored"] {
+        write(name, name);
+    }
+    write(".gitignore", "ignored");
+    write("large", &"x".repeat(2 << 20));
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    assert_eq!(snapshot.update(&workspace).unwrap(), []);
+
+    write("changed", "CHANGED");
+    write(".gitignore", "soon-ignored");
+    write("new", "");
+    fs::rename(world.workspace.join("moved"), world.workspace.join("to")).unwrap();
+    fs::rename(world.workspace.join("large"), world.workspace.join("still-large")).unwrap();
+
+    let was = |text: &str| Earlier::File { bytes: text.into(), mode: 0o640 };
+    let expected = [
+        (".gitignore", was("ignored")),
+        ("changed", was("changed")),
+        ("large", Earlier::TooLarge),
+        ("moved", was("moved")),
+        ("new", Earlier::Absent),
+        ("to", Earlier::Absent),
+    ];
+    assert_eq!(snapshot.update(&workspace).unwrap(), expected.map(|(name, it)| (name.into(), it)));
+}
+
+#[test]
+fn only_a_folder_that_changed_is_listed_again() {
+    let mut watched = Watched::after("mkdir busy quiet; touch busy/a quiet/a");
+    let listings = Listings::of(&watched.world.workspace.join("quiet"));
+
+    assert_eq!(watched.changed_by("echo >busy/a; mkdir new; touch new/a"), "busy/a new/a");
+    assert!(!listings.any());
+    assert_eq!(watched.changed_by("rm quiet/a"), "quiet/a");
+    assert!(listings.any());
+}
+
+#[test]
+fn a_change_that_makes_no_event_of_its_own_is_found() {
+    for (before, unseen, change, expected) in [
+        (":", ":", &*format!("{}; echo >a/file", flood()), "a/file"),
+        (":", ":", "ln a/file other; echo >other", "a/file other"),
+        ("ln a/file ../outside", ":", "echo >../outside", "a/file"),
+        ("echo file >.gitignore", "rm .gitignore", "echo >a/file", "a/file"),
+        (
+            "mkdir -p .git/info; echo a >.git/info/exclude",
+            "rm .git/info/*",
+            "echo >a/file",
+            "a/file",
+        ),
+    ] {
+        let mut watched = Watched::after(&format!("mkdir a; touch a/file; {before}"));
+        watched.changed_by(unseen);
+        assert_eq!(watched.changed_by(change), expected, "{change}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and Python"]
+async fn a_write_through_a_memory_map_is_found_while_its_process_runs() {
+    let mut watched = Watched::after("printf old >file");
+    let code = "import mmap, time; file = open('file', 'r+b'); map = mmap.mmap(file.fileno(), 0); \
+                map[:] = b'new'; print(flush=True); time.sleep(100)";
+    let sandbox = sandbox().workspace(&watched.workspace);
+    let mut process = sandbox.spawn(["python3", "-c", code]).await.unwrap();
+    assert_eq!(process.output().await.unwrap(), "\n");
+
+    assert_eq!(watched.changed_by(":"), "file");
+
+    process.kill();
+    process.finish().await.unwrap();
+    let listings = Listings::of(&watched.world.workspace);
+    watched.snapshot.update(&watched.workspace).unwrap();
+    listings.any();
+    watched.snapshot.update(&watched.workspace).unwrap();
+    assert!(!listings.any());
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    Write(PathBuf),
+    Remove(PathBuf),
+    Move(PathBuf, PathBuf),
+    Link(PathBuf, PathBuf),
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    // One name extends another with a byte that sorts before `/`, and one with a byte that sorts after.
+    let name = || prop::sample::select(&["a", "a.b", "a0"][..]);
+    let path = || prop::collection::vec(name(), 1..4).prop_map(PathBuf::from_iter);
+    prop_oneof![
+        4 => path().prop_map(Step::Write),
+        1 => path().prop_map(Step::Remove),
+        3 => (path(), path()).prop_map(|(from, to)| Step::Move(from, to)),
+        1 => (path(), path()).prop_map(|(from, to)| Step::Link(from, to)),
+    ]
+}
+
+/// Does nothing if the step cannot be done.
+fn take(step: &Step, root: &Path, content: &str) {
+    let at = |path| root.join(path);
+    _ = match step {
+        Step::Write(path) => fs::create_dir_all(at(path).parent().unwrap())
+            .and_then(|()| fs::write(at(path), content)),
+        Step::Remove(path) => fs::remove_file(at(path)).or_else(|_| fs::remove_dir_all(at(path))),
+        Step::Move(from, to) => fs::rename(at(from), at(to)),
+        Step::Link(from, to) => {
+            fs::rename(at(from), at(to)).and_then(|()| symlink(at(to), at(from)))
+        }
+    };
+}
+
+fn files(workspace: &Workspace) -> BTreeMap<PathBuf, Earlier> {
+    let entries = workspace.walk("").unwrap().build().flatten();
+    let paths = entries.filter_map(|entry| workspace.file_of(&entry).map(Path::to_owned));
+    let with_content = |path: PathBuf| {
+        let file = workspace.root().join(&path);
+        let mode = file.metadata().unwrap().permissions().mode() & 0o777;
+        (path, Earlier::File { bytes: fs::read(file).unwrap(), mode })
+    };
+    paths.map(with_content).collect()
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 100, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn an_update_has_every_change_and_restoring_it_takes_them_all_back(
+        commands in prop::collection::vec(prop::collection::vec(step(), 0..8), 1..8),
+    ) {
+        let Watched { world, workspace, mut snapshot } = Watched::after(":");
+        let (mut before, mut last, mut content) = (BTreeMap::new(), Vec::new(), String::new());
+        for steps in commands {
+            before = files(&workspace);
+            for step in steps {
+                content.push('x');
+                take(&step, &world.workspace, &content);
+            }
+
+            last = snapshot.update(&workspace).unwrap();
+
+            let after = files(&workspace);
+            let found: BTreeSet<_> = last.iter().map(|(path, _)| path).collect();
+            for path in before.keys().chain(after.keys()) {
+                prop_assert!(before.get(path) == after.get(path) || found.contains(path), "{path:?}");
+            }
+            for (path, earlier) in &last {
+                prop_assert_eq!(earlier, before.get(path).unwrap_or(&Earlier::Absent));
+            }
+        }
+        last.sort_by_key(|(_, earlier)| *earlier != Earlier::Absent);
+        last.iter().for_each(|(path, earlier)| earlier.restore(&workspace, path).unwrap());
+        prop_assert_eq!(files(&workspace), before);
+    }
+}
