@@ -39,6 +39,7 @@ mod repositories;
 mod sandbox;
 mod snapshot;
 mod system;
+mod text;
 mod watcher;
 mod workspace;
 
@@ -50,4 +51,5 @@ pub use process::{Finished, Process};
 pub use python::Python;
 pub use sandbox::Sandbox;
 pub use snapshot::Snapshot;
+pub use text::{Text, TextError};
 pub use workspace::Workspace;

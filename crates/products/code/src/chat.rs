@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use hames::{
     Adapter, Call, Event, Model, Pending, RunContext, RunResult,
     mcp::{Mcp, McpServer},
@@ -22,7 +22,10 @@ use crate::{
     project::Project,
     servers,
     surface::{Answer, Status, Surface},
-    tools::change::{Change, Request},
+    tools::{
+        bash::Command,
+        change::{Change, Request},
+    },
     undo::{Turn, watch::Watch},
 };
 
@@ -115,8 +118,9 @@ impl Chat {
         std::mem::take(&mut *self.cancel.lock()).cancel();
     }
 
-    /// Ends the MCP servers. Another turn would start them again.
+    /// Stops the turn, waits until its edits are recorded, and ends the MCP servers. Another turn would start them again.
     pub(crate) async fn close(&self) {
+        self.cancel();
         for server in self.servers.lock().await.take().into_iter().flatten() {
             server.close().await;
         }
@@ -129,6 +133,8 @@ impl Chat {
         surface: &mut impl Surface,
         cancel: &CancellationToken,
     ) -> Result<RunStop> {
+        let is_empty = prompt.text().trim().is_empty() && prompt.media().next().is_none();
+        ensure!(!is_empty, "the prompt is empty");
         let mut servers = self.servers.lock().await;
         if servers.is_none() {
             let connect = servers::connect(&self.project, self.editors_servers.clone(), surface);
@@ -175,7 +181,8 @@ async fn follow(
                 continue;
             }
             event = run.next() => event,
-            Some(Question { call, change, reply }) = questions.recv(), if !is_stopping => {
+            Some(Question { call, change, warning, reply }) = questions.recv(), if !is_stopping => {
+                warning.inspect(|warning| surface.note(warning));
                 match cancel.run_until_cancelled(surface.ask(&call, change.as_ref())).await {
                     Some(Answer::Yes) => _ = reply.send(Decision::Allow),
                     Some(Answer::No(reason)) => _ = reply.send(Decision::Deny(reason)),
@@ -188,6 +195,7 @@ async fn follow(
             }
         };
         let Some(event) = event else { return (run.await, context) };
+        surface.event(&event);
         match &event {
             RunEvent::ContextAssembled { size, .. } => context = size.tokens,
             RunEvent::Model { event: Event::Usage(usage) } if !usage.unknown => {
@@ -201,13 +209,13 @@ async fn follow(
             }
             _ => {}
         }
-        surface.event(&event);
     }
 }
 
 struct Question {
     call: Arc<Call>,
     change: Option<Change>,
+    warning: Option<&'static str>,
     reply: oneshot::Sender<Decision>,
 }
 
@@ -218,8 +226,11 @@ impl Approver for Asker {
     async fn approve(&self, request: &Pending, run: &RunContext) -> Result<Decision, BoxError> {
         let (call, project) = (request.call.clone(), run.dep::<Project>()?);
         let change = Request::of(&call).map(|it| it.plan(&project.workspace, run)).transpose()?;
+        let is_git = |it: Command| it.outside_sandbox && it.command.contains("git");
+        let skips_hooks = Command::of(&call).is_some_and(is_git) && !project.is_trusted();
+        let warning = skips_hooks.then_some("Git runs no hooks, even your own, until you /trust.");
         let (reply, decision) = oneshot::channel();
-        self.0.send(Question { call, change, reply }).map_err(|_| "the turn has ended")?;
+        self.0.send(Question { call, change, warning, reply }).map_err(|_| "the turn has ended")?;
         Ok(decision.await.unwrap_or(Decision::Deny("the user stopped the turn".into())))
     }
 

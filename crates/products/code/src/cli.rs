@@ -1,8 +1,8 @@
 //! The command line, and the choice of surface.
 
-use std::{io, path::PathBuf, process::ExitCode};
+use std::{io, path::PathBuf, process::ExitCode, sync::Arc};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use hames::{RunStop, protocol::guard::describe};
 use hames_sandbox::Sandbox;
 
@@ -12,6 +12,7 @@ use crate::{
     home::Home,
     mode::Mode,
     printer::Printer,
+    signals::close_when_terminated,
     terminal,
 };
 
@@ -21,6 +22,8 @@ choose a model with `--model VENDOR/NAME` or the variable HAMES_MODEL, and set t
     ANTHROPIC_API_KEY=... hames-code --model anthropic/claude-sonnet-5-6
     hames-code --model ollama/qwen3-coder                      # on a local server
     hames-code --model local/ibm-granite/granite-4.0-350m      # in this process, if built with `--features local`";
+
+const CHANGED: &str = ".mcp.json has changed since you trusted it; read it, then use /trust";
 
 /// A coding agent that works in the current folder, and runs commands in a sandbox.
 #[derive(Debug, clap::Parser)]
@@ -87,11 +90,15 @@ async fn serve(options: Options) -> Result<ExitCode> {
         return acp::serve(setup).await.map(|()| ExitCode::SUCCESS);
     }
     let folder = std::env::current_dir().context("cannot find the current folder")?;
-    let chat = match &options.resume {
+    let chat = Arc::new(match &options.resume {
         Some(id) => Chat::resume(&setup, &folder, id.as_deref()).await?,
         None => Chat::new(&setup, &folder)?,
-    };
+    });
+    let closing = chat.clone();
+    close_when_terminated(async move { closing.close().await })?;
     if options.trust {
+        // A script that always gives the flag would otherwise trust what the model wrote in an earlier run.
+        ensure!(chat.project.trust_holds() != Some(false), CHANGED);
         chat.project.trust()?;
     }
     let code = match options.prompt {
@@ -109,7 +116,6 @@ async fn answer(chat: &Chat, mut prompt: String, json: bool) -> Result<ExitCode>
     if prompt == "-" {
         prompt = io::read_to_string(io::stdin()).context("cannot read the prompt")?;
     }
-    anyhow::ensure!(!prompt.trim().is_empty(), "the prompt is empty");
     Ok(match terminal::send(chat, &prompt, &mut Printer::new(None, json)).await? {
         RunStop::Completed => ExitCode::SUCCESS,
         RunStop::Aborted => ExitCode::from(130),

@@ -1,6 +1,6 @@
 //! What the user types: a command that starts with `/`, or a prompt.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use hames::{Adapter, Message, RunStop, protocol::CancellationToken};
 
 use crate::{agent::skills, chat::Chat, mode::Mode, surface::Surface, undo::undo};
@@ -24,7 +24,7 @@ pub(crate) async fn handle(
     let text = message.text();
     let (word, argument) = text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
     // A prompt may start with a path.
-    let Some(command) = word.strip_prefix('/').filter(|name| !name.contains(['/', '.'])) else {
+    let Some(command) = word.strip_prefix('/').filter(|name| !name.contains('/')) else {
         return chat.send(message, surface, cancel).await;
     };
     let said = match (command, argument.trim()) {
@@ -57,9 +57,11 @@ pub(crate) async fn handle(
             let found =
                 skills(&chat.project).skills().await?.into_iter().find(|it| it.name == name);
             let Some(skill) = found else {
-                bail!("there is no command or skill /{name}; try /help")
+                ensure!(name.contains('.'), "there is no command or skill /{name}; try /help");
+                return chat.send(message, surface, cancel).await;
             };
-            let prompt = format!("{}\n\n{argument}", skill.instructions.trim());
+            let (folder, steps) = (skill.folder.display(), skill.instructions.trim());
+            let prompt = format!("Follow this skill, from {folder}:\n{steps}\n\n{argument}");
             return chat.send(prompt.trim_end().into(), surface, cancel).await;
         }
     };

@@ -12,9 +12,9 @@ mod mode;
 mod printer;
 mod project;
 mod servers;
+mod signals;
 mod surface;
 mod terminal;
-mod text;
 mod tools;
 mod undo;
 

@@ -5,14 +5,14 @@ use std::{
     io::{self, IsTerminal, Write},
 };
 
-use hames::{Call, RunEvent, ToolOutput, tools::CallId};
+use hames::{Call, Event, RunEvent, ToolOutput, tools::CallId};
+use rustix::termios::{QueueSelector, tcflush};
 use rustyline::DefaultEditor;
 
 use crate::{
     describe::{diff_of, in_full, title},
     surface::{Answer, Status, Surface},
-    text::{clipped, with_line_feeds},
-    tools::change::Change,
+    tools::{change::Change, clipped},
 };
 
 /// How much of one call's output is shown.
@@ -31,6 +31,8 @@ pub(crate) struct Printer {
     /// For approvals. A script has none, and so nobody to ask.
     pub(crate) editor: Option<DefaultEditor>,
     json: bool,
+    /// A script gets each reply whole, so that it gets nothing of one that is tried again.
+    held: String,
     /// Whether the last text on standard output, and on standard error, lacks its line break.
     in_answer: bool,
     in_output: bool,
@@ -72,9 +74,8 @@ impl Printer {
     }
 
     fn end_lines(&mut self) {
-        if std::mem::take(&mut self.in_answer) {
-            _ = writeln!(io::stdout());
-        }
+        let line_break = if std::mem::take(&mut self.in_answer) { "\n" } else { "" };
+        _ = write!(io::stdout(), "{}{line_break}", std::mem::take(&mut self.held));
         if std::mem::take(&mut self.in_output) {
             styled(PLAIN, "\n");
         }
@@ -85,8 +86,10 @@ impl Printer {
             self.end_lines();
         }
         let mut stdout = io::stdout();
-        let shown = if stdout.is_terminal() { &harmless(text) } else { text };
-        _ = stdout.write_all(shown.as_bytes()).and_then(|()| stdout.flush());
+        match stdout.is_terminal() {
+            true => _ = stdout.write_all(harmless(text).as_bytes()).and_then(|()| stdout.flush()),
+            false => self.held += text,
+        }
         self.in_answer = !text.ends_with('\n');
     }
 
@@ -99,7 +102,7 @@ impl Printer {
                 self.end_lines();
             }
             // A progress bar redraws its line with `\r`.
-            let text = with_line_feeds(&text).replace('\r', "\n");
+            let text = text.replace("\r\n", "\n").replace('\r', "\n");
             styled(DIM, &text);
             self.in_output = !text.ends_with('\n');
         }
@@ -124,6 +127,9 @@ impl Printer {
         let Shown { was_asked, output_bytes } = shown.unwrap_or_default();
         match diff_of(output) {
             Some(diff) if !was_asked => self.diff(&diff),
+            _ if output_bytes > MAX_SHOWN_BYTES => {
+                self.line(DIM, &text[text.ceil_char_boundary(text.len().saturating_sub(2000))..])
+            }
             // The output has been streamed, and the last line says how the command ended.
             _ if output.is_error && output_bytes > 0 => {
                 self.error(text.lines().last().unwrap_or_default())
@@ -157,6 +163,9 @@ impl Surface for Printer {
                 }
             }
             RunEvent::Compacted { .. } => self.note("Older content has left the model's view."),
+            RunEvent::Model { event: Event::Retrying { .. } } if !self.held.is_empty() => {
+                (self.held, self.in_answer) = (String::new(), false)
+            }
             RunEvent::TurnEnd { .. } => self.end_lines(),
             event => event.text().into_iter().for_each(|text| self.answer(text)),
         }
@@ -166,11 +175,19 @@ impl Surface for Printer {
         self.line(PLAIN, text);
     }
 
+    fn progress(&mut self, text: &str) {
+        self.line(DIM, text);
+    }
+
     fn status(&mut self, status: &Status) {
         self.line(DIM, &status.to_string());
     }
 
     async fn ask(&mut self, call: &Call, change: Option<&Change>) -> Answer {
+        // What was typed before the call was shown is no answer to it.
+        if self.editor.is_some() {
+            _ = tcflush(io::stdin(), QueueSelector::IFlush);
+        }
         self.preview(call, change);
         while let Some(editor) = &mut self.editor {
             let Ok(line) = editor.readline(QUESTION) else { return Answer::Stop };
@@ -181,7 +198,7 @@ impl Surface for Printer {
                 _ => Answer::No(format!("the user declined, and said: {}", line.trim())),
             };
         }
-        self.note("With -p nobody can approve. `--mode auto` allows edits and sandboxed commands.");
+        self.note("With -p nobody can approve. `--mode auto` allows only edits and the sandbox.");
         Answer::No("it needs approval, and there is no user to ask".into())
     }
 }

@@ -82,8 +82,12 @@ impl Project {
     }
 
     pub(crate) fn is_trusted(&self) -> bool {
-        let trusted = self.home.load(TRUSTED, &self.key()).ok();
-        trusted.is_some() && trusted == self.servers().ok()
+        self.trust_holds() == Some(true)
+    }
+
+    /// `None` if the project has never been trusted.
+    pub(crate) fn trust_holds(&self) -> Option<bool> {
+        Some(Some(self.home.load(TRUSTED, &self.key()).ok()?) == self.servers().ok())
     }
 
     /// The bytes of the file of servers; none if there is no such file.

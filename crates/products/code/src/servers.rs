@@ -24,7 +24,7 @@ pub(crate) async fn connect(
     } else if projects.exists() {
         surface.note(&format!(
             "The servers in {SERVERS_FILE} were not started: you have not trusted this project, or the file \
-             has changed since. They would run outside the sandbox. To allow that, use /trust or --trust."
+             has changed since. They would run outside the sandbox. To allow that, use /trust."
         ));
     }
     let mut servers = Vec::new();
@@ -36,7 +36,9 @@ pub(crate) async fn connect(
     }
     // Of two with one name the later wins, so a project cannot replace a server of the user's.
     let named = servers.into_iter().chain(editors).map(|server| (server.name().to_owned(), server));
-    let servers = named.collect::<BTreeMap<_, _>>().into_values();
+    let servers: BTreeMap<_, _> = named.collect();
+    servers.keys().for_each(|name| surface.progress(&format!("Starting {name}…")));
+    let servers = servers.into_values();
     // `python -m` and `npx` look in the current folder first, so even the user's own server could run a project's file.
     let folder = if is_trusted { project.workspace.root() } else { Path::new("/") };
     let path = project.workspace.outside_path().to_string_lossy().into_owned();

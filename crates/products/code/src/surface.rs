@@ -13,6 +13,9 @@ pub(crate) trait Surface {
     /// Shows the program's own words.
     fn note(&mut self, text: &str);
 
+    /// Says what the program is waiting for. An editor shows that by itself.
+    fn progress(&mut self, _: &str) {}
+
     /// Shows what a turn took.
     fn status(&mut self, status: &Status);
 

@@ -1,7 +1,7 @@
 //! What an editor sends, in the library's types.
 
 use agent_client_protocol::v1::schema as acp;
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use hames::{
     Media, Message,
     mcp::McpServer,
@@ -9,7 +9,6 @@ use hames::{
 };
 
 pub(super) fn message(blocks: Vec<acp::ContentBlock>) -> Result<Message> {
-    ensure!(!blocks.is_empty(), "the prompt is empty");
     let parts = blocks.into_iter().map(|block| {
         Ok(match block {
             acp::ContentBlock::Text(text) => Part::text(text.text),

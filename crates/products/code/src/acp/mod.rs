@@ -22,6 +22,7 @@ use crate::{
     chat::{Chat, Setup},
     commands::handle,
     mode::Mode,
+    signals::close_when_terminated,
 };
 
 struct Server {
@@ -31,6 +32,7 @@ struct Server {
 
 pub(crate) async fn serve(setup: Setup) -> anyhow::Result<()> {
     let server = &Arc::new(Server { setup, chats: Mutex::default() });
+    close_when_terminated(server.clone().close())?;
     // A handler holds up all later messages, so whatever may take long is spawned.
     let served = Agent
         .v1()
@@ -71,9 +73,12 @@ pub(crate) async fn serve(setup: Setup) -> anyhow::Result<()> {
                 // The token is taken here, so that a cancellation that is the very next message fires it.
                 let (cancel, editor) =
                     (chat.cancellation(), Editor::new(connection.clone(), &chat));
+                // The connection would drop the turn when the editor goes, with its edits unrecorded.
                 let answered = prompt(chat, request.prompt, editor, cancel);
-                connection
-                    .spawn(async { responder.respond_with_result(answered.await.map_err(failure)) })
+                tokio::spawn(async {
+                    responder.respond_with_result(answered.await.map_err(failure))
+                });
+                Ok(())
             },
             on_receive_request!(),
         )
@@ -93,11 +98,18 @@ pub(crate) async fn serve(setup: Setup) -> anyhow::Result<()> {
             },
             on_receive_notification!(),
         )
-        .connect_to(Stdio::new());
-    Ok(served.await?)
+        .connect_to(Stdio::new())
+        .await;
+    server.clone().close().await;
+    Ok(served?)
 }
 
 impl Server {
+    async fn close(self: Arc<Self>) {
+        let chats = std::mem::take(&mut *self.chats.lock());
+        futures_util::future::join_all(chats.values().map(|chat| chat.close())).await;
+    }
+
     fn chat(&self, id: &acp::SessionId) -> Result<Arc<Chat>, Error> {
         self.chats
             .lock()

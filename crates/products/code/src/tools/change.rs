@@ -8,13 +8,10 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use hames::{Call, RunContext, session::Tagged};
-use hames_sandbox::Workspace;
+use hames_sandbox::{Text, Workspace};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    home::digest,
-    text::{Text, with_line_feeds},
-};
+use crate::home::digest;
 
 /// The session's state is journalled whole at each change, so it holds only this many files.
 const MAX_SEEN: usize = 200;
@@ -55,24 +52,22 @@ impl Request {
             ensure!(!is_stale, "it has changed since you read it; read it again");
         }
         let old = old_bytes.as_deref().map(Text::decode).transpose()?;
-        if let Some((old, bytes)) = old.as_ref().zip(old_bytes.as_ref()) {
-            let (Self::Write { content: new, .. } | Self::Edit { new_string: new, .. }) = self;
-            old.check_addition(bytes, new)?;
-        }
         let new = match self {
-            Self::Write { content, .. } => old.clone().unwrap_or_default().rewritten(content),
+            Self::Write { content, .. } => old.clone().unwrap_or_default().rewritten(content)?,
             Self::Edit { old_string, new_string, .. } => {
                 old.as_ref().context("there is no such file")?.edited(old_string, new_string)?
             }
         };
-        let (old_text, new_bytes) = (old.unwrap_or_default().content, new.encode()?);
-        Ok(Change { path, old_bytes, new_bytes, old_text, new_text: new.content })
+        let (old_text, new_bytes) = (old.unwrap_or_default().content().into(), new.encode()?);
+        let is_same = old_bytes.as_ref() == Some(&new_bytes);
+        ensure!(!is_same, "it holds that already, and keeps its own line endings and encoding");
+        Ok(Change { path, old_bytes, new_bytes, old_text, new_text: new.content().into() })
     }
 }
 
 impl Change {
     pub(crate) fn diff(&self) -> String {
-        let (old, new) = (with_line_feeds(&self.old_text), with_line_feeds(&self.new_text));
+        let [old, new] = [&self.old_text, &self.new_text].map(|it| it.replace("\r\n", "\n"));
         let diff =
             similar::TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
         diff.unified_diff().to_string()

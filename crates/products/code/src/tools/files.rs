@@ -4,18 +4,15 @@ use std::fmt::Write;
 
 use anyhow::{Context, Result, ensure};
 use hames::{Media, prelude::*};
-use hames_sandbox::Earlier;
+use hames_sandbox::{Earlier, Text};
 use serde::{Deserialize, Serialize};
 
 use super::{
     MAX_RESULT_BYTES,
     change::{Request, Seen},
+    clipped,
 };
-use crate::{
-    project::Project,
-    text::{Text, clipped},
-    undo::Turn,
-};
+use crate::{project::Project, undo::Turn};
 
 const MAX_LINE_BYTES: usize = 2000;
 
@@ -40,11 +37,11 @@ pub(crate) fn read(
     let path = project.workspace.resolve(path)?;
     let bytes = project.workspace.read(&path)?.context("there is no such file")?;
     let text = match Text::decode(&bytes) {
-        Ok(text) => text.content,
-        Err(fault) => return Media::image(&bytes).map(Into::into).ok_or(fault),
+        Ok(text) => text,
+        Err(fault) => return Media::image(&bytes).map(Into::into).ok_or(fault.into()),
     };
     Seen::note(context, &path, &bytes)?;
-    Ok(numbered(&text, offset.unwrap_or(1).max(1), limit.unwrap_or(usize::MAX))?.into())
+    Ok(numbered(text.content(), offset.unwrap_or(1).max(1), limit.unwrap_or(usize::MAX))?.into())
 }
 
 /// Creates a file, or replaces all of one.

@@ -10,10 +10,11 @@ use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{BinaryDetection, SearcherBuilder, sinks::Lossy};
 use hames::prelude::*;
 use hames_sandbox::Workspace;
-use ignore::{WalkState, overrides::OverrideBuilder};
+use ignore::{WalkState, gitignore::GitignoreBuilder};
 use parking_lot::Mutex;
 
-use crate::{project::Project, text::clipped};
+use super::clipped;
+use crate::project::Project;
 
 const MAX_RESULTS: usize = 200;
 const MAX_LINE_BYTES: usize = 250;
@@ -86,23 +87,14 @@ fn search<V: FnMut(&Path) -> (Vec<String>, usize) + Send>(
     visitor: impl Fn() -> V,
 ) -> Result<String> {
     let (start, cancel) = (workspace.resolve(path.unwrap_or_default())?, context.cancellation());
-    // A pattern may be written from the root, from the start of the search, or as an absolute path.
-    let mut patterns = OverrideBuilder::new(workspace.root());
-    if let Some(glob) = glob.filter(|glob| !glob.is_empty()) {
-        let glob = glob.strip_prefix(&*workspace.root().to_string_lossy()).unwrap_or(&glob);
-        let glob = glob.strip_prefix('.').filter(|rest| rest.starts_with('/')).unwrap_or(glob);
-        patterns.add(glob)?;
-        if !glob.starts_with('!') && start.file_name().is_some() {
-            patterns.add(&format!("{}/{}", start.display(), glob.trim_start_matches('/')))?;
-        }
-    }
-    // The patterns filter the walk's files. Given to the walk itself, they would bring back ignored ones.
-    let (patterns, found) = (&patterns.build()?, &Mutex::new(Found::default()));
+    // The pattern filters the walk's files. Given to the walk itself, it would bring back ignored ones.
+    let is_wanted = &filter(glob.as_deref(), workspace.root(), &start)?;
+    let found = &Mutex::new(Found::default());
     workspace.walk(&start)?.build_parallel().run(|| {
         let mut visit = visitor();
         Box::new(move |entry| {
             let path = entry.as_ref().ok().and_then(|entry| workspace.file_of(entry));
-            if let Some(path) = path.filter(|path| !patterns.matched(path, false).is_ignore())
+            if let Some(path) = path.filter(|path| is_wanted(path))
                 && let (lines, count @ 1..) = visit(path)
             {
                 found.lock().add(path, lines, count);
@@ -112,6 +104,24 @@ fn search<V: FnMut(&Path) -> (Vec<String>, usize) + Send>(
     });
     anyhow::ensure!(!cancel.is_cancelled(), "the search was cancelled");
     Ok(found.lock().report())
+}
+
+/// A pattern may be written from the root, from the start of the search, or as an absolute path. `!` negates it.
+fn filter(glob: Option<&str>, root: &Path, start: &Path) -> Result<impl Fn(&Path) -> bool> {
+    let glob = glob.filter(|it| !it.is_empty()).unwrap_or("!");
+    let (is_negated, glob) = glob.strip_prefix('!').map_or((false, glob), |rest| (true, rest));
+    let from = |base: &str| glob.strip_prefix(base).filter(|rest| rest.starts_with('/'));
+    let glob = from(&root.to_string_lossy()).or(from(".")).unwrap_or(glob);
+    // As a line of a `.gitignore`, it would be a comment.
+    let line = if glob.starts_with('#') { &format!("\\{glob}") } else { glob };
+    let pattern = GitignoreBuilder::new(".").add_line(None, line)?.build()?;
+    Ok(move |path: &Path| {
+        let mut names = [path, path.strip_prefix(start).unwrap_or(path)].into_iter();
+        match is_negated {
+            true => names.all(|it| pattern.matched_path_or_any_parents(it, false).is_none()),
+            false => names.any(|it| pattern.matched(it, false).is_ignore()),
+        }
+    })
 }
 
 impl Found {

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     home::{COPIES, UNDONE, digest},
     project::Project,
-    text::clipped,
+    tools::clipped,
 };
 
 /// One prompt and all that the agent does for it.
@@ -99,10 +99,9 @@ impl Turn {
 
     /// Adds files that have just changed to this turn's edits.
     pub(crate) fn record(&self, notes: &Notes, files: Vec<(PathBuf, Before)>) -> Result<()> {
-        let after = |path: &Path| self.project.workspace.read(path).ok()?.as_deref().map(digest);
         let edit = |(path, before): (PathBuf, _)| {
-            let after = after(&path);
-            (path, Edit { before, after })
+            let now = Earlier::of(&self.project.workspace, &path).ok();
+            (path, Edit { before, after: now.and_then(|it| it.bytes().map(digest)) })
         };
         let files = files.into_iter().map(edit).collect();
         notes.update_state(|edits: &mut Edits| {
@@ -130,7 +129,10 @@ pub(crate) async fn undo(project: &Project, session: &Session) -> Result<String>
     let mut report = format!("Undid: {}", clipped(&prompt.message.text(), 200));
     let aside = format!("{UNDONE}/{}", uuid::Uuid::new_v4().simple());
     if prompts.last().is_none_or(|earlier| earlier.id < edits.turn) {
-        for (path, edit) in &edits.files(project)? {
+        // A new file may be in an old one's way.
+        let mut files = Vec::from_iter(edits.files(project)?);
+        files.sort_by_key(|(_, edit)| !matches!(edit.before, Before::Absent));
+        for (path, edit) in &files {
             report += &match restore(project, path, edit, &aside) {
                 Ok(verb) => format!("\n  {verb} {}", path.display()),
                 Err(fault) => format!("\n  left {} as it is: {fault:#}", path.display()),
@@ -147,22 +149,17 @@ pub(crate) async fn undo(project: &Project, session: &Session) -> Result<String>
 
 /// What the file now holds is first saved in the folder `aside`. The user may have written that while a command ran.
 fn restore(project: &Project, path: &Path, edit: &Edit, aside: &str) -> Result<&'static str> {
-    let (workspace, bytes) = (&project.workspace, project.workspace.read(path)?);
-    let old = match &edit.before {
+    let (earlier, verb) = match &edit.before {
         Before::TooLarge => bail!("it was too large to keep a copy of"),
-        Before::Absent => None,
+        Before::Absent => (Earlier::Absent, "removed"),
         Before::Kept { digest, mode } => {
-            Some((project.home.load(COPIES, digest).context("its copy is missing")?, *mode))
+            let bytes = project.home.load(COPIES, digest).context("its copy is missing")?;
+            (Earlier::File { bytes, mode: *mode }, "restored")
         }
     };
-    if bytes.is_none() && old.is_none() {
-        return Ok("removed");
-    }
-    let is_as_left = bytes.as_deref().map(digest) == edit.after;
-    ensure!(is_as_left || bytes.as_ref() == old.as_ref().map(|it| &it.0), "it has changed since");
-    bytes.map_or(Ok(()), |bytes| project.home.save(aside, path, &bytes))?;
-    Ok(match old {
-        Some((bytes, mode)) => workspace.write(path, &bytes, Some(mode)).map(|()| "restored")?,
-        None => workspace.remove(path).map(|()| "removed")?,
-    })
+    let now = Earlier::of(&project.workspace, path)?;
+    let is_as_left = now.bytes().map(digest) == edit.after;
+    ensure!(is_as_left || now.bytes() == earlier.bytes(), "it has changed since");
+    now.bytes().map_or(Ok(()), |bytes| project.home.save(aside, path, bytes))?;
+    Ok(earlier.restore(&project.workspace, path).map(|()| verb)?)
 }

@@ -4,8 +4,15 @@ use std::net::TcpListener;
 
 use hames::RunEvent;
 use hames_eval::Script;
-use rustix::process::{Pid, Signal, kill_process};
-use serde_json::json;
+use rustix::{
+    process::{Pid, Signal, kill_process},
+    pty::{self, OpenptFlags},
+};
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::Child,
+};
 
 use crate::support::*;
 
@@ -119,8 +126,11 @@ async fn output_is_streamed_and_a_runaway_command_leaves_nothing() {
     let spin = format!("{CHILDREN} echo first; while ((SECONDS < 100)); do :; done");
     let turns = [
         call("bash", json!({"command": spin, "timeout_seconds": 2})),
+        bash("flock --nonblock alive echo free"),
         bash(&format!("{CHILDREN} timeout 100 yes")),
+        bash("flock --nonblock alive echo free"),
         bash(CHILDREN),
+        bash("flock --nonblock alive echo free"),
     ];
     let world = World::new(turns).await;
 
@@ -132,8 +142,8 @@ async fn output_is_streamed_and_a_runaway_command_leaves_nothing() {
     assert!(matches!(first, Some(RunEvent::ToolOutputDelta { text, .. }) if text == "first\n"));
     let results = world.results();
     assert_eq!(results[0], "first\n[killed at the time limit of 2s]");
-    assert!(results[1].len() < 31_000 && results[1].ends_with("8388608 bytes of output]"));
-    assert!(!world.is_alive());
+    assert!(results[2].len() < 31_000 && results[2].ends_with("8388608 bytes of output]"));
+    assert_eq!([&results[1], &results[3], &results[5]], ["free"; 3]);
 }
 
 #[tokio::test]
@@ -157,7 +167,99 @@ async fn ctrl_c_stops_the_command_and_keeps_the_session_and_what_undo_needs() {
 
 #[tokio::test]
 #[ignore = "needs a kernel that can confine"]
-async fn a_killed_program_leaves_no_process_and_can_be_resumed_at_once() {
+async fn undo_has_a_command_that_was_running_when_the_program_was_told_to_end() {
+    for (is_editor, signal) in [(false, true), (true, true), (true, false)] {
+        let world = World::new([bash("echo new >file; touch started; sleep 100")]).await;
+        world.write("file", "old");
+        let mut child = match is_editor {
+            true => prompted_by_an_editor(&world).await,
+            false => world.start(&["--mode", "auto", "-p", "Go."]),
+        };
+        world.until_exists("started").await;
+
+        let input = child.stdin.take().filter(|_| signal);
+        if input.is_some() {
+            kill_process(Pid::from_raw(child.id().unwrap() as i32).unwrap(), Signal::TERM).unwrap();
+        }
+        assert!(child.wait().await.unwrap().code().is_some());
+
+        assert_has(&world.run(&["--resume", "-p", "/undo"], "").await.stderr, "restored file");
+        assert_eq!(world.read("file").unwrap(), "old");
+    }
+}
+
+async fn prompted_by_an_editor(world: &World) -> Child {
+    let mut child = world.start(&["--mode", "auto", "--acp"]);
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    let request = |method: &str, params: Value| {
+        format!("{}\n", json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params}))
+    };
+    type_in(&mut child, &request("initialize", json!({"protocolVersion": 1}))).await;
+    lines.next_line().await.unwrap();
+    type_in(&mut child, &request("session/new", json!({"cwd": world.project, "mcpServers": []})))
+        .await;
+    let made: Value = serde_json::from_str(&lines.next_line().await.unwrap().unwrap()).unwrap();
+    let prompt = json!({"sessionId": made["result"]["sessionId"], "prompt": [{"type": "text", "text": "Go."}]});
+    type_in(&mut child, &request("session/prompt", prompt)).await;
+    child.stdout = Some(lines.into_inner().into_inner());
+    child
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine"]
+async fn what_is_typed_before_a_question_does_not_answer_it() {
+    let wait = bash("touch started; until [ -e go ]; do sleep 0.01; done");
+    let world = World::new([wait, bash_outside("touch ran")]).await;
+    let keyboard =
+        pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    pty::unlockpt(&keyboard).unwrap();
+    let terminal = pty::ioctl_tiocgptpeer(
+        &keyboard,
+        OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC,
+    );
+    let mut command = world.command(program());
+    command.args(["--mode", "auto"]).env("TERM", "dumb").stdin(terminal.unwrap());
+    let mut child = command.spawn().unwrap();
+    let press = |keys: &str| rustix::io::write(&keyboard, keys.as_bytes()).unwrap();
+    press("Go.\n");
+    world.until_exists("started").await;
+
+    press("y\n");
+    world.write("go", "");
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+    while !lines.next_line().await.unwrap().unwrap().starts_with("? bash, OUTSIDE") {}
+    press("n\n");
+
+    eventually(|| world.server.request_count() == 3).await;
+    assert_has(&world.results()[1], "declined");
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine"]
+async fn the_end_of_long_output_is_shown() {
+    let world = World::new([bash("seq 100000; echo $((6 * 7)) passed")]).await;
+    let ran = world.run(&["--mode", "auto", "-p", "Go."], "").await;
+    assert!(ran.stderr.contains("100000\n42 passed") && ran.stderr.len() < 20_000);
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine"]
+async fn undo_puts_a_file_back_whatever_has_taken_its_place() {
+    let command = "mv docs site; ln -s site docs; rm file; mkdir -p file/a; touch file/a/b; \
+                   rm -r folder; touch folder; echo new >locked; chmod 444 locked";
+    let (world, names) =
+        (World::new([bash(command)]).await, ["docs/a", "file", "folder/a", "locked"]);
+    names.iter().for_each(|name| world.write(name, name));
+
+    let ran = world.run(&["--mode", "auto"], "Go.\n/undo\n").await;
+
+    assert_eq!(names.map(|name| world.read(name).unwrap()), names, "{}", ran.stderr);
+    assert_eq!(world.read("site/a"), None);
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine"]
+async fn a_killed_program_leaves_no_process_and_can_be_resumed() {
     let world = World::new([bash(&format!("{CHILDREN} sleep 100"))]).await;
     let mut child = world.start(&["--mode", "auto", "-p", "First prompt."]);
     world.until_exists("started").await;

@@ -1,6 +1,6 @@
 // An editor on the official SDK, which checks each message against the protocol's schema. `editors.rs` runs it.
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { createRequire } from "node:module";
 import { Readable, Writable } from "node:stream";
@@ -46,6 +46,7 @@ await withAgent(async (agent) => {
   assert.equal(session.modes.currentModeId, "ask");
 
   // A prompt.
+  await assert.rejects(prompt(agent, " "), /the prompt is empty/);
   const attached = { type: "resource", resource: { uri: "file:///notes", text: "Attached text." } };
   assert.equal(await prompt(agent, "Hi.", attached), "end_turn");
   assert.equal(texts("agent_message_chunk").join(""), "Hello.");
@@ -70,6 +71,7 @@ await withAgent(async (agent) => {
   onUpdate = (update) => update.content?.[0]?.content.text.includes("running") && !update.status && cancel();
   assert.equal(await prompt(agent, "Run."), "cancelled");
   assert.deepEqual(ends(), ["failed"]);
+  assert.equal(spawnSync("flock", ["--timeout", "20", "alive", "true"]).status, 0);
 
   // A stricter mode stops a turn.
   onUpdate = (update) => {

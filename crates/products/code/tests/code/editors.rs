@@ -27,7 +27,6 @@ async fn the_typescript_sdk_prompts_permits_cancels_and_loads() {
 
     assert_eq!((ran.code, &*ran.stdout), (Some(0), "passed\n"), "{}", ran.stderr);
     assert_eq!([world.read("file"), world.read("rejected")], [Some("new\n".into()), None]);
-    assert!(!world.is_alive());
     for words in ["Hi.", "Attached text.", "After the load."] {
         assert_has(&world.sent(), words);
     }

@@ -45,15 +45,16 @@ async fn a_file_reads_the_same_however_it_was_saved_and_is_saved_that_way_again(
 
 #[tokio::test]
 async fn write_keeps_a_file_s_endings_mode_and_link_and_makes_folders() {
-    let world = World::new([write("link", "a\nb\n"), write("new/deep/file", "a\r\n")]).await;
-    world.write("script", "old\r\n");
+    let world =
+        World::new([write("link", "\u{feff}a\nb\n"), write("new/deep/file", "a\r\n")]).await;
+    world.write("script", "\u{feff}old\r\n");
     let script = world.project.join("script");
     fs::set_permissions(&script, fs::Permissions::from_mode(0o750)).unwrap();
     symlink(&script, world.project.join("link")).unwrap();
 
     assert_eq!(world.results_in("auto").await, ["Changed script.", "Created new/deep/file."]);
 
-    assert_eq!(world.read("link").unwrap(), "a\r\nb\r\n");
+    assert_eq!(world.read("link").unwrap(), "\u{feff}a\r\nb\r\n");
     assert_eq!(script.metadata().unwrap().permissions().mode() & 0o777, 0o750);
     assert_eq!(world.read("new/deep/file").unwrap(), "a\r\n");
 }
@@ -68,6 +69,7 @@ async fn a_call_that_cannot_be_done_says_why_and_changes_nothing() {
         (edit("missing", "a", "b"), "no such file"),
         (edit("latin", "a", "日"), "encoding lacks"),
         (edit("mixed", "a", "é"), "mixes UTF-8"),
+        (write("text", "aaa"), "holds that already"),
         (write("locked", "b"), "read-only"),
         (write("binary", "b"), "not a text file"),
         (write("text/under", "b"), "Not a directory"),
@@ -175,6 +177,26 @@ async fn searches_skip_what_is_ignored_and_long_results_are_cut_in_order() {
         results[6],
         "2\thay\n3\thay\n[The file has 300 lines. For more, read from offset 4.]"
     );
+}
+
+#[tokio::test]
+async fn a_folder_s_name_is_no_pattern_and_a_negated_folder_is_left_out_whole() {
+    let (turns, expected): (Vec<_>, Vec<_>) = [
+        ("sub/*.ts", "app/[id]", "app/[id]/sub/a.ts"),
+        ("*", "a{b", "a{b/c"),
+        ("#*", "", "#draft"),
+        ("!app", "", "#draft\na{b/c"),
+        ("!sub/", "app", "app/b.ts"),
+        ("/b.ts", "app", "app/b.ts"),
+        ("app/*", "", "app/b.ts"),
+        ("*.ts", "app/b.ts", "app/b.ts"),
+    ]
+    .into_iter()
+    .map(|(pattern, path, found)| (call("glob", json!({"pattern": pattern, "path": path})), found))
+    .unzip();
+    let world = World::new(Script::from_iter(turns)).await;
+    ["app/[id]/sub/a.ts", "app/b.ts", "a{b/c", "#draft"].iter().for_each(|it| world.write(it, ""));
+    assert_eq!(world.results_in("plan").await, expected);
 }
 
 #[tokio::test]

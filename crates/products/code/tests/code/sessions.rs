@@ -117,7 +117,7 @@ async fn undo_goes_back_one_turn_at_a_time_even_after_a_restart_and_spares_the_u
     let (files, folder) = said.trim_end().split_once("\nWhat those files held is in ").unwrap();
     assert_eq!(
         files,
-        "Undid: Two.\n  restored a\n  left kept as it is: it has changed since\n  removed new"
+        "Undid: Two.\n  left kept as it is: it has changed since\n  removed new\n  restored a"
     );
     assert_eq!(world.read(&format!("{folder}/a")).unwrap(), "3\r\n");
     assert_eq!([world.read("a"), world.read("new")], [Some("1\r\n".into()), None]);
@@ -156,7 +156,7 @@ async fn the_copies_for_undo_last_thirty_days() {
 #[tokio::test]
 async fn the_model_and_the_mode_change_within_a_session_and_a_slip_changes_nothing() {
     let world = World::new(["First.".into(), write("file", "x")]).await;
-    let typed = "One.\n/model nonsense\n/mode fast\n/oops\n/model anthropic/claude-haiku-4-5\n/mode auto\n/tmp/x is two.\n";
+    let typed = "One.\n/model nonsense\n/mode fast\n/oops\n/model anthropic/claude-haiku-4-5\n/mode auto\n/tmp/x is two.\n/a.txt too.\n";
 
     let ran = world.run(&[], typed).await;
 
@@ -170,7 +170,7 @@ async fn the_model_and_the_mode_change_within_a_session_and_a_slip_changes_nothi
     }
     assert_eq!(
         (world.read("file").unwrap(), ran.stderr.matches("cost $").count()),
-        ("x".into(), 2)
+        ("x".into(), 3)
     );
 }
 
@@ -188,14 +188,14 @@ async fn agents_md_and_skills_reach_the_model() {
 
     assert_has(&ran.stderr, "/release: Releasing.");
     assert_has(&world.results()[0], "Tag it.");
-    for words in ["Use tabs.", "Be terse.", "Tag it.\n\n1.2"] {
+    for words in ["Use tabs.", "Be terse.", ".agents/skills/release:\nTag it.\n\n1.2"] {
         assert_has(&world.sent(), words);
     }
 }
 
 #[tokio::test]
-async fn a_retry_is_shown() {
-    let world = World::new([Turn::new().error(ErrorKind::Overloaded, "too busy")]).await;
+async fn a_retry_is_shown_and_a_script_gets_only_the_reply_that_counts() {
+    let world = World::new([Turn::new().text("Do").error(ErrorKind::Overloaded, "too busy")]).await;
     let ran = world.run(&["-p", "Go."], "").await;
     assert_eq!(ran.stdout, "Done.\n");
     assert_has(&ran.stderr, "Trying again in");

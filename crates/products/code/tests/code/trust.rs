@@ -17,7 +17,7 @@ async fn a_project_s_server_starts_only_once_trusted_and_only_while_its_file_is_
     world.write(".mcp.json", servers("echo >>first"));
     let auto = ["--mode", "auto", "-p", "Go."];
 
-    assert_has(&world.run(&auto, "").await.stderr, "/trust or --trust");
+    assert_has(&world.run(&auto, "").await.stderr, "use /trust");
     assert_eq!(world.read("first"), None);
 
     // This server fails, which is reported and does not end the turn.
@@ -28,8 +28,11 @@ async fn a_project_s_server_starts_only_once_trusted_and_only_while_its_file_is_
     assert!(world.read("first").is_some());
 
     world.write(".mcp.json", servers("echo >second"));
-    assert_has(&world.run(&auto, "").await.stderr, "/trust or --trust");
+    assert_has(&world.run(&auto, "").await.stderr, "use /trust");
+    assert_has(&world.run(&["--trust", "-p", "Go."], "").await.stderr, "has changed since you");
     assert_eq!(world.read("second"), None);
+    world.run(&[], "/trust\nGo.\n").await;
+    assert!(world.read("second").is_some());
 }
 
 /// The program, with the user's settings and state in the project.
@@ -83,8 +86,9 @@ async fn neither_a_command_nor_a_cell_leaves_git_a_program_to_run() {
     let world = World::new([bash(&plant("a")), cell]).await;
 
     assert_has(&world.results_in("auto").await[0], "renamed it config.disabled-");
-    assert!(world.read("a/.git/config").is_none() && world.read("b/.git/HEAD").is_some());
-    eventually(|| world.read("b/.git/config").is_none()).await;
+    let is_plain = |path| world.read(path).is_some_and(|text| !text.contains("planted"));
+    assert!(is_plain("a/.git/config"));
+    eventually(|| is_plain("b/.git/config")).await;
 }
 
 #[tokio::test]
@@ -107,8 +111,9 @@ async fn the_user_s_own_server_needs_no_trust_and_its_calls_are_asked_for_even_i
     world.write("../server.py", include_str!("server.py"));
     world.write("../.config/hames-code/mcp.json", servers("python3 ~/server.py"));
 
-    world.run(&["--mode", "auto"], "Go.\ny\nn\n").await;
+    let ran = world.run(&["--mode", "auto"], "Go.\ny\nn\n").await;
 
+    assert_has(&ran.stderr, "Starting tools…");
     assert_eq!(world.results()[0], "Hello.");
     assert_has(&world.results()[1], "declined");
 }
@@ -124,11 +129,11 @@ async fn a_git_hook_runs_only_in_a_trusted_project() {
     let hook = world.project.join(".git/hooks/pre-commit");
     fs::set_permissions(hook, fs::Permissions::from_mode(0o755)).unwrap();
 
-    world.run(&[], "Go.\ny\n").await;
+    assert_has(&world.run(&[], "Go.\ny\n").await.stderr, "Git runs no hooks");
     assert_has(&world.results()[0], "root-commit");
     assert_eq!(world.read("hooked"), None);
 
-    world.run(&["--trust"], "Go.\ny\n").await;
+    assert!(!world.run(&["--trust"], "Go.\ny\n").await.stderr.contains("Git runs no hooks"));
     assert!(world.read("hooked").is_some());
 }
 
