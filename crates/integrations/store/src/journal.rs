@@ -128,14 +128,14 @@ impl SessionStore for SqlStore {
 
 impl SqlStore {
     /// Makes a change, and runs the statements that go `with` it, if `holder` has the lease and the journal is as long
-    /// as it thinks. Returns whether the session has been sent inputs for a worker.
+    /// as it thinks.
     pub(crate) async fn commit<'a>(
         &self,
         session: &'a SessionRef,
         holder: &'a str,
         Change { at, records, replaced, standing }: Change<'a>,
         with: Vec<Sql<'a>>,
-    ) -> Result<bool, StoreError> {
+    ) -> Result<(), StoreError> {
         let key = checked(&session.key)?;
         let affinity = session.affinity.as_deref().map(checked).transpose()?;
         // The first statement locks the row, and each of the others does nothing unless the row passes the same test.
@@ -184,12 +184,11 @@ impl SqlStore {
 
         let (rows, is_repeat) = self.retried(&statements).await?;
         let locked = rows.first().and_then(|locked| locked.first());
-        let has_inputs = locked.map_or(Ok(0), |row| row.count(1))? > 0;
         match locked.map(|row| row.count(0)).transpose()? {
-            Some(had) if had == at => Ok(has_inputs),
+            Some(had) if had == at => Ok(()),
             // Only its acknowledgement was lost.
             Some(_) if is_repeat && self.load(session, at, records.len()).await? == records => {
-                Ok(has_inputs)
+                Ok(())
             }
             Some(_) => Err(StoreError::Conflict),
             None if is_repeat => Err(failed("the lease was lost while the connection was broken")),
@@ -207,18 +206,19 @@ impl SqlStore {
         self.check_erasure(session, change.replaced).await?;
         let records = change.records;
         let has = |kind| records.iter().any(|line| root_entry_kind(line) == Some(kind));
-        let amended = |at| Queue::new(self.clone()).store_amended(&session.key, holder, at);
-        let (at, erases) = (change.at, !change.replaced.is_empty());
-        if erases || has("rewound") {
-            self.commit(session, holder, change, amended(at)).await?;
-            if erases {
-                self.database.drop_old_pages().await;
-            }
-            return Ok(());
-        }
-        // A second transaction, so that the runs of a session with no worker pay nothing.
-        if self.commit(session, holder, change, Vec::new()).await? && has("run_ended") {
-            self.transaction(amended(at + records.len() as u64)).await?;
+        let erases = !change.replaced.is_empty();
+        let amended = |min_inputs| {
+            Queue::new(self.clone()).store_amended(&session.key, holder, change.at, min_inputs)
+        };
+        let with = match erases || has("rewound") {
+            true => amended(0),
+            // A session that no worker has been sent has no log to fall behind.
+            false if has("run_ended") => amended(1),
+            false => Vec::new(),
+        };
+        self.commit(session, holder, change, with).await?;
+        if erases {
+            self.database.drop_old_pages().await;
         }
         Ok(())
     }

@@ -110,9 +110,9 @@ impl SqlStore {
     }
 }
 
-/// Locks a session's row for the transaction, and returns its numbers of records and inputs, if `holder` has the lease.
+/// Locks a session's row for the transaction, and returns its number of records, if `holder` has the lease.
 pub(crate) fn lock<'a>(key: &'a str, holder: &'a str) -> Sql<'a> {
-    let sql = "SELECT records, inputs FROM hames_sessions WHERE key = $1 AND holder = $2 {lock}";
+    let sql = "SELECT records FROM hames_sessions WHERE key = $1 AND holder = $2 {lock}";
     Sql::new(sql).bind(key).bind(holder)
 }
 

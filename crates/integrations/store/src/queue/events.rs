@@ -47,7 +47,7 @@ impl Queue {
         events: Option<&Chunk>,
     ) -> Result<(), StoreError> {
         let with = Vec::from_iter(events.map(|chunk| chunk.insert(claim)));
-        self.store.commit(&claim.session, &claim.holder, write.into(), with).await.map(drop)
+        self.store.commit(&claim.session, &claim.holder, write.into(), with).await
     }
 
     /// Adds events to many sessions at once, and tells other processes that the `changed` sessions have new ones.
@@ -67,18 +67,23 @@ impl Queue {
         rows.iter().take(inserts).flatten().map(|row| row.get(0)).collect()
     }
 
-    /// The statements that add [`AMENDED`], if `holder` has the lease and the journal has this many `records`.
+    /// The statements that add [`AMENDED`], if `holder` has the lease, the journal has this many `records`, and the
+    /// session has been sent at least `min_inputs`.
     pub(crate) fn store_amended<'a>(
         &self,
         key: &'a str,
         holder: &'a str,
         records: u64,
+        min_inputs: i64,
     ) -> Vec<Sql<'a>> {
         let sql = "INSERT INTO hames_events SELECT key, coalesce(seq, 0) + 1, open_run, $3 FROM hames_sessions \
             LEFT JOIN (SELECT seq, open_run FROM hames_events WHERE key = $1 ORDER BY seq DESC LIMIT 1) AS last ON true \
-            WHERE key = $1 AND holder = $2 AND records = $4";
+            WHERE key = $1 AND holder = $2 AND records = $4 AND inputs >= $5";
         let insert = Sql::new(sql).bind(key).bind(holder).bind(AMENDED).bind(signed(records));
-        [insert].into_iter().chain(self.notify(false, [key])).collect()
+        let sql = "SELECT pg_notify($1, $2) FROM hames_sessions WHERE key = $3 AND inputs >= $4";
+        let notify =
+            self.notices(sql, false, [key]).into_iter().map(|it| it.bind(key).bind(min_inputs));
+        [insert.bind(min_inputs)].into_iter().chain(notify).collect()
     }
 
     /// Up to `limit` chunks, from the one that holds event number `after`. If that is its last, it has no lines.

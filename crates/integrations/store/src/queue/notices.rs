@@ -122,6 +122,16 @@ impl Queue {
         is_input: bool,
         keys: impl IntoIterator<Item = &'a str>,
     ) -> Vec<Sql<'static>> {
+        self.notices("SELECT pg_notify($1, $2)", is_input, keys)
+    }
+
+    /// `sql` for each notice, with its channel and its payload bound.
+    pub(super) fn notices<'a, 'b>(
+        &self,
+        sql: &'static str,
+        is_input: bool,
+        keys: impl IntoIterator<Item = &'a str>,
+    ) -> Vec<Sql<'b>> {
         let (mut notices, mut room) = (Vec::new(), 0);
         for key in keys.into_iter().filter(|_| matches!(self.store.database, Database::Postgres(_)))
         {
@@ -137,8 +147,6 @@ impl Queue {
             notices.last_mut().into_iter().for_each(|it| it.keys.push(key.into()));
         }
         let payloads = notices.iter().filter_map(|notice| serde_json::to_string(notice).ok());
-        payloads
-            .map(|payload| Sql::new("SELECT pg_notify($1, $2)").bind(CHANNEL).bind(payload))
-            .collect()
+        payloads.map(|payload| Sql::new(sql).bind(CHANNEL).bind(payload)).collect()
     }
 }

@@ -14,6 +14,7 @@ on_both! {
     every_follower_sees_the_same_events_from_any_cursor,
     a_rewind_is_logged_and_waits_for_no_run,
     an_erasure_or_a_deletion_takes_the_events_too,
+    a_direct_run_s_end_is_saved_with_its_event_or_not_at_all,
 }
 
 async fn every_follower_sees_the_same_events_from_any_cursor(place: Place) {
@@ -58,6 +59,24 @@ async fn a_rewind_is_logged_and_waits_for_no_run(place: Place) {
 
     assert_eq!(log.until("rewound").await, Event::Rewound { prompt, kept: 0 });
     assert_eq!(said(&client, "s").await, [""; 0]);
+}
+
+async fn a_direct_run_s_end_is_saved_with_its_event_or_not_at_all(place: Place) {
+    let (client, world) = (connect(&place).await, World::default());
+    let worker = start(&place, world.agent(["First.".into()])).await;
+    ask(&client, "One.").await.answer().unwrap();
+    worker.shut_down().await;
+    let open = async |key| Session::open(client.store().clone(), key).await.unwrap();
+    let run = async |key| world.agent(["Direct.".into()]).run(&open(key).await, "Two.").await;
+    let last = client.cursor("s").await.unwrap();
+
+    assert!(run("s").await.answer().is_ok() && run("no worker's").await.answer().is_ok());
+    assert_eq!(client.events("s", last).await.unwrap(), [(last + 1, Event::Amended)]);
+    assert_eq!(client.events("no worker's", 0).await.unwrap(), []);
+
+    place.sql("ALTER TABLE hames_events RENAME TO broken").await;
+    assert!(run("s").await.answer().is_err());
+    assert_ne!(open("s").await.standing().status, hames::session::SessionStatus::Idle);
 }
 
 async fn an_erasure_or_a_deletion_takes_the_events_too(place: Place) {
