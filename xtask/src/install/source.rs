@@ -56,9 +56,11 @@ impl Workspace {
         self.target_directory.join("check-install")
     }
 
-    /// Commits the files to a repository of its own. Returns its URL.
-    pub(super) fn commit(&self) -> Result<String> {
-        let repository = self.scratch().join("hames.git");
+    /// Commits the files to a repository of its own in `folder`. Returns its URL.
+    ///
+    /// The URL must be new each time, or `cargo install` would take an earlier revision's build for this one's.
+    pub(super) fn commit(&self, folder: &Path) -> Result<String> {
+        let repository = folder.join("hames.git");
         fs::create_dir_all(&repository)?;
         let git = |arguments: &[&str]| {
             let mut git = Command::new("git");

@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use hames_protocol::{
     Adapter, CancellationToken, Error, ErrorKind, Event, EventStream, Model, ModelInfo, Request,
-    Usage,
+    Size, Usage,
 };
 use parking_lot::Mutex;
-
-const BYTES_PER_TOKEN: u64 = 4;
 
 /// Some tokens, and what they cost in US dollars if that is known.
 #[derive(Clone, Copy)]
@@ -48,7 +46,7 @@ impl Metered {
     fn reserve(&self, request: &Request) -> Option<usize> {
         let bytes: usize = request.messages.iter().map(|it| it.text().len()).sum();
         let mut usage = self.per_request;
-        usage.input_tokens = usage.input_tokens.max(bytes as u64 / BYTES_PER_TOKEN);
+        usage.input_tokens = usage.input_tokens.max(Size::text(bytes).tokens);
         let cost = self.info().capabilities.price.map(|price| price.cost(usage));
         let needed = Amount { tokens: usage.total_tokens(), cost };
 
