@@ -36,7 +36,7 @@ impl Earlier {
     }
 
     /// Makes `path` what it was, even if it is now read-only. A link on the way to it is removed, as is a folder in its
-    /// place that holds no file. So restore the files that were absent first.
+    /// place that holds only folders. So restore the files that were absent first.
     pub fn restore(&self, workspace: &Workspace, path: &Path) -> io::Result<()> {
         match self {
             Self::TooLarge => Err(io::Error::other("it was too large to keep a copy of")),

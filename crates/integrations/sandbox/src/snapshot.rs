@@ -33,7 +33,7 @@ pub struct Snapshot {
     /// When the last update began, if it saw every file.
     complete_at: Option<SystemTime>,
     watcher: Watcher,
-    /// The files of git's rules that are not watched, being in `.git` or outside the workspace.
+    /// The files of git's rules that may not be watched: the user's, and those at or above the root.
     outer_rules: Vec<Option<Stamp>>,
     has_hard_links: bool,
 }
@@ -88,8 +88,8 @@ impl Snapshot {
                     let earlier =
                         before.map(File::earlier).or(was_absent.then_some(Earlier::Absent));
                     changed.extend(earlier.map(|earlier| (name(&path), earlier)));
-                    let room = MAX_TOTAL_BYTES.saturating_sub(self.bytes_held);
-                    let fits = metadata.len() <= MAX_FILE_BYTES.min(room);
+                    let bytes_free = MAX_TOTAL_BYTES.saturating_sub(self.bytes_held);
+                    let fits = metadata.len() <= MAX_FILE_BYTES.min(bytes_free);
                     let bytes = fits.then(|| workspace.read(&name(&path)).ok()?).flatten();
                     File { metadata, bytes }
                 }
@@ -119,9 +119,11 @@ impl Snapshot {
             return [root.into()].into();
         }
         // Rules apply to their whole folder.
-        let with_effects = |path: PathBuf| match path.parent() {
-            Some(folder) if path.ends_with(".gitignore") || path.ends_with(".git") => folder.into(),
-            _ => path,
+        let with_effects = |path: PathBuf| {
+            let within = path.ancestors().take_while(|it| *it != root);
+            let rules =
+                within.filter(|it| it.ends_with(".gitignore") || it.ends_with(".git")).last();
+            rules.and_then(Path::parent).unwrap_or(&path).to_owned()
         };
         watcher::topmost(changed.into_iter().map(with_effects).collect())
     }
@@ -147,7 +149,9 @@ impl Snapshot {
         let files = entries.filter_map(|entry| {
             let kind = entry.file_type()?;
             if kind.is_dir() {
+                let rules = Some(entry.path().join(".git/info")).filter(|it| it.is_dir());
                 self.watcher.watch(entry.path());
+                rules.inspect(|folder| _ = self.watcher.watch(folder));
             }
             let metadata = kind.is_file().then(|| entry.metadata().ok())??;
             Some((entry.into_path(), metadata))

@@ -178,24 +178,23 @@ impl Workspace {
         self.folder.remove_file(path)
     }
 
-    /// Removes the links and folders that keep `path` from being a plain file's one name. Fails if they hold a file.
+    /// Removes a link on the way to `path`, or a folder at `path` that holds only folders.
     pub(crate) fn make_way(&self, path: &Path) -> io::Result<()> {
         let kind = |path: &Path| self.folder.symlink_metadata(path).ok().map(|it| it.file_type());
-        let mut way = PathBuf::new();
-        for part in path.components() {
-            way.push(part);
-            if kind(&way).is_some_and(|it| it.is_symlink()) {
-                self.unlink(&way)?;
-            }
-        }
+        let links = path.ancestors().filter(|it| kind(it).is_some_and(|kind| kind.is_symlink()));
+        links.last().map_or(Ok(()), |link| self.unlink(link))?;
         self.check_unprotected(&self.resolve(path)?)?;
-        if kind(path).is_some_and(|it| it.is_dir()) {
-            for entry in self.folder.read_dir(path)? {
-                self.make_way(&path.join(entry?.file_name()))?;
+        if kind(path).is_some_and(|it| it.is_dir()) { self.remove_folders(path) } else { Ok(()) }
+    }
+
+    fn remove_folders(&self, folder: &Path) -> io::Result<()> {
+        for entry in self.folder.read_dir(folder)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                self.remove_folders(&folder.join(entry.file_name()))?;
             }
-            self.folder.remove_dir(path)?;
         }
-        Ok(())
+        self.folder.remove_dir(folder)
     }
 
     /// What is under `path`, hidden files included, but for what is protected or ignored by git. No link is followed.

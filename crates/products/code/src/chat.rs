@@ -118,12 +118,17 @@ impl Chat {
         std::mem::take(&mut *self.cancel.lock()).cancel();
     }
 
-    /// Stops the turn, waits until its edits are recorded, and ends the MCP servers. Another turn would start them again.
+    /// Waits for the turn, and ends the MCP servers. Another turn would start them again.
     pub(crate) async fn close(&self) {
-        self.cancel();
         for server in self.servers.lock().await.take().into_iter().flatten() {
             server.close().await;
         }
+    }
+
+    /// Stops the turn and any later one, and waits until its edits are recorded.
+    pub(crate) async fn end(&self) {
+        self.cancel.lock().cancel();
+        self.close().await;
     }
 
     /// Runs one turn.

@@ -95,7 +95,7 @@ async fn serve(options: Options) -> Result<ExitCode> {
         None => Chat::new(&setup, &folder)?,
     });
     let closing = chat.clone();
-    close_when_terminated(async move { closing.close().await })?;
+    close_when_terminated(async move { closing.end().await })?;
     if options.trust {
         // A script that always gives the flag would otherwise trust what the model wrote in an earlier run.
         ensure!(chat.project.trust_holds() != Some(false), CHANGED);

@@ -21,6 +21,9 @@ pub(crate) async fn handle(
     surface: &mut impl Surface,
     cancel: &CancellationToken,
 ) -> Result<RunStop> {
+    if cancel.is_cancelled() {
+        return Ok(RunStop::Aborted);
+    }
     let text = message.text();
     let (word, argument) = text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
     // A prompt may start with a path.

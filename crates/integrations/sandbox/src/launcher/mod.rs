@@ -11,9 +11,8 @@ use std::{
     env,
     ffi::OsStr,
     fmt::Display,
-    fs::File,
     io::{self, BufReader, Write},
-    os::fd::AsFd,
+    os::{fd::AsFd, unix::net::UnixStream},
     path::PathBuf,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
@@ -80,7 +79,7 @@ fn close_inherited_files() -> io::Result<()> {
     Ok(())
 }
 
-fn from_host() -> io::Result<BufReader<File>> {
+fn from_host() -> io::Result<BufReader<UnixStream>> {
     Ok(BufReader::new(io::stderr().as_fd().try_clone_to_owned()?.into()))
 }
 

@@ -186,6 +186,8 @@ def attempt(step, *arguments):
     try:
         step(*arguments)
     except SystemExit as error:
+        if os.getpid() != driver_pid and isinstance(error.code, int):
+            os._exit(error.code)
         return explain(error) if error.code else None
     except BaseException as error:
         return explain(error)
@@ -240,6 +242,8 @@ for number in itertools.count(1):
     media_room = cell["media"]
     failure = attempt(run, cell["code"], f"<cell {number}>")
     if os.getpid() != driver_pid:
-        os._exit(0)
+        if failure:
+            print(failure, file=sys.stderr)
+        os._exit(1 if failure else 0)
     failures = [failure, attempt(cancel_unfinished_work), attempt(flush), attempt(show_saved_images, images)]
     send(type="done", error=next(filter(None, failures), None))

@@ -83,6 +83,7 @@ async fn a_later_command_lists_only_what_changed_and_misses_nothing_that_the_use
     let world = World::new();
     fs::create_dir(world.workspace.join("quiet")).unwrap();
     let (sandbox, listings) = (in_workspace(&world), Listings::of(&world.workspace.join("quiet")));
+    // Root can list the closed folder, so `.ci/code` also runs these tests as another user.
     bash(&sandbox, "mkdir -p deep/down closed; chmod 0 closed").await;
     assert!(listings.any());
 
@@ -99,6 +100,26 @@ async fn a_later_command_lists_only_what_changed_and_misses_nothing_that_the_use
     fs::create_dir(&world.workspace).unwrap();
     bash(&sandbox, &format!("git init a; git -C a {PLANT}")).await;
     assert!(!git_runs_it(&world, "a"));
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine, and git"]
+async fn they_are_renamed_while_the_host_is_stopped_too() {
+    let world = World::new();
+    let script =
+        format!("until [ -e go ]; do sleep 0.01; done; git init -q; git {PLANT}; touch done");
+    let _process = in_workspace(&world).spawn(["bash", "-c", &script]).await.unwrap();
+    fs::write(world.workspace.join("go"), "").unwrap();
+
+    // This blocks the runtime's one thread, so nothing answers the launcher.
+    let is_plain = || {
+        fs::read_to_string(world.workspace.join(".git/config"))
+            .is_ok_and(|it| !it.contains("fsmonitor"))
+    };
+    assert!((0..3000).any(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        world.workspace.join("done").exists() && is_plain()
+    }));
 }
 
 /// It runs again in a namespace in which it may mount.

@@ -206,6 +206,8 @@ async fn a_script_s_slip_with_tasks_processes_or_inputs_hangs_nothing() {
         ("import pathlib; await tools.look(n=pathlib.Path('2'))", "{\"n\":2}"),
         ("await tools.look('1')", "as in `tools.look(field=value)`"),
         (forked, "only in the cell's own process"),
+        ("import os\nif not os.fork(): raise SystemExit(3)\nos.WEXITSTATUS(os.wait()[1])", "3\n"),
+        ("if not os.fork(): 1 / 0\nos.WEXITSTATUS(os.wait()[1])", "division by zero\n1\n"),
         (stubborn, "'left'"),
     ]
     .into_iter()

@@ -98,6 +98,13 @@ fn a_change_that_makes_no_event_of_its_own_is_found() {
         (":", ":", &*format!("{}; echo >a/file", flood()), "a/file"),
         (":", ":", "ln a/file other; echo >other", "a/file other"),
         ("ln a/file ../outside", ":", "echo >../outside", "a/file"),
+        (
+            "mkdir -p a/.git/info; echo file >a/.git/info/exclude",
+            ": >a/.git/info/exclude",
+            "echo >a/file",
+            "a/file",
+        ),
+        ("echo file >../.gitignore; mkdir ../.git", "rm ../.gitignore", "echo >a/file", "a/file"),
         ("echo file >.gitignore", "rm .gitignore", "echo >a/file", "a/file"),
         (
             "mkdir -p .git/info; echo a >.git/info/exclude",

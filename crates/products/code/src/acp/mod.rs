@@ -107,7 +107,7 @@ pub(crate) async fn serve(setup: Setup) -> anyhow::Result<()> {
 impl Server {
     async fn close(self: Arc<Self>) {
         let chats = std::mem::take(&mut *self.chats.lock());
-        futures_util::future::join_all(chats.values().map(|chat| chat.close())).await;
+        futures_util::future::join_all(chats.values().map(|chat| chat.end())).await;
     }
 
     fn chat(&self, id: &acp::SessionId) -> Result<Arc<Chat>, Error> {

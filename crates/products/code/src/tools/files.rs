@@ -72,12 +72,9 @@ fn apply(request: &Request, turn: &Turn, context: &ToolContext) -> Result<ToolOu
     let workspace = &turn.project.workspace;
     let change = request.plan(workspace, context)?;
     let (path, diff) = (change.path.display(), clipped(&change.diff(), MAX_RESULT_BYTES));
-    let (verb, earlier) = match change.old_bytes.zip(workspace.mode(&change.path)) {
-        Some((bytes, mode)) => ("Changed", Earlier::File { bytes, mode }),
-        None => ("Created", Earlier::Absent),
-    };
+    let verb = if change.old_bytes.is_some() { "Changed" } else { "Created" };
     // The copy for undo is made first, so that no change is without one.
-    let before = turn.keep(earlier)?;
+    let before = turn.keep(Earlier::of(workspace, &change.path)?)?;
     workspace.write(&change.path, &change.new_bytes, None)?;
     turn.record(context, vec![(change.path.clone(), before)])?;
     Seen::note(context, &change.path, &change.new_bytes)?;

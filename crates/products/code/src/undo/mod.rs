@@ -5,6 +5,7 @@ pub(crate) mod watch;
 
 use std::{
     collections::BTreeMap,
+    io,
     path::{Path, PathBuf},
 };
 
@@ -13,7 +14,7 @@ use hames::{
     Session, Speaker,
     session::{Notes, Tagged},
 };
-use hames_sandbox::Earlier;
+use hames_sandbox::{Earlier, Workspace};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -42,7 +43,7 @@ pub(crate) enum Before {
 #[derive(Serialize, Deserialize)]
 struct Edit {
     before: Before,
-    /// The digest of what the turn left, if it left a file.
+    /// The [`state`] in which the turn left it.
     after: Option<String>,
 }
 
@@ -100,8 +101,8 @@ impl Turn {
     /// Adds files that have just changed to this turn's edits.
     pub(crate) fn record(&self, notes: &Notes, files: Vec<(PathBuf, Before)>) -> Result<()> {
         let edit = |(path, before): (PathBuf, _)| {
-            let now = Earlier::of(&self.project.workspace, &path).ok();
-            (path, Edit { before, after: now.and_then(|it| it.bytes().map(digest)) })
+            let after = state(&self.project.workspace, &path).ok().flatten();
+            (path, Edit { before, after })
         };
         let files = files.into_iter().map(edit).collect();
         notes.update_state(|edits: &mut Edits| {
@@ -132,11 +133,15 @@ pub(crate) async fn undo(project: &Project, session: &Session) -> Result<String>
         // A new file may be in an old one's way.
         let mut files = Vec::from_iter(edits.files(project)?);
         files.sort_by_key(|(_, edit)| !matches!(edit.before, Before::Absent));
-        for (path, edit) in &files {
-            report += &match restore(project, path, edit, &aside) {
-                Ok(verb) => format!("\n  {verb} {}", path.display()),
-                Err(fault) => format!("\n  left {} as it is: {fault:#}", path.display()),
-            };
+        // Restoring one file may remove a link that is on the way to others, so all are checked first.
+        for (path, plan) in
+            Vec::from_iter(files.iter().map(|(path, it)| (path, plan(project, path, it))))
+        {
+            report +=
+                &match plan.and_then(|it| restore(project, path, &it.0, &aside).map(|()| it.1)) {
+                    Ok(verb) => format!("\n  {verb} {}", path.display()),
+                    Err(fault) => format!("\n  left {} as it is: {fault:#}", path.display()),
+                };
         }
     }
     if let Ok(folder) = project.home.data.join(aside).canonicalize() {
@@ -147,8 +152,16 @@ pub(crate) async fn undo(project: &Project, session: &Session) -> Result<String>
     Ok(report)
 }
 
-/// What the file now holds is first saved in the folder `aside`. The user may have written that while a command ran.
-fn restore(project: &Project, path: &Path, edit: &Edit, aside: &str) -> Result<&'static str> {
+/// A digest of the file at `path`, or of the link that is there or on the way there.
+fn state(workspace: &Workspace, path: &Path) -> io::Result<Option<String>> {
+    match path.ancestors().filter_map(|it| workspace.root().join(it).read_link().ok()).last() {
+        Some(target) => Ok(Some(format!("link {}", digest(target.as_os_str().as_encoded_bytes())))),
+        None => Ok(Earlier::of(workspace, path)?.bytes().map(digest)),
+    }
+}
+
+/// What to put back, and the word for that. Fails if the user has changed the file since.
+fn plan(project: &Project, path: &Path, edit: &Edit) -> Result<(Earlier, &'static str)> {
     let (earlier, verb) = match &edit.before {
         Before::TooLarge => bail!("it was too large to keep a copy of"),
         Before::Absent => (Earlier::Absent, "removed"),
@@ -157,9 +170,14 @@ fn restore(project: &Project, path: &Path, edit: &Edit, aside: &str) -> Result<&
             (Earlier::File { bytes, mode: *mode }, "restored")
         }
     };
+    let now = state(&project.workspace, path)?;
+    ensure!(now == edit.after || now == earlier.bytes().map(digest), "it has changed since");
+    Ok((earlier, verb))
+}
+
+/// What the file now holds is first saved in the folder `aside`. The user may have written that while a command ran.
+fn restore(project: &Project, path: &Path, earlier: &Earlier, aside: &str) -> Result<()> {
     let now = Earlier::of(&project.workspace, path)?;
-    let is_as_left = now.bytes().map(digest) == edit.after;
-    ensure!(is_as_left || now.bytes() == earlier.bytes(), "it has changed since");
     now.bytes().map_or(Ok(()), |bytes| project.home.save(aside, path, bytes))?;
-    Ok(earlier.restore(&project.workspace, path).map(|()| verb)?)
+    Ok(earlier.restore(&project.workspace, path)?)
 }

@@ -168,7 +168,8 @@ async fn ctrl_c_stops_the_command_and_keeps_the_session_and_what_undo_needs() {
 #[tokio::test]
 #[ignore = "needs a kernel that can confine"]
 async fn undo_has_a_command_that_was_running_when_the_program_was_told_to_end() {
-    for (is_editor, signal) in [(false, true), (true, true), (true, false)] {
+    let (term, hup) = (Some(Signal::TERM), Some(Signal::HUP));
+    for (is_editor, signal) in [(false, term), (false, hup), (true, term), (true, None)] {
         let world = World::new([bash("echo new >file; touch started; sleep 100")]).await;
         world.write("file", "old");
         let mut child = match is_editor {
@@ -177,15 +178,45 @@ async fn undo_has_a_command_that_was_running_when_the_program_was_told_to_end() 
         };
         world.until_exists("started").await;
 
-        let input = child.stdin.take().filter(|_| signal);
-        if input.is_some() {
-            kill_process(Pid::from_raw(child.id().unwrap() as i32).unwrap(), Signal::TERM).unwrap();
+        let _input = child.stdin.take().filter(|_| signal.is_some());
+        if let Some(signal) = signal {
+            kill_process(Pid::from_raw(child.id().unwrap() as i32).unwrap(), signal).unwrap();
         }
         assert!(child.wait().await.unwrap().code().is_some());
 
         assert_has(&world.run(&["--resume", "-p", "/undo"], "").await.stderr, "restored file");
         assert_eq!(world.read("file").unwrap(), "old");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine"]
+async fn under_nohup_a_hangup_stops_nothing() {
+    let world = World::new([bash("touch started; sleep 1")]).await;
+    let mut nohup = world.command("nohup");
+    let child = nohup.arg(program()).args(["--mode", "auto", "-p", "Go."]).spawn().unwrap();
+    world.until_exists("started").await;
+
+    kill_process(Pid::from_raw(child.id().unwrap() as i32).unwrap(), Signal::HUP).unwrap();
+
+    assert_eq!(finish(child, "").await.stdout, "Done.\n");
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine"]
+async fn undo_leaves_the_links_that_the_user_has_made_since() {
+    let world = World::new([bash("rm -r data file; touch new")]).await;
+    ["data/a", "file"].iter().for_each(|name| world.write(name, "old"));
+    world.results_in("auto").await;
+    std::fs::create_dir(world.project.join("file")).unwrap();
+    std::fs::remove_file(world.project.join("new")).unwrap();
+    let links = ["data", "file/link", "new"].map(|name| world.project.join(name));
+    links.iter().for_each(|link| std::os::unix::fs::symlink("elsewhere", link).unwrap());
+
+    let report = world.run(&["--resume", "-p", "/undo"], "").await.stderr;
+
+    assert!(links.iter().all(|link| link.is_symlink()));
+    assert_eq!(report.matches("\n  left ").count(), 3, "{report}");
 }
 
 async fn prompted_by_an_editor(world: &World) -> Child {
@@ -248,7 +279,7 @@ async fn undo_puts_a_file_back_whatever_has_taken_its_place() {
     let command = "mv docs site; ln -s site docs; rm file; mkdir -p file/a; touch file/a/b; \
                    rm -r folder; touch folder; echo new >locked; chmod 444 locked";
     let (world, names) =
-        (World::new([bash(command)]).await, ["docs/a", "file", "folder/a", "locked"]);
+        (World::new([bash(command)]).await, ["docs/a", "docs/b", "file", "folder/a", "locked"]);
     names.iter().for_each(|name| world.write(name, name));
 
     let ran = world.run(&["--mode", "auto"], "Go.\n/undo\n").await;

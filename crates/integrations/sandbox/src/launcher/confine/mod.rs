@@ -9,6 +9,7 @@ use std::{
     os::unix::process::CommandExt,
     path::PathBuf,
     process::Command,
+    time::Duration,
 };
 
 use nix::sched::{CloneFlags, unshare};
@@ -22,6 +23,10 @@ use crate::{
     git::{self, Armed},
     plan::{Listing, PLAN_VARIABLE, Plan, RENEW, Report},
 };
+
+/// A host that Ctrl-Z has stopped does not answer. Only the last request is given up, since a late answer to the first
+/// would be taken for the last's.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Makes the namespaces, starts their process 1, and waits for it. Then it leaves git nothing new to run.
 pub(super) fn start_init(plan: &Plan) -> Result<(), String> {
@@ -39,14 +44,14 @@ pub(super) fn start_init(plan: &Plan) -> Result<(), String> {
     }
     pass_on_capabilities().or_cannot("keep its capabilities")?;
     let protected: Vec<_> = plan.protected.iter().filter(|it| it.exists()).cloned().collect();
-    let (users, mut inner) = (find_armed(plan, &protected), plan.clone());
+    let (users, mut inner) = (find_armed(plan, &protected, None), plan.clone());
     inner.repositories.extend(users.iter().map(|it| it.folder.clone()));
     let mut init = Command::new(own_program().or_cannot("find its program")?);
     init.env(PLAN_VARIABLE, serde_json::to_string(&inner).or_cannot("describe itself")?);
     init.arg0(INIT).args(env::args_os().skip(1)).status().or_cannot("start its first process")?;
 
     // Every process in the sandbox has ended. With its capabilities, this one enters a folder of any mode.
-    let mut made = find_armed(plan, &protected);
+    let mut made = find_armed(plan, &protected, Some(PATIENCE));
     made.retain(|it| users.iter().all(|users| users.identity != it.identity));
     // The innermost come first, as a rename moves what is within.
     let report: String = made.iter().rev().map(Armed::disarm).collect();
@@ -57,19 +62,20 @@ pub(super) fn start_init(plan: &Plan) -> Result<(), String> {
     Ok(())
 }
 
-fn find_armed(plan: &Plan, protected: &[PathBuf]) -> Vec<Armed> {
+fn find_armed(plan: &Plan, protected: &[PathBuf], patience: Option<Duration>) -> Vec<Armed> {
     if plan.workspaces.is_empty() {
         return Vec::new();
     }
     // The host may have died, or let go of the process.
     let whole = || Listing { unlisted: plan.workspaces.clone(), ..Listing::default() };
-    git::find_armed(ask_for_listing().unwrap_or_else(whole), protected)
+    git::find_armed(ask_for_listing(patience).unwrap_or_else(whole), protected)
 }
 
-fn ask_for_listing() -> Option<Listing> {
+fn ask_for_listing(patience: Option<Duration>) -> Option<Listing> {
     send(&Report::List);
-    let mut line = Vec::new();
-    from_host().ok()?.read_until(b'\n', &mut line).ok()?;
+    let (mut host, mut line) = (from_host().ok()?, Vec::new());
+    host.get_ref().set_read_timeout(patience).ok()?;
+    host.read_until(b'\n', &mut line).ok()?;
     line.retain(|byte| *byte != RENEW);
     serde_json::from_slice(&line).ok()
 }
