@@ -106,7 +106,7 @@ pub(crate) async fn serve(setup: Setup) -> anyhow::Result<()> {
 
 impl Server {
     async fn close(self: Arc<Self>) {
-        let chats = std::mem::take(&mut *self.chats.lock());
+        let chats = self.chats.lock().clone();
         futures_util::future::join_all(chats.values().map(|chat| chat.end())).await;
     }
 
