@@ -53,7 +53,7 @@ impl Control {
         report.unwrap_or_else(|| Err(io::Error::other("it ended without a report")))
     }
 
-    /// Waits until the process no longer counts as running in its workspaces.
+    /// Waits until the launcher has done its work, and the process no longer counts as running in its workspaces.
     pub(crate) async fn closed(&mut self) {
         while self.reports.recv().await.is_some() {}
     }

@@ -18,6 +18,7 @@ use crate::limits::{Ending, Limits};
 pub(crate) const LAUNCHER: &str = "hames-sandbox-launcher";
 pub(crate) const PLAN_VARIABLE: &str = "HAMES_SANDBOX_PLAN";
 /// The launcher has the command's variables under this prefix, so that one such as `LD_PRELOAD` cannot act on it.
+/// `PATH` has none, which lets the standard library start the command without a `fork`.
 pub(crate) const ENV_PREFIX: &str = "HAMES_SANDBOX_ENV_";
 /// Starts the count of CPU time afresh. No JSON holds this byte.
 pub(crate) const RENEW: u8 = 0;

@@ -55,7 +55,8 @@ impl Process {
         let (output, remote_output) = io::pipe()?;
         command.arg0(LAUNCHER).env_clear().env(PLAN_VARIABLE, json);
         for (name, value) in &plan.env {
-            command.env([OsStr::new(ENV_PREFIX), name].join(OsStr::new("")), value);
+            let prefix = if name == "PATH" { "" } else { ENV_PREFIX };
+            command.env([OsStr::new(prefix), name].join(OsStr::new("")), value);
         }
         let launcher = match command.stdout(remote_output).stderr(remote_control).spawn() {
             Err(fault) if fault.kind() == io::ErrorKind::ArgumentListTooLong => {
@@ -112,7 +113,6 @@ impl Process {
             output += &text;
         }
         let report = self.control.report().await?;
-        self.launcher.wait().await?;
         self.control.closed().await;
         let ending = match (report, self.killed) {
             (_, Some(ending @ Ending::Output(_))) | (Report::Ended(ending), _) => ending,

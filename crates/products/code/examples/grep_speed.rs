@@ -12,13 +12,13 @@ const TEXT: &str = include_str!("../src/cli.rs");
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     let temporary = tempfile::tempdir()?;
-    let root = temporary.path();
+    let (home, root) = (temporary.path(), &temporary.path().join("project"));
     for number in 0..50_000 {
         let folder = root.join(format!("{}/{}", number % 50, number / 50 % 40));
         fs::create_dir_all(&folder)?;
         fs::write(folder.join(format!("{number}.rs")), format!("{TEXT}const N{number}: u8 = 0;"))?;
     }
-    let project = Project::open(root, Home::new(root, root, root), Default::default())?;
+    let project = Project::open(root, Home::new(home, home, home), Default::default())?;
 
     for pattern in ["N31337", r"N\d+77: \w+", "^async fn"] {
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());

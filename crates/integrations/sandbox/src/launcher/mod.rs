@@ -11,10 +11,11 @@ use std::{
     env,
     ffi::OsStr,
     fmt::Display,
-    io::{self, BufReader, Write},
+    io::{self, Write},
     os::{fd::AsFd, unix::net::UnixStream},
     path::PathBuf,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
 };
 
 use crate::plan::{LAUNCHER, PLAN_VARIABLE, Plan, Report};
@@ -37,7 +38,7 @@ pub fn init() {
     if let Err(reason) = launch(is_init) {
         send(&Report::NotStarted(reason));
     }
-    std::process::exit(0);
+    exit()
 }
 
 pub(crate) fn is_ready() -> bool {
@@ -79,8 +80,16 @@ fn close_inherited_files() -> io::Result<()> {
     Ok(())
 }
 
-fn from_host() -> io::Result<BufReader<UnixStream>> {
-    Ok(BufReader::new(io::stderr().as_fd().try_clone_to_owned()?.into()))
+/// The host need not wait while the kernel takes this process apart.
+fn exit() -> ! {
+    [1, 2].into_iter().for_each(|fd| _ = nix::unistd::close(fd));
+    std::process::exit(0)
+}
+
+/// The socket to the host, on which a read waits for at most `timeout`.
+fn from_host(timeout: Option<Duration>) -> io::Result<UnixStream> {
+    let socket = UnixStream::from(io::stderr().as_fd().try_clone_to_owned()?);
+    socket.set_read_timeout(timeout).map(|()| socket)
 }
 
 /// If the host has gone, there is nobody to tell.

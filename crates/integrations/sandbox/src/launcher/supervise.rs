@@ -3,89 +3,79 @@
 use std::{
     env,
     ffi::OsStr,
-    io::{self, BufRead},
-    os::unix::{ffi::OsStrExt, process::CommandExt},
+    io::{self, ErrorKind, Read},
+    os::unix::{ffi::OsStrExt, net::UnixStream, process::CommandExt},
     path::Path,
     process::Command,
-    sync::mpsc::{self, Receiver, Sender},
     thread,
     time::{Duration, Instant},
 };
 
 use rustix::process::{Pid, Signal, WaitOptions};
 
-use super::{OrCannot, from_host, send, usage::Usage};
+use super::{OrCannot, exit, from_host, send, usage::Usage};
 use crate::{
     limits::{Ending, Limits},
-    plan::{ENV_PREFIX, Plan, Report},
+    plan::{ENV_PREFIX, PLAN_VARIABLE, Plan, Report},
 };
 
 /// How often the limits are checked.
 const PERIOD: Duration = Duration::from_millis(20);
 
-enum Event {
-    Ended(Ending),
-    Renew,
-}
-
-/// When this returns the process exits. In a sandbox it is process 1, so the kernel then kills all the others.
+/// Returns only if the command does not start.
 pub(super) fn run(plan: &Plan) -> Result<(), String> {
     let mut arguments = env::args_os().skip(1);
     let program = arguments.next().ok_or("the command is empty")?;
     let folder = plan.folder.as_deref().unwrap_or(Path::new("/tmp"));
     env::set_current_dir(folder).or_cannot(format_args!("enter {}", folder.display()))?;
-    let control = from_host().or_cannot("reach the host")?;
-    let variables = env::vars_os().filter_map(|(name, value)| {
-        let name = name.as_bytes().strip_prefix(ENV_PREFIX.as_bytes())?;
-        Some((OsStr::from_bytes(name).to_owned(), value))
-    });
-    let child = Command::new(&program)
-        .args(arguments)
-        .env_clear()
-        .envs(variables)
-        .stderr(io::stdout())
-        .process_group(0)
-        .spawn()
-        .or_cannot(format_args!("start `{}`", program.display()))?;
+    let control = from_host(Some(PERIOD)).or_cannot("reach the host")?;
+    let mut command = Command::new(&program);
+    command.args(arguments).stderr(io::stdout()).process_group(0).env_remove(PLAN_VARIABLE);
+    for (name, value) in env::vars_os() {
+        if let Some(own_name) = name.as_bytes().strip_prefix(ENV_PREFIX.as_bytes()) {
+            command.env_remove(&name).env(OsStr::from_bytes(own_name), value);
+        }
+    }
+    let child = command.spawn().or_cannot(format_args!("start `{}`", program.display()))?;
     let pid = Pid::from_child(&child);
     send(&Report::Started);
 
-    let (from_child, events) = mpsc::channel();
-    let from_control = from_child.clone();
-    thread::spawn(move || reap(pid, &from_child));
-    thread::spawn(move || listen(control, &from_control));
-    let ending = watch(plan, &events);
-    _ = rustix::process::kill_process_group(pid, Signal::KILL);
+    thread::scope(|scope| {
+        scope.spawn(|| end(pid, watch(plan, control)));
+        end(pid, reap(pid))
+    })
+}
+
+/// In a sandbox this is process 1, so at its exit the kernel kills all the others.
+fn end(child: Pid, ending: Ending) -> ! {
+    // The first thread to come here gives the reason.
+    let _first = io::stderr().lock();
+    _ = rustix::process::kill_process_group(child, Signal::KILL);
     send(&Report::Ended(ending));
-    Ok(())
+    exit()
 }
 
 /// Collects orphans too, as process 1 must.
-fn reap(child: Pid, events: &Sender<Event>) {
+fn reap(child: Pid) -> Ending {
     while let Ok(Some((pid, status))) = rustix::process::wait(WaitOptions::empty()) {
         let exited = status.exit_status().map(Ending::Exited);
         let ending = exited.or(status.terminating_signal().map(Ending::Signalled));
         if let Some(ending) = ending.filter(|_| pid == child) {
-            _ = events.send(Event::Ended(ending));
+            return ending;
         }
     }
+    Ending::Killed
 }
 
-fn listen(control: impl BufRead, events: &Sender<Event>) {
-    for _ in control.bytes().map_while(Result::ok) {
-        _ = events.send(Event::Renew);
-    }
-    _ = events.send(Event::Ended(Ending::Killed));
-}
-
-fn watch(plan: &Plan, events: &Receiver<Event>) -> Ending {
+fn watch(plan: &Plan, mut control: UnixStream) -> Ending {
     let Limits { time, cpu_time, memory, processes, .. } = plan.limits;
     let (started, mut cpu_time_before) = (Instant::now(), Duration::ZERO);
     loop {
-        let event = events.recv_timeout(PERIOD).ok();
-        if let Some(Event::Ended(ending)) = event {
-            return ending;
-        }
+        let is_renewed = match control.read(&mut [0]).map_err(|fault| fault.kind()) {
+            Ok(1) => true,
+            Err(ErrorKind::WouldBlock | ErrorKind::Interrupted) => false,
+            _ => return Ending::Killed,
+        };
         if started.elapsed() > time {
             return Ending::Time(time);
         }
@@ -94,7 +84,7 @@ fn watch(plan: &Plan, events: &Receiver<Event>) -> Ending {
         }
         // A command that keeps its use from being measured does not get to run unmeasured.
         let Ok(usage) = Usage::measure(plan) else { return Ending::Killed };
-        if let Some(Event::Renew) = event {
+        if is_renewed {
             cpu_time_before = usage.cpu_time;
         }
         if usage.processes > processes {

@@ -5,7 +5,7 @@ mod restrict;
 
 use std::{
     env, fs,
-    io::{self, BufRead, Write},
+    io::{self, BufRead, BufReader, Write},
     os::unix::process::CommandExt,
     path::PathBuf,
     process::Command,
@@ -73,9 +73,8 @@ fn find_armed(plan: &Plan, protected: &[PathBuf], patience: Option<Duration>) ->
 
 fn ask_for_listing(patience: Option<Duration>) -> Option<Listing> {
     send(&Report::List);
-    let (mut host, mut line) = (from_host().ok()?, Vec::new());
-    host.get_ref().set_read_timeout(patience).ok()?;
-    host.read_until(b'\n', &mut line).ok()?;
+    let mut line = Vec::new();
+    BufReader::new(from_host(patience).ok()?).read_until(b'\n', &mut line).ok()?;
     line.retain(|byte| *byte != RENEW);
     serde_json::from_slice(&line).ok()
 }

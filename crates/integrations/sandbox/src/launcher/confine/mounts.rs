@@ -32,9 +32,10 @@ const DEVICE_LINKS: [(&str, &str); 6] = [
     ("/dev/ptmx", "/dev/pts/ptmx"),
     ("/dev/shm", "/tmp"),
 ];
-/// A folder for the sandbox's own use.
-const SCRATCH: &str = "/dev/sandbox";
+/// What hidden entries are covered with.
+const COVERS: &str = "/dev/sandbox";
 const EMPTY_FILE: &str = "/dev/sandbox/empty";
+const CLOSED_FOLDER: &str = "/dev/sandbox/closed";
 
 pub(super) fn build_root(plan: &Plan) -> Result<(), String> {
     if plan.grants.contains_key(Path::new("/")) {
@@ -75,11 +76,11 @@ pub(super) fn build_root(plan: &Plan) -> Result<(), String> {
             .and_then(|()| make_read_only(path, &mount_points))
             .or_cannot(format_args!("protect {}", path.display()))?;
     }
-    fs::create_dir(SCRATCH)
-        .and_then(|()| fs::write(EMPTY_FILE, ""))
-        .or_cannot("make its folders")?;
-    for path in plan.hidden.iter().filter(|path| path.exists()) {
-        hide(path).or_cannot(format_args!("hide {}", path.display()))?;
+    make_covers().or_cannot("make its folders")?;
+    for path in &plan.hidden {
+        let Ok(found) = path.metadata() else { continue };
+        let cover = if found.is_dir() { CLOSED_FOLDER } else { EMPTY_FILE };
+        mount::mount_bind(cover, path).or_cannot(format_args!("hide {}", path.display()))?;
     }
     pin_folders(plan).or_cannot("keep what is hidden or protected in its place")?;
     let mut finished = scaffolds.iter().map(PathBuf::as_path).chain([Path::new("/")]);
@@ -140,11 +141,13 @@ fn attach(tree: &OwnedFd, path: &Path) -> io::Result<()> {
     Ok(mount::move_mount(tree, "", CWD, path, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
 }
 
-fn hide(path: &Path) -> io::Result<()> {
-    match path.is_dir() {
-        true => mount_new("tmpfs", path, "mode=0").and_then(|()| Ok(remount_read_only(path)?)),
-        false => Ok(mount::mount_bind(EMPTY_FILE, path).and_then(|()| remount_read_only(path))?),
-    }
+/// They are read-only, and so is each mount of them.
+fn make_covers() -> io::Result<()> {
+    fs::create_dir(COVERS)?;
+    fs::write(EMPTY_FILE, "")?;
+    rustix::fs::mkdir(CLOSED_FOLDER, Mode::empty())?;
+    mount::mount_bind(COVERS, COVERS)?;
+    Ok(remount_read_only(Path::new(COVERS))?)
 }
 
 /// A hidden or protected entry that moved with its folder would be open to the next process. A folder that something is
@@ -153,12 +156,18 @@ fn pin_folders(plan: &Plan) -> io::Result<()> {
     let can_move = |folder: &&Path| {
         folder.ancestors().skip(1).any(|it| plan.grants.get(it) == Some(&Access::Write))
     };
-    let entries = plan.hidden.iter().chain(&plan.protected).filter(|path| path.exists());
+    let entries = plan.hidden.iter().chain(&plan.protected);
+    let entries =
+        entries.filter(|path| path.parent().is_some_and(|it| can_move(&it)) && path.exists());
     let folders: BTreeSet<_> =
         entries.flat_map(|path| path.ancestors().skip(1)).filter(can_move).collect();
-    // Each is mounted on the one before.
-    folders.iter().try_for_each(|folder| mount::mount_bind_recursive(*folder, SCRATCH))?;
-    if folders.is_empty() { Ok(()) } else { hide(Path::new(SCRATCH)) }
+    if !folders.is_empty() {
+        // Each is mounted on the one before.
+        folders.iter().try_for_each(|folder| mount::mount_bind_recursive(*folder, COVERS))?;
+        mount_new("tmpfs", Path::new(COVERS), "mode=0")?;
+        remount_read_only(Path::new(COVERS))?;
+    }
+    Ok(())
 }
 
 /// Makes the mount at `path` read-only, and those within it.
