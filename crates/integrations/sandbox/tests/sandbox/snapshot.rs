@@ -140,6 +140,25 @@ async fn a_write_through_a_memory_map_is_found_while_its_process_runs() {
     assert!(!listings.any());
 }
 
+#[test]
+#[ignore = "writes 100,000 files and reads 256 MiB"]
+fn it_covers_100_000_files_and_keeps_256_mib() {
+    for (first, more, covered, kept) in [
+        ("truncate -s 1M $(seq 250)", "truncate -s 1M $(seq 251 260)", 260, 256),
+        ("seq 99990 | xargs touch", "touch $(seq 99991 100010)", 100_000, 100_000),
+    ] {
+        let mut watched = Watched::after(first);
+        watched.changed_by(more);
+        fs::remove_dir_all(&watched.world.workspace).unwrap();
+        fs::create_dir(&watched.world.workspace).unwrap();
+
+        let gone = watched.snapshot.update(&watched.workspace).unwrap();
+
+        let copies = gone.iter().filter_map(|(_, earlier)| earlier.bytes());
+        assert_eq!((gone.len(), copies.count()), (covered, kept));
+    }
+}
+
 #[derive(Clone, Debug)]
 enum Step {
     Write(PathBuf),
