@@ -4,7 +4,10 @@ use hames::{Call, ToolOutput};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::tools::{bash::Command, clipped, files::Applied};
+use crate::{
+    text::clipped,
+    tools::{bash::Command, files::Applied},
+};
 
 /// The field that says most about a call of one of the agent's own tools.
 fn subject(call: &Call) -> Option<&str> {

@@ -15,6 +15,7 @@ mod servers;
 mod signals;
 mod surface;
 mod terminal;
+mod text;
 mod tools;
 mod undo;
 

@@ -12,7 +12,8 @@ use rustyline::DefaultEditor;
 use crate::{
     describe::{diff_of, in_full, title},
     surface::{Answer, Status, Surface},
-    tools::{change::Change, clipped},
+    text::clipped,
+    tools::change::Change,
 };
 
 /// How much of one call's output is shown.

@@ -10,7 +10,7 @@ use crate::{
     commands::{handle, model_name},
     printer::Printer,
     surface::Surface,
-    tools::clipped,
+    text::clipped,
 };
 
 const HINTS: &str = "/help lists commands, Ctrl-C stops a turn, Ctrl-D quits.";

@@ -10,9 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     MAX_RESULT_BYTES,
     change::{Request, Seen},
-    clipped,
 };
-use crate::{project::Project, undo::Turn};
+use crate::{project::Project, text::clipped, undo::Turn};
 
 const MAX_LINE_BYTES: usize = 2000;
 

@@ -13,8 +13,7 @@ use hames_sandbox::Workspace;
 use ignore::{WalkState, gitignore::GitignoreBuilder};
 use parking_lot::Mutex;
 
-use super::clipped;
-use crate::project::Project;
+use crate::{project::Project, text::clipped};
 
 const MAX_RESULTS: usize = 200;
 const MAX_LINE_BYTES: usize = 250;

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     home::{COPIES, UNDONE, digest},
     project::Project,
-    tools::clipped,
+    text::clipped,
 };
 
 /// One prompt and all that the agent does for it.
