@@ -46,7 +46,8 @@ pub(crate) async fn run() -> Result<ExitCode> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask has no parent")?;
     let (workspace, outside) = (Workspace::read(root)?, tempfile::tempdir()?);
     let outside = outside.path();
-    let (git, packages) = (workspace.commit(outside)?, workspace.package(outside)?);
+    workspace.clean()?;
+    let (git, packages) = (workspace.commit()?, workspace.package(outside)?);
     let check = Check { workspace, outside, git, packages, start: Instant::now() };
 
     check.programs_from_git().await?;

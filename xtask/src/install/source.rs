@@ -56,11 +56,17 @@ impl Workspace {
         self.target_directory.join("check-install")
     }
 
-    /// Commits the files to a repository of its own in `folder`. Returns its URL.
-    ///
-    /// The URL must be new each time, or `cargo install` would take an earlier revision's build for this one's.
-    pub(super) fn commit(&self, folder: &Path) -> Result<String> {
-        let repository = folder.join("hames.git");
+    /// Removes earlier builds of our own crates. `cargo install --git` would take another revision's for this one's.
+    pub(super) fn clean(&self) -> Result<()> {
+        let mut cargo = crate::cargo::command(env!("CARGO"));
+        cargo.current_dir(&self.workspace_root).args(["clean", "--release"]);
+        cargo.args(self.published().flat_map(|package| ["--package", &package.name]));
+        output(cargo.arg("--target-dir").arg(self.scratch())).map(drop)
+    }
+
+    /// Commits the files to a repository of its own. Returns its URL.
+    pub(super) fn commit(&self) -> Result<String> {
+        let repository = self.scratch().join("hames.git");
         fs::create_dir_all(&repository)?;
         let git = |arguments: &[&str]| {
             let mut git = Command::new("git");
