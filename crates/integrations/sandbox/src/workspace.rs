@@ -25,7 +25,6 @@ pub(crate) const RULE_FILES: [&str; 2] = [".gitignore", ".git/info/exclude"];
 /// Its errors read well after the name of the file, as in "cannot read `a`: it is a folder".
 #[derive(Debug)]
 pub struct Workspace {
-    root: PathBuf,
     protected: Vec<PathBuf>,
     folder: Dir,
     pub(crate) shared: Arc<Shared>,
@@ -45,28 +44,28 @@ impl Workspace {
     pub fn open(folder: impl AsRef<Path>) -> io::Result<Self> {
         let root = folder.as_ref().canonicalize()?;
         let folder = Dir::open_ambient_dir(&root, cap_std::ambient_authority())?;
-        let repositories = Mutex::new(Repositories::new());
-        let shared = Arc::new(Shared { root: root.clone(), repositories, running: Arc::default() });
-        Ok(Self { protected: vec![root.join(".git")], root, folder, shared })
+        let (protected, repositories) = (vec![root.join(".git")], Mutex::new(Repositories::new()));
+        let shared = Arc::new(Shared { root, repositories, running: Arc::default() });
+        Ok(Self { protected, folder, shared })
     }
 
     /// Keeps a file or folder from being changed or walked. One that is not in the workspace is ignored.
     #[must_use]
     pub fn protect(mut self, path: impl AsRef<Path>) -> Self {
-        self.protected.extend(self.resolve(path).map(|path| self.root.join(path)));
+        self.protected.extend(self.resolve(path).map(|path| self.root().join(path)));
         self
     }
 
     /// The folder's absolute path, without links.
     pub fn root(&self) -> &Path {
-        &self.root
+        &self.shared.root
     }
 
     /// This process's `PATH` without the workspace's folders, for a program that runs unconfined. An activated `.venv`
     /// may hold a project's or a command's own `bash`.
     pub fn outside_path(&self) -> OsString {
         let path = env::var_os("PATH").unwrap_or_default();
-        let is_outside = |it: PathBuf| it.is_absolute() && !it.starts_with(&self.root);
+        let is_outside = |it: PathBuf| it.is_absolute() && !it.starts_with(self.root());
         let folders = env::split_paths(&path)
             .filter(|it| is_outside(it.clone()) && it.canonicalize().is_ok_and(is_outside));
         env::join_paths(folders.chain(["/usr/bin", "/bin"].map(PathBuf::from))).unwrap_or_default()
@@ -75,9 +74,10 @@ impl Workspace {
     /// The one name, relative to the root, of the file that `path` leads to. The file need not exist. Give the other
     /// methods this name.
     pub fn resolve(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
-        let real = without_links(&self.root.join(path))?;
-        let outside = |_| refusal(format!("it is outside the workspace, {}", self.root.display()));
-        real.strip_prefix(&self.root).map(Path::to_owned).map_err(outside)
+        let real = without_links(&self.root().join(path))?;
+        let outside =
+            |_| refusal(format!("it is outside the workspace, {}", self.root().display()));
+        real.strip_prefix(self.root()).map(Path::to_owned).map_err(outside)
     }
 
     /// Fails for a file that is protected or read-only.
@@ -91,7 +91,7 @@ impl Workspace {
 
     /// No link may lead to the folder of `path`.
     fn check_unprotected(&self, path: &Path) -> io::Result<()> {
-        let real = self.root.join(path);
+        let real = self.root().join(path);
         // A write may not change a git folder, whatever its name, nor complete one.
         let is_gits = |entry: &Path| {
             entry.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git"))
@@ -99,7 +99,7 @@ impl Workspace {
                     .parent()
                     .is_some_and(|it| is_git_folder(it, entry.file_name().map(Path::new)))
         };
-        if real.ancestors().take_while(|entry| *entry != self.root).any(is_gits)
+        if real.ancestors().take_while(|entry| *entry != self.root()).any(is_gits)
             || self.protected.iter().any(|protected| real.starts_with(protected))
         {
             return Err(refusal("it is protected"));
@@ -166,8 +166,8 @@ impl Workspace {
 
     /// Whether `path` is a plain file's one name, with no link on the way.
     pub(crate) fn has_file(&self, path: &Path) -> bool {
-        let path = self.root.join(path);
-        path.starts_with(&self.root)
+        let path = self.root().join(path);
+        path.starts_with(self.root())
             && path.is_file()
             && path.canonicalize().is_ok_and(|it| it == path)
     }
@@ -208,7 +208,7 @@ impl Workspace {
         path: &Path,
         is_wanted: impl Fn(&Path) -> bool + Send + Sync + 'static,
     ) -> io::Result<WalkBuilder> {
-        let start = self.root.join(self.resolve(path)?).canonicalize()?;
+        let start = self.root().join(self.resolve(path)?).canonicalize()?;
         if !start.ancestors().all(has_plain_rules) {
             return Err(refusal("a `.gitignore` at or above it is not a plain file"));
         }
@@ -216,7 +216,7 @@ impl Workspace {
         let in_repository = start.ancestors().any(|folder| folder.join(".git").exists());
         let (mut walk, protected) = (WalkBuilder::new(&start), self.protected.clone());
         walk.require_git(in_repository).parents(in_repository).ignore(false).hidden(false);
-        walk.current_dir(&self.root).filter_entry(move |entry| {
+        walk.current_dir(self.root()).filter_entry(move |entry| {
             let is_entry = |path: &PathBuf| path.as_os_str() == entry.path().as_os_str();
             let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
             entry.file_name() != ".git"
@@ -230,7 +230,7 @@ impl Workspace {
     /// The name of an entry of a [walk](Self::walk), if it is a plain file.
     pub fn file_of<'a>(&self, entry: &'a DirEntry) -> Option<&'a Path> {
         entry.file_type().filter(|kind| kind.is_file())?;
-        entry.path().strip_prefix(&self.root).ok()
+        entry.path().strip_prefix(self.root()).ok()
     }
 
     pub(crate) fn has_process(&self) -> bool {

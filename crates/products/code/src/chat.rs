@@ -126,7 +126,7 @@ impl Chat {
     }
 
     /// Stops the turn and any later one, and waits until its edits are recorded.
-    pub(crate) async fn end(&self) {
+    pub(crate) async fn end(self: Arc<Self>) {
         self.cancel.lock().cancel();
         self.close().await;
     }

@@ -94,8 +94,7 @@ async fn serve(options: Options) -> Result<ExitCode> {
         Some(id) => Chat::resume(&setup, &folder, id.as_deref()).await?,
         None => Chat::new(&setup, &folder)?,
     });
-    let closing = chat.clone();
-    close_when_terminated(async move { closing.end().await })?;
+    close_when_terminated(chat.clone().end())?;
     if options.trust {
         // A script that always gives the flag would otherwise trust what the model wrote in an earlier run.
         ensure!(chat.project.trust_holds() != Some(false), CHANGED);

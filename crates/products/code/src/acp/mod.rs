@@ -107,7 +107,7 @@ pub(crate) async fn serve(setup: Setup) -> anyhow::Result<()> {
 impl Server {
     async fn close(self: Arc<Self>) {
         let chats = self.chats.lock().clone();
-        futures_util::future::join_all(chats.values().map(|chat| chat.end())).await;
+        futures_util::future::join_all(chats.into_values().map(Chat::end)).await;
     }
 
     fn chat(&self, id: &acp::SessionId) -> Result<Arc<Chat>, Error> {

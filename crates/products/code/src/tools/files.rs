@@ -72,8 +72,10 @@ fn apply(request: &Request, turn: &Turn, context: &ToolContext) -> Result<ToolOu
     let change = request.plan(workspace, context)?;
     let (path, diff) = (change.path.display(), clipped(&change.diff(), MAX_RESULT_BYTES));
     let verb = if change.old_bytes.is_some() { "Changed" } else { "Created" };
+    let old = change.old_bytes.zip(workspace.mode(&change.path));
+    let earlier = old.map_or(Earlier::Absent, |(bytes, mode)| Earlier::File { bytes, mode });
     // The copy for undo is made first, so that no change is without one.
-    let before = turn.keep(Earlier::of(workspace, &change.path)?)?;
+    let before = turn.keep(earlier)?;
     workspace.write(&change.path, &change.new_bytes, None)?;
     turn.record(context, vec![(change.path.clone(), before)])?;
     Seen::note(context, &change.path, &change.new_bytes)?;

@@ -134,14 +134,12 @@ pub(crate) async fn undo(project: &Project, session: &Session) -> Result<String>
         let mut files = Vec::from_iter(edits.files(project)?);
         files.sort_by_key(|(_, edit)| !matches!(edit.before, Before::Absent));
         // Restoring one file may remove a link that is on the way to others, so all are checked first.
-        for (path, plan) in
-            Vec::from_iter(files.iter().map(|(path, it)| (path, plan(project, path, it))))
-        {
-            report +=
-                &match plan.and_then(|it| restore(project, path, &it.0, &aside).map(|()| it.1)) {
-                    Ok(verb) => format!("\n  {verb} {}", path.display()),
-                    Err(fault) => format!("\n  left {} as it is: {fault:#}", path.display()),
-                };
+        let plans: Vec<_> = files.iter().map(|(path, edit)| plan(project, path, edit)).collect();
+        for ((path, _), plan) in files.iter().zip(plans) {
+            report += &match plan.and_then(|earlier| restore(project, path, &earlier, &aside)) {
+                Ok(verb) => format!("\n  {verb} {}", path.display()),
+                Err(fault) => format!("\n  left {} as it is: {fault:#}", path.display()),
+            };
         }
     }
     if let Ok(folder) = project.home.data.join(aside).canonicalize() {
@@ -160,24 +158,25 @@ fn state(workspace: &Workspace, path: &Path) -> io::Result<Option<String>> {
     }
 }
 
-/// What to put back, and the word for that. Fails if the user has changed the file since.
-fn plan(project: &Project, path: &Path, edit: &Edit) -> Result<(Earlier, &'static str)> {
-    let (earlier, verb) = match &edit.before {
+/// What to put back. Fails if the user has changed the file since.
+fn plan(project: &Project, path: &Path, edit: &Edit) -> Result<Earlier> {
+    let earlier = match &edit.before {
         Before::TooLarge => bail!("it was too large to keep a copy of"),
-        Before::Absent => (Earlier::Absent, "removed"),
+        Before::Absent => Earlier::Absent,
         Before::Kept { digest, mode } => {
             let bytes = project.home.load(COPIES, digest).context("its copy is missing")?;
-            (Earlier::File { bytes, mode: *mode }, "restored")
+            Earlier::File { bytes, mode: *mode }
         }
     };
     let now = state(&project.workspace, path)?;
     ensure!(now == edit.after || now == earlier.bytes().map(digest), "it has changed since");
-    Ok((earlier, verb))
+    Ok(earlier)
 }
 
 /// What the file now holds is first saved in the folder `aside`. The user may have written that while a command ran.
-fn restore(project: &Project, path: &Path, earlier: &Earlier, aside: &str) -> Result<()> {
+fn restore(project: &Project, path: &Path, earlier: &Earlier, aside: &str) -> Result<&'static str> {
     let now = Earlier::of(&project.workspace, path)?;
     now.bytes().map_or(Ok(()), |bytes| project.home.save(aside, path, bytes))?;
-    Ok(earlier.restore(&project.workspace, path)?)
+    earlier.restore(&project.workspace, path)?;
+    Ok(if *earlier == Earlier::Absent { "removed" } else { "restored" })
 }
