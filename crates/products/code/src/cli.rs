@@ -36,7 +36,7 @@ pub struct Options {
     #[arg(long, value_enum, default_value_t)]
     mode: Mode,
     /// Answer one prompt and exit; `-` reads it from standard input
-    #[arg(short, long)]
+    #[arg(short, long, allow_hyphen_values = true)]
     prompt: Option<String>,
     /// With -p, print each event as a line of JSON
     #[arg(long, requires = "prompt")]

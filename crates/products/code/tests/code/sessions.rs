@@ -42,7 +42,8 @@ async fn a_script_gets_the_answer_or_the_events_and_an_exit_code() {
         assert_has(&ran.stderr, words);
     }
 
-    let ran = world.run(&["--json", "-p", "Go."], "").await;
+    let ran = world.run(&["--json", "-p", "- A list.\n- Go."], "").await;
+    assert_has(&world.sent(), "- A list.\n- Go.");
     let events: Vec<RunEvent> =
         ran.stdout.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
     assert_eq!(events.iter().filter_map(RunEvent::text).collect::<String>(), "Events.");
