@@ -4,7 +4,7 @@ use std::{
     fs::Metadata,
     io,
     ops::Bound,
-    os::unix::fs::MetadataExt,
+    os::unix::{ffi::OsStringExt, fs::MetadataExt},
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
@@ -23,8 +23,8 @@ const CLOCK_LAG: Duration = Duration::from_millis(20);
 
 /// Finds what a command changed in a [`Workspace`]: update it before the command, and again after.
 ///
-/// It covers the first 100,000 files of a [walk](Workspace::walk), and holds in memory those of up to 1 MiB, to
-/// 256 MiB in all. After the first update, it lists and reads only what has changed.
+/// It covers the first 100,000 files and links of a [walk](Workspace::walk), and holds in memory those of up to 1 MiB,
+/// to 256 MiB in all. After the first update, it lists and reads only what has changed.
 #[derive(Debug, Default)]
 pub struct Snapshot {
     /// By absolute path.
@@ -41,6 +41,7 @@ pub struct Snapshot {
 #[derive(Debug)]
 struct File {
     metadata: Metadata,
+    /// Its content, or a link's target.
     bytes: Option<Vec<u8>>,
 }
 
@@ -49,6 +50,13 @@ type Stamp = (u64, u64, i64, i64);
 
 fn stamp(file: &Metadata) -> Stamp {
     (file.ino(), file.len(), file.ctime(), file.ctime_nsec())
+}
+
+fn read(workspace: &Workspace, path: &Path, metadata: &Metadata) -> Option<Vec<u8>> {
+    match metadata.is_symlink() {
+        true => Some(workspace.read_link(path).ok()?.into_os_string().into_vec()),
+        false => workspace.read(path).ok()?,
+    }
 }
 
 impl Snapshot {
@@ -90,7 +98,7 @@ impl Snapshot {
                     changed.extend(earlier.map(|earlier| (name(&path), earlier)));
                     let bytes_free = MAX_TOTAL_BYTES.saturating_sub(self.bytes_held);
                     let fits = metadata.len() <= MAX_FILE_BYTES.min(bytes_free);
-                    let bytes = fits.then(|| workspace.read(&name(&path)).ok()?).flatten();
+                    let bytes = fits.then(|| read(workspace, &name(&path), &metadata)).flatten();
                     File { metadata, bytes }
                 }
             };
@@ -99,7 +107,7 @@ impl Snapshot {
             self.files.insert(path.into(), file);
         }
         // One that is still there has become ignored.
-        let gone = old.into_iter().filter(|(path, _)| !workspace.has_file(path.as_ref()));
+        let gone = old.into_iter().filter(|(path, _)| !workspace.has_entry(&name(path.as_ref())));
         changed.extend(gone.map(|(path, file)| (name(path.as_ref()), file.earlier())));
         changed.sort_by(|(one, _), (other, _)| one.cmp(other));
         Ok(changed)
@@ -153,7 +161,8 @@ impl Snapshot {
                 self.watcher.watch(entry.path());
                 rules.inspect(|folder| _ = self.watcher.watch(folder));
             }
-            let metadata = kind.is_file().then(|| entry.metadata().ok())??;
+            let metadata =
+                (kind.is_file() || kind.is_symlink()).then(|| entry.metadata().ok())??;
             Some((entry.into_path(), metadata))
         });
         Ok(files.take(MAX_FILES + 1).collect())
@@ -166,7 +175,12 @@ impl File {
     }
 
     fn earlier(self) -> Earlier {
-        let mode = self.metadata.mode() & 0o777;
-        self.bytes.map_or(Earlier::TooLarge, |bytes| Earlier::File { bytes, mode })
+        match self.bytes {
+            None => Earlier::TooLarge,
+            Some(bytes) if self.metadata.is_symlink() => {
+                Earlier::Link(OsString::from_vec(bytes).into())
+            }
+            Some(bytes) => Earlier::File { bytes, mode: self.metadata.mode() & 0o777 },
+        }
     }
 }

@@ -49,7 +49,8 @@ impl Workspace {
         Ok(Self { protected, folder, shared })
     }
 
-    /// Keeps a file or folder from being changed or walked. One that is not in the workspace is ignored.
+    /// Keeps a file or folder from being changed or walked. One that is not in the workspace is ignored. A command can
+    /// make one that is absent, so make it first.
     #[must_use]
     pub fn protect(mut self, path: impl AsRef<Path>) -> Self {
         self.protected.extend(self.resolve(path).map(|path| self.root().join(path)));
@@ -146,7 +147,7 @@ impl Workspace {
         let draft = path.with_file_name(format!(".{}.tmp", uuid::Uuid::new_v4().simple()));
         let written = self.folder.create(&draft).and_then(|mut file| {
             // Only root can keep any owner. Others keep the group if they are in it.
-            if let Ok(old) = self.folder.metadata(path) {
+            if let Ok(old) = self.folder.symlink_metadata(path) {
                 _ = fchown(&file, None, Some(old.gid()));
                 _ = fchown(&file, Some(old.uid()), None);
             }
@@ -158,33 +159,43 @@ impl Workspace {
         written.inspect_err(|_| _ = self.folder.remove_file(&draft))
     }
 
-    /// Removes a file.
-    pub fn remove(&self, path: &Path) -> io::Result<()> {
-        self.check_writable(path)?;
-        self.folder.remove_file(path)
+    /// Whether `path` is a plain file or a link, with no link on the way to it.
+    pub(crate) fn has_entry(&self, path: &Path) -> bool {
+        let kind = self.folder.symlink_metadata(path).map(|it| it.file_type());
+        kind.is_ok_and(|kind| kind.is_file() || kind.is_symlink()) && self.is_direct(path)
     }
 
-    /// Whether `path` is a plain file's one name, with no link on the way.
-    pub(crate) fn has_file(&self, path: &Path) -> bool {
-        let path = self.root().join(path);
-        path.starts_with(self.root())
-            && path.is_file()
-            && path.canonicalize().is_ok_and(|it| it == path)
+    fn is_direct(&self, path: &Path) -> bool {
+        path.parent().is_some_and(|folder| self.resolve(folder).is_ok_and(|it| it == folder))
     }
 
-    /// Removes a file or link of any mode. No link may lead to its folder.
+    /// Where the link at `path` points, which may be anywhere.
+    pub(crate) fn read_link(&self, path: &Path) -> io::Result<PathBuf> {
+        self.folder.read_link_contents(path)
+    }
+
+    pub(crate) fn link(&self, path: &Path, target: &Path) -> io::Result<()> {
+        self.folder.create_dir_all(path.parent().unwrap_or(Path::new("")))?;
+        self.folder.symlink_contents(target, path)
+    }
+
+    /// Removes a file or link of any mode, if it is there.
     pub(crate) fn unlink(&self, path: &Path) -> io::Result<()> {
-        self.check_unprotected(path)?;
-        self.folder.remove_file(path)
+        if self.has_entry(path) {
+            self.check_unprotected(path)?;
+            self.folder.remove_file(path)?;
+        }
+        Ok(())
     }
 
-    /// Removes a link on the way to `path`, or a folder at `path` that holds only folders.
+    /// Checks that `path` may be replaced, and removes a folder there that holds only folders.
     pub(crate) fn make_way(&self, path: &Path) -> io::Result<()> {
-        let kind = |path: &Path| self.folder.symlink_metadata(path).ok().map(|it| it.file_type());
-        let links = path.ancestors().filter(|it| kind(it).is_some_and(|kind| kind.is_symlink()));
-        links.last().map_or(Ok(()), |link| self.unlink(link))?;
-        self.check_unprotected(&self.resolve(path)?)?;
-        if kind(path).is_some_and(|it| it.is_dir()) { self.remove_folders(path) } else { Ok(()) }
+        if !self.is_direct(path) {
+            return Err(refusal("a link or a file is in its way"));
+        }
+        self.check_unprotected(path)?;
+        let is_folder = self.folder.symlink_metadata(path).is_ok_and(|it| it.is_dir());
+        if is_folder { self.remove_folders(path) } else { Ok(()) }
     }
 
     fn remove_folders(&self, folder: &Path) -> io::Result<()> {

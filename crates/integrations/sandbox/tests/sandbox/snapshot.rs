@@ -195,13 +195,15 @@ fn take(step: &Step, root: &Path, content: &str) {
 
 fn files(workspace: &Workspace) -> BTreeMap<PathBuf, Earlier> {
     let entries = workspace.walk("").unwrap().build().flatten();
-    let paths = entries.filter_map(|entry| workspace.file_of(&entry).map(Path::to_owned));
-    let with_content = |path: PathBuf| {
-        let file = workspace.root().join(&path);
-        let mode = file.metadata().unwrap().permissions().mode() & 0o777;
-        (path, Earlier::File { bytes: fs::read(file).unwrap(), mode })
+    let files = entries.filter(|entry| !entry.file_type().unwrap().is_dir());
+    let with_content = |file: PathBuf| {
+        let content = file.read_link().map(Earlier::Link).unwrap_or_else(|_| {
+            let mode = file.metadata().unwrap().permissions().mode() & 0o777;
+            Earlier::File { bytes: fs::read(&file).unwrap(), mode }
+        });
+        (file.strip_prefix(workspace.root()).unwrap().to_owned(), content)
     };
-    paths.map(with_content).collect()
+    files.map(|entry| with_content(entry.into_path())).collect()
 }
 
 proptest! {
@@ -212,15 +214,15 @@ proptest! {
         commands in prop::collection::vec(prop::collection::vec(step(), 0..8), 1..8),
     ) {
         let Watched { world, workspace, mut snapshot } = Watched::after(":");
-        let (mut before, mut last, mut content) = (BTreeMap::new(), Vec::new(), String::new());
+        let (mut history, mut content) = (Vec::new(), String::new());
         for steps in commands {
-            before = files(&workspace);
+            let before = files(&workspace);
             for step in steps {
                 content.push('x');
                 take(&step, &world.workspace, &content);
             }
 
-            last = snapshot.update(&workspace).unwrap();
+            let last = snapshot.update(&workspace).unwrap();
 
             let after = files(&workspace);
             let found: BTreeSet<_> = last.iter().map(|(path, _)| path).collect();
@@ -230,9 +232,15 @@ proptest! {
             for (path, earlier) in &last {
                 prop_assert_eq!(earlier, before.get(path).unwrap_or(&Earlier::Absent));
             }
+            history.push((before, last));
         }
-        last.sort_by_key(|(_, earlier)| *earlier != Earlier::Absent);
-        last.iter().for_each(|(path, earlier)| earlier.restore(&workspace, path).unwrap());
-        prop_assert_eq!(files(&workspace), before);
+        // The later half is taken back at once, as a turn of several commands is.
+        let (befores, changes): (Vec<_>, Vec<_>) = history.drain(history.len() / 2..).unzip();
+        let mut earliest = BTreeMap::new();
+        changes.into_iter().flatten().for_each(|(path, it)| _ = earliest.entry(path).or_insert(it));
+        let mut earliest = Vec::from_iter(earliest);
+        earliest.sort_by_key(|(_, earlier)| *earlier != Earlier::Absent);
+        earliest.iter().for_each(|(path, earlier)| earlier.restore(&workspace, path).unwrap());
+        prop_assert_eq!(&files(&workspace), &befores[0]);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::symlink, path::Path};
 
-use hames_sandbox::Workspace;
+use hames_sandbox::{Earlier, Workspace};
 
 use crate::support::*;
 
@@ -22,8 +22,15 @@ fn no_path_or_link_leads_out_even_if_it_was_never_resolved() {
         assert!(
             workspace.read(path).ok().flatten().is_none() && workspace.open_file(path).is_err()
         );
-        assert!(workspace.write(path, b"x", None).is_err() && workspace.remove(path).is_err());
-        assert!(workspace.walk(path).is_err());
+        assert!(workspace.write(path, b"x", None).is_err() && workspace.walk(path).is_err());
+    }
+    for path in ["../secret", "out/secret", "a/../../secret", absolute.to_str().unwrap()] {
+        let path = Path::new(path);
+        assert_eq!(Earlier::of(&workspace, path).unwrap(), Earlier::Absent);
+        Earlier::Absent.restore(&workspace, path).unwrap();
+        for earlier in [Earlier::Link("x".into()), Earlier::File { bytes: vec![], mode: 0o644 }] {
+            assert!(earlier.restore(&workspace, path).is_err(), "{path:?}");
+        }
     }
     assert_eq!(fs::read_dir(&world.home).unwrap().count(), 2);
     assert_eq!(fs::read_to_string(absolute).unwrap(), SECRET);
@@ -62,6 +69,19 @@ async fn a_toolchain_is_readable_but_not_the_home_around_it_or_a_link_in_the_wor
     let output = bash(&sandbox, "cat ../go/pkg/mod/module ../secret").await.output;
 
     assert_eq!(output, "module\ncat: ../secret: No such file or directory\n");
+}
+
+#[tokio::test]
+#[ignore = "needs a kernel that can confine"]
+async fn a_command_can_change_what_is_beside_a_protected_entry_and_no_more() {
+    let world = World::new();
+    fs::create_dir_all(world.workspace.join("settings/servers")).unwrap();
+    let script = "for it in 'touch settings/a' 'touch settings/servers/a' 'mv settings b'; do \
+                  $it 2>/dev/null; echo -n $?; done";
+    for (protected, codes) in [("settings/servers", "011"), (".", "111")] {
+        let workspace = Workspace::open(&world.workspace).unwrap().protect(protected);
+        assert_eq!(bash(&sandbox().workspace(&workspace), script).await.output, codes);
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ pub(crate) mod watch;
 
 use std::{
     collections::BTreeMap,
-    io,
+    ffi::OsString,
     path::{Path, PathBuf},
 };
 
@@ -14,7 +14,7 @@ use hames::{
     Session, Speaker,
     session::{Notes, Tagged},
 };
-use hames_sandbox::{Earlier, Workspace};
+use hames_sandbox::Earlier;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -37,6 +37,7 @@ pub(crate) struct Turn {
 pub(crate) enum Before {
     Absent,
     Kept { digest: String, mode: u32 },
+    Link(OsString),
     TooLarge,
 }
 
@@ -94,6 +95,7 @@ impl Turn {
             Earlier::File { bytes, mode } => {
                 Before::Kept { digest: copy(&self.project, &bytes)?, mode }
             }
+            Earlier::Link(target) => Before::Link(target.into()),
             Earlier::TooLarge => Before::TooLarge,
         })
     }
@@ -101,7 +103,7 @@ impl Turn {
     /// Adds files that have just changed to this turn's edits.
     pub(crate) fn record(&self, notes: &Notes, files: Vec<(PathBuf, Before)>) -> Result<()> {
         let edit = |(path, before): (PathBuf, _)| {
-            let after = state(&self.project.workspace, &path).ok().flatten();
+            let after = Earlier::of(&self.project.workspace, &path).ok().as_ref().and_then(state);
             (path, Edit { before, after })
         };
         let files = files.into_iter().map(edit).collect();
@@ -130,13 +132,11 @@ pub(crate) async fn undo(project: &Project, session: &Session) -> Result<String>
     let mut report = format!("Undid: {}", clipped(&prompt.message.text(), 200));
     let aside = format!("{UNDONE}/{}", uuid::Uuid::new_v4().simple());
     if prompts.last().is_none_or(|earlier| earlier.id < edits.turn) {
-        // A new file may be in an old one's way.
+        // A new file or link may be in an old one's way.
         let mut files = Vec::from_iter(edits.files(project)?);
         files.sort_by_key(|(_, edit)| !matches!(edit.before, Before::Absent));
-        // Restoring one file may remove a link that is on the way to others, so all are checked first.
-        let plans: Vec<_> = files.iter().map(|(path, edit)| plan(project, path, edit)).collect();
-        for ((path, _), plan) in files.iter().zip(plans) {
-            report += &match plan.and_then(|earlier| restore(project, path, &earlier, &aside)) {
+        for (path, edit) in files {
+            report += &match restore(project, &path, edit, &aside) {
                 Ok(verb) => format!("\n  {verb} {}", path.display()),
                 Err(fault) => format!("\n  left {} as it is: {fault:#}", path.display()),
             };
@@ -150,33 +150,29 @@ pub(crate) async fn undo(project: &Project, session: &Session) -> Result<String>
     Ok(report)
 }
 
-/// A digest of the file at `path`, or of the link that is there or on the way there.
-fn state(workspace: &Workspace, path: &Path) -> io::Result<Option<String>> {
-    match path.ancestors().filter_map(|it| workspace.root().join(it).read_link().ok()).last() {
-        Some(target) => Ok(Some(format!("link {}", digest(target.as_os_str().as_encoded_bytes())))),
-        None => Ok(Earlier::of(workspace, path)?.bytes().map(digest)),
+/// Tells a file's or a link's content from any other.
+fn state(file: &Earlier) -> Option<String> {
+    match file {
+        Earlier::Link(target) => Some(format!("link to {}", target.display())),
+        _ => file.bytes().map(digest),
     }
 }
 
-/// What to put back. Fails if the user has changed the file since.
-fn plan(project: &Project, path: &Path, edit: &Edit) -> Result<Earlier> {
-    let earlier = match &edit.before {
+/// Puts a file back, unless the user has changed it since.
+fn restore(project: &Project, path: &Path, edit: Edit, aside: &str) -> Result<&'static str> {
+    let earlier = match edit.before {
         Before::TooLarge => bail!("it was too large to keep a copy of"),
         Before::Absent => Earlier::Absent,
+        Before::Link(target) => Earlier::Link(target.into()),
         Before::Kept { digest, mode } => {
-            let bytes = project.home.load(COPIES, digest).context("its copy is missing")?;
-            Earlier::File { bytes, mode: *mode }
+            let bytes = project.home.load(COPIES, &digest).context("its copy is missing")?;
+            Earlier::File { bytes, mode }
         }
     };
-    let now = state(&project.workspace, path)?;
-    ensure!(now == edit.after || now == earlier.bytes().map(digest), "it has changed since");
-    Ok(earlier)
-}
-
-/// What the file now holds is first saved in the folder `aside`. The user may have written that while a command ran.
-fn restore(project: &Project, path: &Path, earlier: &Earlier, aside: &str) -> Result<&'static str> {
     let now = Earlier::of(&project.workspace, path)?;
+    ensure!([edit.after, state(&earlier)].contains(&state(&now)), "it has changed since");
+    // The user may have written this while a command ran.
     now.bytes().map_or(Ok(()), |bytes| project.home.save(aside, path, bytes))?;
     earlier.restore(&project.workspace, path)?;
-    Ok(if *earlier == Earlier::Absent { "removed" } else { "restored" })
+    Ok(if earlier == Earlier::Absent { "removed" } else { "restored" })
 }

@@ -277,15 +277,25 @@ async fn the_end_of_long_output_is_shown() {
 #[ignore = "needs a kernel that can confine"]
 async fn undo_puts_a_file_back_whatever_has_taken_its_place() {
     let command = "mv docs site; ln -s site docs; rm file; mkdir -p file/a; touch file/a/b; \
-                   rm -r folder; touch folder; echo new >locked; chmod 444 locked";
-    let (world, names) =
-        (World::new([bash(command)]).await, ["docs/a", "docs/b", "file", "folder/a", "locked"]);
-    names.iter().for_each(|name| world.write(name, name));
+                   rm -r folder; touch folder; echo new >locked; chmod 444 locked; \
+                   rm notes; ln -s locked notes; rm link; mkdir link; touch link/a; ln -sfn site out";
+    let names = ["docs/a", "docs/b", "file", "folder/a", "locked", "notes"];
+    let links = [("link", "docs"), ("out", "/nowhere")];
+    for calls in [vec![command], command.split("; ").collect()] {
+        let world = World::new(Script::from_iter(calls.into_iter().map(bash))).await;
+        names.iter().for_each(|name| world.write(name, name));
+        for (link, target) in links {
+            std::os::unix::fs::symlink(target, world.project.join(link)).unwrap();
+        }
 
-    let ran = world.run(&["--mode", "auto"], "Go.\n/undo\n").await;
+        let ran = world.run(&["--mode", "auto"], "Go.\n/undo\n").await;
 
-    assert_eq!(names.map(|name| world.read(name).unwrap()), names, "{}", ran.stderr);
-    assert_eq!(world.read("site/a"), None);
+        assert_eq!(names.map(|name| world.read(name).unwrap()), names, "{}", ran.stderr);
+        assert_eq!(world.read("site/a"), None);
+        for (link, target) in links {
+            assert_eq!(world.project.join(link).read_link().unwrap().as_os_str(), target);
+        }
+    }
 }
 
 #[tokio::test]
