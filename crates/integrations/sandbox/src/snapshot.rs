@@ -87,12 +87,16 @@ impl Snapshot {
             inodes.contains(&file.ino()) || file.created().is_ok_and(|made| made >= since)
         };
         let name = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
-        let mut changed = Vec::new();
+        let mut changed = BTreeMap::new();
         for (path, metadata) in found.into_iter().take(room) {
             let mut file = match old.remove(path.as_os_str()) {
                 Some(file) if stamp(&file.metadata) == stamp(&metadata) => file,
                 before => {
                     let was_absent = complete_at.is_some_and(|since| is_new(&metadata, since));
+                    // A file that was moved here over a link may be that link's target, of which there is no copy.
+                    let before = before.filter(|it| {
+                        was_absent || !it.metadata.is_symlink() || metadata.is_symlink()
+                    });
                     let earlier =
                         before.map(File::earlier).or(was_absent.then_some(Earlier::Absent));
                     changed.extend(earlier.map(|earlier| (name(&path), earlier)));
@@ -106,11 +110,20 @@ impl Snapshot {
             self.bytes_held += file.bytes_held();
             self.files.insert(path.into(), file);
         }
-        // One that is still there has become ignored.
-        let gone = old.into_iter().filter(|(path, _)| !workspace.has_entry(&name(path.as_ref())));
-        changed.extend(gone.map(|(path, file)| (name(path.as_ref()), file.earlier())));
-        changed.sort_by(|(one, _), (other, _)| one.cmp(other));
-        Ok(changed)
+        for (path, file) in old {
+            let path = name(path.as_ref());
+            let link = path.ancestors().filter(|it| root.join(it).is_symlink()).last();
+            // One that is still there has become ignored.
+            if workspace.has_entry(&path) && link.is_some() == file.metadata.is_symlink() {
+                continue;
+            }
+            // A link in its folder's place is in its way, even if git ignores that.
+            if let Some(link) = link {
+                changed.entry(link.to_owned()).or_insert(Earlier::Absent);
+            }
+            changed.insert(path, file.earlier());
+        }
+        Ok(changed.into_iter().collect())
     }
 
     /// The files and folders to list again.

@@ -82,6 +82,22 @@ fn a_snapshot_tells_a_new_file_from_one_that_was_only_ignored() {
 }
 
 #[test]
+fn an_ignored_link_in_a_file_s_way_is_a_change_and_a_link_s_only_target_is_not() {
+    let ignore = "echo -e 'docs\\nnotes' >.gitignore";
+    for (change, expected) in [
+        (format!("rm notes; ln -s data notes; {ignore}"), ".gitignore notes"),
+        (format!("rm -r docs; ln -s . docs; {ignore}"), ".gitignore docs docs/a"),
+        ("mv large data".into(), "large"),
+        ("cp --remove-destination large data".into(), "data"),
+    ] {
+        let mut watched = Watched::after(
+            "mkdir docs; touch docs/a notes; truncate -s 2M large; ln -s large data; sleep 0.05",
+        );
+        assert_eq!(watched.changed_by(&change), expected);
+    }
+}
+
+#[test]
 fn only_a_folder_that_changed_is_listed_again() {
     let mut watched = Watched::after("mkdir busy quiet; touch busy/a quiet/a");
     let listings = Listings::of(&watched.world.workspace.join("quiet"));
